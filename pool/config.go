@@ -1,0 +1,202 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/tidemark-pool/tidemark/breaker"
+	"github.com/tidemark-pool/tidemark/wm"
+)
+
+const (
+	// MaxSize is the most connections that one pool can have.
+	MaxSize = 1 << 16
+	// NoWaiting, as MaxWaiters, fails a caller at once when the pool is at its limit with nothing idle.
+	NoWaiting = -1
+)
+
+// Config describes a pool. Only Dial and Close are required. Zero means the
+// default or, for an expiry, never. No function in it is called under a lock.
+type Config[T any] struct {
+	// Dial opens a connection. Its context has the values of a waiting caller's,
+	// but not its deadline: the dial belongs to the pool, and outlives the caller.
+	Dial func(context.Context) (T, error)
+	// Close closes one, on a goroutine of its own. The connection counts against
+	// the limit until Close returns, so it must not wait long on the network.
+	Close func(T) error
+	// Ping checks that a connection works, and must return when its context ends.
+	// With it, the idle connections are checked whenever one proves broken.
+	Ping func(context.Context, T) error
+	// Socket returns the network connection under a T, so that the pool can see
+	// the peer hang up (on Linux). A T that is a net.Conn needs none.
+	Socket func(T) net.Conn
+	// Classify sorts Dial's errors. By default all are DialTransient.
+	Classify func(error) DialFailure
+
+	// Name appears in events, logs and metrics.
+	Name string
+
+	// MaxConns is the limit at the start. The default is the largest of 4, the
+	// number of CPUs and the minimums, within MaxCapacity.
+	MaxConns int
+	// MaxCapacity is how far the limit can be raised, at most MaxSize. The default is MaxConns.
+	MaxCapacity int
+	// MinIdle connections are opened at the start, and refilled as they are taken, within the limit.
+	MinIdle int
+	// MinConns is a floor on all connections, idle or not.
+	MinConns int
+
+	// AcquireTimeout bounds the wait for a connection. When it is set, a dial
+	// error that may pass is waited out.
+	AcquireTimeout time.Duration
+	// MaxWaiters bounds the queue: see also NoWaiting. Callers for whom the limit
+	// leaves room to open a connection are never turned away.
+	MaxWaiters int
+	// LIFO serves the newest waiter first.
+	LIFO bool
+	// DialTimeout bounds Dial. The default is a minute, which is also the most
+	// that a dial gets when no caller is waiting for it.
+	DialTimeout time.Duration
+
+	// MaxIdleTime closes a connection that has been unused for so long, down to the minimums.
+	MaxIdleTime time.Duration
+	// MaxLifetime closes a connection at this age, less a random part of
+	// LifetimeJitter, but never under a borrower. One in steady use is replaced
+	// shortly before.
+	MaxLifetime time.Duration
+	// LifetimeJitter defaults to a tenth of MaxLifetime.
+	LifetimeJitter time.Duration
+	// SweepPeriod is how often idle connections that have expired are closed, and
+	// a refill that failed is tried again. The default is a second, or a quarter
+	// of a shorter expiry.
+	SweepPeriod time.Duration
+
+	// Heartbeat pings idle connections in the background, so that none goes unheard for longer.
+	Heartbeat time.Duration
+	// PingAfter has Acquire ping a connection that it has not heard from for this
+	// long, or for Heartbeat if that is longer. It costs each Acquire a clock read.
+	PingAfter time.Duration
+	// ShouldPing replaces PingAfter's rule. It gets the exact time since the release.
+	ShouldPing func(ctx context.Context, conn T, idle time.Duration) bool
+	// PingTimeout bounds every ping. By default a caller's ping gets a part of
+	// the caller's deadline, and one in the background a second, or more on a slow network.
+	PingTimeout time.Duration
+
+	// Prepare runs in Acquire, after any ping. Unless it says keep, the connection
+	// is closed. An error fails the Acquire; without one, a closed connection is
+	// replaced, up to MaxConns times.
+	Prepare func(ctx context.Context, conn T) (keep bool, err error)
+	// AfterRelease runs on its own goroutine before a released connection is
+	// reused. Unless it says keep, the connection is closed.
+	AfterRelease func(conn T) (keep bool)
+
+	// LeakThreshold reports a connection that is held for longer, once, with where it was acquired.
+	LeakThreshold time.Duration
+
+	// Controller tunes the watermark controller, and DisableController switches it off.
+	Controller        wm.Config
+	DisableController bool
+	// Breaker tunes the circuit breaker. With DisableBreaker, only SetCircuitBreaker opens it.
+	Breaker        breaker.Config
+	DisableBreaker bool
+
+	// OnEvent is told of what is worth an alert, in order, on a goroutine of the
+	// pool's. If it falls far behind, events are dropped.
+	OnEvent func(wm.Event)
+	// Logger gets the same events. The default is slog's default logger.
+	Logger *slog.Logger
+	// Background gives its values to the dials and pings that no caller asked for.
+	Background context.Context
+}
+
+// resolved returns c with its defaults filled in, or an error that names the field at fault.
+func (c Config[T]) resolved() (Config[T], error) {
+	if err := c.checkFields(); err != nil {
+		return c, fmt.Errorf("pool: %w", err)
+	}
+	c.MaxConns = cmp.Or(c.MaxConns, min(max(4, processors(), c.MinIdle, c.MinConns), cmp.Or(c.MaxCapacity, MaxSize)))
+	c.MaxCapacity = cmp.Or(c.MaxCapacity, c.MaxConns)
+	if err := c.checkRelations(); err != nil {
+		return c, fmt.Errorf("pool: %w", err)
+	}
+
+	c.DialTimeout = cmp.Or(c.DialTimeout, time.Minute)
+	c.LifetimeJitter = cmp.Or(c.LifetimeJitter, max(1, c.MaxLifetime/10))
+	if c.SweepPeriod == 0 {
+		shortest := min(cmp.Or(c.MaxIdleTime, never), cmp.Or(c.MaxLifetime, never))
+		c.SweepPeriod = min(max(shortest/4, time.Millisecond), time.Second)
+	}
+	if c.Classify == nil {
+		c.Classify = func(error) DialFailure { return DialTransient }
+	}
+	if c.Background == nil {
+		c.Background = context.Background()
+	}
+	c.Background = context.WithoutCancel(c.Background)
+	return c, nil
+}
+
+func (c Config[T]) checkFields() error {
+	switch {
+	case c.Dial == nil:
+		return errors.New("the Dial function is required")
+	case c.Close == nil:
+		return errors.New("the Close function is required")
+	case c.MaxWaiters < NoWaiting:
+		return fmt.Errorf("MaxWaiters is %d, and must not be negative, except for NoWaiting", c.MaxWaiters)
+	}
+	return cmp.Or(
+		checkSize("MaxConns", c.MaxConns),
+		checkSize("MaxCapacity", c.MaxCapacity),
+		checkSize("MinIdle", c.MinIdle),
+		checkSize("MinConns", c.MinConns),
+		checkDuration("AcquireTimeout", c.AcquireTimeout),
+		checkDuration("DialTimeout", c.DialTimeout),
+		checkDuration("MaxIdleTime", c.MaxIdleTime),
+		checkDuration("MaxLifetime", c.MaxLifetime),
+		checkDuration("LifetimeJitter", c.LifetimeJitter),
+		checkDuration("SweepPeriod", c.SweepPeriod),
+		checkDuration("Heartbeat", c.Heartbeat),
+		checkDuration("PingAfter", c.PingAfter),
+		checkDuration("PingTimeout", c.PingTimeout),
+		checkDuration("LeakThreshold", c.LeakThreshold),
+	)
+}
+
+func checkSize(field string, n int) error {
+	if n < 0 || n > MaxSize {
+		return fmt.Errorf("%s is %d, and must be from 0 to %d", field, n, MaxSize)
+	}
+	return nil
+}
+
+func checkDuration(field string, d time.Duration) error {
+	if d < 0 {
+		return fmt.Errorf("%s is %v, and must not be negative", field, d)
+	}
+	return nil
+}
+
+func (c Config[T]) checkRelations() error {
+	switch {
+	case c.MaxConns > c.MaxCapacity:
+		return fmt.Errorf("MaxConns (%d) is above MaxCapacity (%d)", c.MaxConns, c.MaxCapacity)
+	case c.MinIdle > c.MaxConns:
+		return fmt.Errorf("MinIdle (%d) is above MaxConns (%d)", c.MinIdle, c.MaxConns)
+	case c.MinConns > c.MaxConns:
+		return fmt.Errorf("MinConns (%d) is above MaxConns (%d)", c.MinConns, c.MaxConns)
+	case c.LifetimeJitter > c.MaxLifetime:
+		return fmt.Errorf("LifetimeJitter (%v) is above MaxLifetime (%v)", c.LifetimeJitter, c.MaxLifetime)
+	case c.Ping == nil && (c.Heartbeat > 0 || c.PingAfter > 0 || c.ShouldPing != nil):
+		return errors.New("the Ping function is required by Heartbeat, PingAfter and ShouldPing")
+	}
+	if err := c.Controller.Validate(); err != nil {
+		return fmt.Errorf("in Controller: %w", err)
+	}
+	return nil
+}

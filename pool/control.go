@@ -1,0 +1,130 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tidemark-pool/tidemark/wm"
+)
+
+// control runs the watermark controller from a timer, which stops while the
+// pool is at rest. Pool.mu guards it.
+type control struct {
+	controller *wm.Controller
+	alarm      alarm
+	asleep     bool
+}
+
+var errTripped = errors.New("opened by the watermark controller")
+
+func (p *Pool[T]) initControl() (err error) {
+	if p.cfg.DisableController {
+		return nil
+	}
+	bounds := wm.Bounds{MaxConns: p.cfg.MaxConns, MaxCapacity: p.cfg.MaxCapacity, MinIdle: p.cfg.MinIdle, MinConns: p.cfg.MinConns}
+	hooks := wm.Hooks{Forward: func(e wm.Event) {
+		e.Pool = p.cfg.Name
+		p.env.events.Emit(e)
+	}}
+	if p.control.controller, err = wm.NewController(steering[T]{p}, bounds, p.cfg.Controller, hooks); err != nil {
+		return fmt.Errorf("pool: Controller: %w", err)
+	}
+	p.control.alarm.ring, p.control.asleep = p.stepController, true
+	return nil
+}
+
+// alert is the value of Pool.alertAbove that the controller needs, or zero if it needs none.
+func (c *control) alert() int32 {
+	if c.asleep {
+		return -1
+	}
+	return 0
+}
+
+// wakeController restarts the timer if anything has been asked of the pool. p.mu is held.
+func (p *Pool[T]) wakeController(now instant) {
+	if c := &p.control; c.asleep && (p.peakOut.Load() > 0 || p.queue.length > 0 || p.peaks.controller.ActiveConnections > 0) {
+		c.asleep = false
+		c.alarm.set(now, now)
+	}
+}
+
+func (p *Pool[T]) stepController() {
+	next, _ := p.control.controller.Step(p.cfg.Background) // the controller reports its own errors
+	p.mu.Lock()
+	defer p.unlock()
+	p.control.alarm.clear()
+	switch now := p.clock.now(); {
+	case p.gate.has(closed):
+	case next > 0:
+		p.control.alarm.set(now, now+next)
+	default:
+		p.control.asleep = true
+	}
+}
+
+// steering is the pool as its own controller sees it. The controller reports
+// what it does, with its reasons, and never overrules an operator.
+type steering[T any] struct{ *Pool[T] }
+
+func (p steering[T]) Sample(ctx context.Context) (wm.Window, error) {
+	if err := p.enter(ctx); err != nil {
+		return wm.Window{}, err
+	}
+	defer p.unlock()
+	p.foldPeaks()
+	window := wm.Window{
+		Peak:         p.peaks.controller,
+		Opening:      len(p.dialer.inFlight),
+		Completions:  p.acquires() - int64(p.active()),
+		Timeouts:     p.totals.Timeouts,
+		DialFailures: p.totals.DialFailures,
+		Pinned:       p.pinned,
+	}
+	p.peaks.controller = wm.Watermark{}
+	return window, nil
+}
+
+func (p steering[T]) ResizePool(ctx context.Context, newSize int) (int, error) {
+	if err := p.enter(ctx); err != nil {
+		return 0, err
+	}
+	defer p.unlock()
+	if p.pinned {
+		return p.limit, nil
+	}
+	err := p.resize(newSize)
+	return p.limit, err
+}
+
+func (p steering[T]) SetCircuitBreaker(ctx context.Context, state wm.CircuitState) error {
+	if err := p.enter(ctx); err != nil {
+		return err
+	}
+	defer p.unlock()
+	if p.circuit.state == wm.CircuitOpen && errors.Is(p.circuit.cause, errOpenedByHand) {
+		return nil
+	}
+	return p.setCircuit(state, errTripped)
+}
+
+func (p steering[T]) Warm(ctx context.Context, n int) (started int, err error) {
+	if err := p.enter(ctx); err != nil {
+		return 0, err
+	}
+	defer p.unlock()
+	for now := p.clock.now(); started < n && p.dialAhead(now) != nil; {
+		started++
+	}
+	return started, nil
+}
+
+func (p steering[T]) CloseUnused(ctx context.Context, n int, unusedFor time.Duration) (int, error) {
+	if err := p.enter(ctx); err != nil {
+		return 0, err
+	}
+	defer p.unlock()
+	return p.retireUnused(n, unusedFor, p.clock.now()), nil
+}

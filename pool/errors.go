@@ -1,0 +1,116 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/tidemark-pool/tidemark/wm"
+)
+
+// The ways in which Acquire turns a caller away, for [errors.Is].
+var (
+	// ErrTimeout: the context's deadline or AcquireTimeout passed. The error also
+	// matches [context.DeadlineExceeded], and wraps the last dial error, if any.
+	ErrTimeout = errors.New("timed out waiting for a connection")
+	// ErrQueueFull: MaxWaiters callers are waiting already.
+	ErrQueueFull = errors.New("too many callers are waiting for a connection")
+	// ErrCircuitOpen: the breaker is open, or half-open with its probes out. The
+	// error wraps what opened it.
+	ErrCircuitOpen = errors.New("circuit breaker is open")
+	// ErrClosed is [wm.ErrPoolClosed].
+	ErrClosed = wm.ErrPoolClosed
+
+	errDialFailed = errors.New("dial failed")
+	errAllUnfit   = errors.New("too many failed attempts acquiring connection: Ping or Prepare rejected every one")
+)
+
+// An Error is why Acquire gave no connection. Nothing was sent for the caller.
+type Error struct {
+	// Watermark holds the pool's figures at the time.
+	Watermark wm.Watermark
+
+	kind, cause error
+}
+
+func (e *Error) Error() string {
+	text, w := "pool: "+e.kind.Error(), e.Watermark
+	switch {
+	case errors.Is(e.kind, errDialFailed):
+		return e.cause.Error()
+	case errors.Is(e.kind, ErrClosed):
+		return e.kind.Error()
+	case e.Timeout():
+		text += ": " + context.DeadlineExceeded.Error()
+	}
+	text += fmt.Sprintf(" (active %d, idle %d, waiting %d, limit %d)",
+		w.ActiveConnections, w.IdleConnections, w.WaitingRequests, w.MaxConnections)
+	if e.cause != nil {
+		text += ": " + e.cause.Error()
+	}
+	return text
+}
+
+// Is matches the kind of refusal.
+func (e *Error) Is(target error) bool {
+	return errors.Is(e.kind, target) || e.Timeout() && errors.Is(context.DeadlineExceeded, target)
+}
+
+// Unwrap returns the error of the dial or connection behind the refusal, if any.
+func (e *Error) Unwrap() error { return e.cause }
+
+// Timeout says whether the error is [ErrTimeout], for [os.IsTimeout] and the like.
+func (e *Error) Timeout() bool { return errors.Is(e.kind, ErrTimeout) }
+
+// SafeToRetry is always true. It is the method that pgconn.SafeToRetry looks for.
+func (e *Error) SafeToRetry() bool { return true }
+
+// refusal needs p.mu; refuse takes it.
+func (p *Pool[T]) refusal(kind, cause error) error {
+	return &Error{Watermark: p.watermark(), kind: kind, cause: cause}
+}
+
+func (p *Pool[T]) refuse(kind, cause error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.refusal(kind, cause)
+}
+
+// interruption counts and explains a call that ran out of time or was
+// cancelled. It needs p.mu; interrupted takes it.
+func (p *Pool[T]) interruption(ctxErr error) error {
+	if !errors.Is(ctxErr, context.DeadlineExceeded) {
+		p.canceled.Inc()
+		return ctxErr
+	}
+	p.totals.Timeouts++
+	return p.refusal(ErrTimeout, p.dialer.lastErr)
+}
+
+func (p *Pool[T]) interrupted(ctxErr error) error {
+	if errors.Is(ctxErr, context.DeadlineExceeded) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+	}
+	return p.interruption(ctxErr)
+}
+
+// guard runs a caller's hook on one of the pool's goroutines, and then calls
+// finish, however the hook ended. A panic there would end the process with no
+// caller to recover it, so it becomes an event, and finish's argument.
+func (p *Pool[T]) guard(name string, hook func(), finish func(panicked error)) {
+	returned := false
+	defer func() {
+		var err error
+		if !returned {
+			err = fmt.Errorf("pool: panic in %s: %v\n%s", name, recover(), debug.Stack())
+			p.mu.Lock()
+			p.emit(wm.Event{Kind: wm.EventPanic, Reason: name + " panicked", Err: err})
+			p.mu.Unlock()
+		}
+		finish(err)
+	}()
+	hook()
+	returned = true
+}

@@ -1,0 +1,88 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// longestPing bounds a ping for a caller with no deadline. It starts again
+	// if the caller leaves.
+	longestPing  = time.Minute
+	shortestPing = 100 * time.Millisecond
+)
+
+// A ping runs beside its caller, so that a cancellation costs no connection.
+// Whichever of the two swaps decided first has left; the other deals with the lease.
+type ping struct {
+	decided atomic.Bool
+	done    signal
+	err     error
+}
+
+// pingFor checks l's connection on behalf of c.
+func (p *Pool[T]) pingFor(c *call, l Lease[T], now instant) (verdict, error) {
+	c.arrived = cmp.Or(c.arrived, now)
+	timeout, bounded := p.pingTimeout(c, now)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(c.ctx))
+	cutoff := afterFunc(timeout, cancel)
+	g := &ping{done: newSignal()}
+	spawn(func() {
+		p.guard("Ping", func() { g.err = p.cfg.Ping(ctx, l.value) }, func(panicked error) {
+			g.err = cmp.Or(panicked, g.err)
+			cutoff.Stop()
+			cancel()
+			if g.decided.CompareAndSwap(false, true) {
+				g.done.notify()
+			} else if g.err == nil {
+				p.returnUnused(l)
+			} else {
+				p.failedPing(l)
+			}
+		})
+	})
+
+	waitCtx := c.ctx
+	if p.cfg.AcquireTimeout > 0 {
+		var stop context.CancelFunc
+		waitCtx, stop = context.WithTimeout(c.ctx, p.giveUpAt(c)-now)
+		defer stop()
+	}
+	if !g.done.wait(waitCtx.Done()) && g.decided.CompareAndSwap(false, true) {
+		if !bounded && cutoff.Stop() {
+			cutoff.Reset(longestPing)
+		}
+		return failed, p.interrupted(waitCtx.Err())
+	}
+	if g.err != nil {
+		p.failedPing(l)
+		return unfit, g.err
+	}
+	return fit, nil
+}
+
+// pingTimeout gives a ping a third of the caller's time, so that a new
+// connection can still serve it. A short deadline spares up to half: any slower
+// and the caller's own request would not have made it either. The floor keeps a
+// caller that is out of time from condemning a connection that is only far away.
+func (p *Pool[T]) pingTimeout(c *call, now instant) (timeout time.Duration, bounded bool) {
+	if p.cfg.PingTimeout > 0 {
+		return p.cfg.PingTimeout, true
+	}
+	deadline := min(p.deadlineOf(c), p.giveUpAt(c))
+	if deadline == never {
+		return longestPing, false
+	}
+	left := deadline - now
+	part := min(left/2, max(left/3, time.Second), longestPing)
+	return max(part, shortestPing, 2*p.dialer.takes.Load()), true
+}
+
+// failedPing does not count against the breaker: a firewall that forgets idle
+// connections is no reason to turn callers away.
+func (p *Pool[T]) failedPing(l Lease[T]) {
+	p.recall(l, closeBroken)
+	p.Recheck()
+}
