@@ -67,11 +67,11 @@ type Window struct {
 	Peak Watermark
 	// Opening counts the dials under way.
 	Opening int
-	// Completions, Timeouts and DialFailures count ended loans, acquires that ran
+	// Completions, Timeouts and DialFailures count finished requests, acquires that ran
 	// out of time and failed dials, all since the pool began.
 	Completions, Timeouts, DialFailures int64
-	// Pinned says that an operator set the limit.
-	Pinned bool
+	// Pinned says that an operator set the limit, and HeldOpen that one opened the breaker.
+	Pinned, HeldOpen bool
 }
 
 // A Warmer can dial ahead of demand. Without it the Warm rule does nothing.

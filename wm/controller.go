@@ -1,31 +1,40 @@
 package wm
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"sync/atomic"
 	"time"
 )
 
-// A Controller sizes and protects one pool.
+// A Controller sizes and protects one pool: it samples it, and does what a [Policy] decides.
 type Controller struct {
-	pool   PoolWatermarker
-	cfg    Config
-	events *Notifier
+	pool    PoolWatermarker
+	policy  *Policy
+	events  *Notifier
+	state   State
+	peak    Watermark // as PeakWatermark last gave it, for a pool that is no Sampler
+	reserve atomic.Int64
 }
 
-// NewController returns a controller for pool. Its error names the field at fault.
+// NewController returns a controller for pool. Nothing happens until Run or
+// Step is called. Its error names the field at fault.
 func NewController(pool PoolWatermarker, bounds Bounds, cfg Config, hooks Hooks) (*Controller, error) {
-	bounds.MaxCapacity = cmp.Or(bounds.MaxCapacity, bounds.MaxConns)
-	if err := cmp.Or(bounds.validate(), cfg.Validate()); err != nil {
+	if pool == nil {
+		return nil, errors.New("wm: the pool is nil")
+	}
+	policy, err := NewPolicy(bounds, cfg)
+	if err != nil {
 		return nil, err
 	}
-	return &Controller{pool: pool, cfg: cfg.withDefaults(), events: NewNotifier(hooks)}, nil
+	return &Controller{pool: pool, policy: policy, events: NewNotifier(hooks)}, nil
 }
 
-// Run calls Step at every Interval until ctx ends or the pool closes.
+// Run calls Step at every Interval. It returns ctx's error or [ErrPoolClosed],
+// whichever comes first; other errors go to the hooks, and it carries on.
 func (c *Controller) Run(ctx context.Context) error {
-	ticker := time.NewTicker(c.cfg.Interval)
+	ticker := time.NewTicker(c.policy.cfg.Interval)
 	defer ticker.Stop()
 	for {
 		if _, err := c.Step(ctx); errors.Is(err, ErrPoolClosed) {
@@ -39,8 +48,100 @@ func (c *Controller) Run(ctx context.Context) error {
 	}
 }
 
-// Step samples the pool once, and returns when it wants to be called again.
+// Step samples the pool once and acts, for a caller that has its own timer. It
+// returns [Decision.Next], and the pool's errors, which the hooks get too. Calls
+// must not overlap, with each other or with Run.
 func (c *Controller) Step(ctx context.Context) (next time.Duration, err error) {
-	_, err = c.pool.CurrentWatermark(ctx)
-	return c.cfg.Interval, err
+	sample, err := c.sample(ctx)
+	now := time.Now()
+	if err != nil {
+		return c.policy.cfg.Interval, c.failed(ctx, Event{Time: now, Reason: "sampling the pool"}, err)
+	}
+	var decision Decision
+	c.state, decision = c.policy.Decide(c.state, sample, now)
+	c.reserve.Store(int64(decision.Reserve))
+	for _, action := range decision.Actions {
+		e := Event{Kind: action.Kind, Time: now, Reason: action.Reason, Watermark: sample.Current, State: action.State}
+		happened, actionErr := c.perform(ctx, action, &e)
+		if actionErr != nil {
+			e.Reason = fmt.Sprintf("%v, because %s", action.Kind, action.Reason)
+			err = errors.Join(err, c.failed(ctx, e, actionErr))
+		} else if happened {
+			c.events.Emit(e)
+		}
+	}
+	return decision.Next, err
+}
+
+// Reserve returns the last [Decision.Reserve]. It may be called at any time.
+func (c *Controller) Reserve() int { return int(c.reserve.Load()) }
+
+// failed reports err, unless it only means that the controller's work is over.
+func (c *Controller) failed(ctx context.Context, e Event, err error) error {
+	if ctx.Err() == nil && !errors.Is(err, ErrPoolClosed) {
+		e.Kind, e.Err = EventError, err
+		c.events.Emit(e)
+	}
+	return err
+}
+
+func (c *Controller) sample(ctx context.Context) (s Sample, err error) {
+	if s.Current, err = figures(c.pool.CurrentWatermark(ctx)); err != nil {
+		return s, err
+	}
+	if s.Circuit, err = c.pool.CircuitBreakerState(ctx); err != nil {
+		return s, err
+	}
+	if sampler, ok := c.pool.(Sampler); ok {
+		s.Window, err = sampler.Sample(ctx)
+		return s, err
+	}
+	peak, err := figures(c.pool.PeakWatermark(ctx))
+	if err != nil {
+		return s, err
+	}
+	// The peak is not ours to reset, but one that has changed was reached since the last look.
+	if peak.ActiveConnections != c.peak.ActiveConnections {
+		s.Window.Peak.ActiveConnections = peak.ActiveConnections
+	}
+	if peak.WaitingRequests != c.peak.WaitingRequests {
+		s.Window.Peak.WaitingRequests = peak.WaitingRequests
+	}
+	c.peak = peak
+	return s, nil
+}
+
+func figures(w *Watermark, err error) (Watermark, error) {
+	switch {
+	case err != nil:
+		return Watermark{}, err
+	case w == nil:
+		return Watermark{}, errors.New("wm: the pool gave neither a watermark nor an error")
+	}
+	return *w, nil
+}
+
+// perform does what a says, notes the count in e, and says whether anything came of it.
+func (c *Controller) perform(ctx context.Context, a Action, e *Event) (happened bool, err error) {
+	switch a.Kind {
+	case EventWarm:
+		if warmer, ok := c.pool.(Warmer); ok {
+			e.Count, err = warmer.Warm(ctx, a.Count)
+		}
+		return e.Count > 0, err
+	case EventDrain:
+		if trimmer, ok := c.pool.(Trimmer); ok {
+			e.Count, err = trimmer.CloseUnused(ctx, a.Count, c.policy.cfg.UnusedFor)
+		} else {
+			e.Count, err = c.pool.DrainIdleConnections(ctx, e.Watermark.IdleConnections-a.Count)
+		}
+		return e.Count > 0, err
+	case EventResize:
+		e.Count, err = c.pool.ResizePool(ctx, a.Count)
+		return e.Count == a.Count, err
+	case EventBreaker:
+		return true, c.pool.SetCircuitBreaker(ctx, a.State)
+	default:
+		return true, nil
+	}
 }

@@ -1,0 +1,67 @@
+package wm
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// More connections are worth having if throughput rises by at least this share
+	// of their own rise: 7.5% for a quarter more.
+	leastReturn = 0.3
+	// A margin of this many standard errors is not put down to chance.
+	convincing = 1.5
+
+	// Fewer completions than this say nothing of a limit.
+	fewestToJudge = 16
+	// A careful measurement has plenty of completions, which makes its error 1.6%,
+	// or else at least enough of them over patience cooldowns.
+	plenty   = 4000
+	enough   = 100
+	patience = 15
+)
+
+// A gauge measures throughput at one limit.
+type gauge struct {
+	elapsed         time.Duration
+	completed       int64
+	active          int // summed over the samples
+	samples, queued int
+}
+
+// add takes in one window. The first only marks the start, as it began before the state that is measured.
+func (g *gauge) add(elapsed time.Duration, completed int64, active int, queued bool) {
+	if g.samples > 0 {
+		g.elapsed += elapsed
+		g.completed += completed
+	}
+	g.samples++
+	g.active += active
+	if queued {
+		g.queued++
+	}
+}
+
+func (g gauge) rate() float64 { return float64(g.completed) / max(g.elapsed, 1).Seconds() }
+
+func (g gauge) meanActive() float64 { return float64(g.active) / float64(max(1, g.samples)) }
+
+func (t *turn) careful(g gauge) bool {
+	return g.completed >= plenty && g.elapsed >= times(2, t.cfg.GrowCooldown) ||
+		g.completed >= enough && g.elapsed >= times(patience, t.cfg.GrowCooldown)
+}
+
+// worth says by how many standard errors large did better than it had to, to be worth more than small.
+func worth(small, large gauge) float64 {
+	rise := max(0, large.meanActive()/max(1, small.meanActive())-1)
+	return lead(large, small, 1+leastReturn*rise)
+}
+
+func faster(a, b gauge) bool { return lead(a, b, ceilingDrift) >= convincing }
+
+// lead returns by how many standard errors a's rate exceeds factor times b's,
+// taking completions to be as irregular as a Poisson process.
+func lead(a, b gauge, factor float64) float64 {
+	a.completed, b.completed = max(1, a.completed), max(1, b.completed)
+	return math.Log(a.rate()/(factor*b.rate())) / math.Sqrt(1/float64(a.completed)+1/float64(b.completed))
+}
