@@ -21,7 +21,8 @@ const (
 type arbiter[T any] struct {
 	alarm     alarm
 	running   bool
-	fruitless bool // the last round left routes wanting
+	again     bool // a route became hungry during the running round
+	fruitless bool // the last round found nothing of what was wanted
 	pledged   int  // units that are on their way back
 	pledgedAt instant
 	debtors   []*share[T]
@@ -33,15 +34,17 @@ type standing[T any] struct {
 	rank  int
 }
 
-func (q *quota[T]) callArbiter() {
-	if a := &q.arbiter; !a.running {
-		now := q.clock.now()
-		if a.fruitless {
-			// A round's work grows with the routes, so its pause does too.
-			a.alarm.set(now, now+max(roundPause, time.Duration(len(q.holders))*10*time.Microsecond))
-		} else {
-			a.alarm.set(now, now)
-		}
+// callArbiter schedules a round: at once for a new need, unless the last one was in vain.
+func (q *quota[T]) callArbiter(newNeed bool) {
+	a, now := &q.arbiter, q.clock.now()
+	switch {
+	case a.running:
+		a.again = true
+	case newNeed && !a.fruitless:
+		a.alarm.set(now, now)
+	default:
+		// A round's work grows with the routes, so its pause does too.
+		a.alarm.set(now, now+max(roundPause, time.Duration(len(q.holders))*10*time.Microsecond))
 	}
 }
 
@@ -54,7 +57,7 @@ func (q *quota[T]) arbitrate() {
 		q.mu.Unlock()
 		return
 	}
-	a.running = true
+	a.running, a.again = true, false
 	hungry, holders, want := q.standings()
 	q.mu.Unlock()
 
@@ -65,9 +68,9 @@ func (q *quota[T]) arbitrate() {
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	a.running, a.fruitless = false, found == 0 && len(hungry) > 0
+	a.running, a.fruitless = false, found == 0 && want > 0
 	if q.hungry.Len() > 0 || len(a.debtors) > 0 {
-		q.callArbiter()
+		q.callArbiter(a.again)
 	}
 }
 

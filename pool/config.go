@@ -72,8 +72,8 @@ type Config[T any] struct {
 	// LifetimeJitter defaults to a tenth of MaxLifetime.
 	LifetimeJitter time.Duration
 	// SweepPeriod is how often idle connections that have expired are closed, and
-	// a refill that failed is tried again. The default is a second, or a quarter
-	// of a shorter expiry.
+	// how long a refill that failed waits to try again. The default is a second, or
+	// a quarter of a shorter expiry.
 	SweepPeriod time.Duration
 
 	// Heartbeat pings idle connections in the background, so that none goes unheard for longer.

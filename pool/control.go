@@ -35,14 +35,6 @@ func (p *Pool[T]) initControl() (err error) {
 	return nil
 }
 
-// alert is the value of Pool.alertAbove that the controller needs, or zero if it needs none.
-func (c *control) alert() int32 {
-	if c.asleep {
-		return -1
-	}
-	return 0
-}
-
 // wakeController restarts the timer if anything has been asked of the pool. p.mu is held.
 func (p *Pool[T]) wakeController(now instant) {
 	if c := &p.control; c.asleep && (p.peakOut.Load() > 0 || p.queue.length > 0 || p.peaks.controller.ActiveConnections > 0) {

@@ -1,9 +1,6 @@
 package pool
 
-import (
-	"cmp"
-	"time"
-)
+import "time"
 
 // This file decides how many dials should be under way.
 
@@ -130,36 +127,4 @@ func (p *Pool[T]) abandonStalled(now instant) {
 func (d *dial[T]) abandon() {
 	d.abandoned = true
 	d.cancel()
-}
-
-// refill dials up to MinConns and MinIdle, and arranges to be called again when
-// loans have used up the idle ones.
-func (p *Pool[T]) refill(now instant) {
-	if !p.dialer.noRefill {
-		for p.expected() < p.cfg.MinConns && p.dialAhead(now) != nil {
-		}
-	}
-	// The alert is set before the count is read, or a loan in between would go unnoticed.
-	for p.setAlert() && p.expected()-p.active() < p.cfg.MinIdle {
-		if p.dialAhead(now) == nil {
-			p.alertAbove.Store(cmp.Or(p.control.alert(), noAlert))
-			return
-		}
-	}
-}
-
-// expected counts the connections that are open or opening.
-func (p *Pool[T]) expected() int { return int(p.open.Load()) + len(p.dialer.inFlight) }
-
-// setAlert says whether a refill is possible at all.
-func (p *Pool[T]) setAlert() bool {
-	refills := p.cfg.MinIdle > 0 && !p.dialer.noRefill && p.room() > 0
-	above := int32(noAlert)
-	if refills {
-		above = int32(p.expected() - p.cfg.MinIdle)
-	}
-	if above = cmp.Or(p.control.alert(), above); p.alertAbove.Load() != above {
-		p.alertAbove.Store(above)
-	}
-	return refills
 }

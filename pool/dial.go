@@ -37,8 +37,8 @@ type dialer[T any] struct {
 	failures  int
 	failedAt  uint64 // in Pool.sequence
 	lastStart instant
-	cutShort  int  // how often the only dial was abandoned since one worked
-	noRefill  bool // until the next sweep
+	cutShort  int     // how often the only dial was abandoned since one worked
+	refillAt  instant // no refill before then
 }
 
 // room returns how many dials the limit allows.
@@ -108,7 +108,7 @@ func (p *Pool[T]) dialed(d *dial[T], value T, t *tenant) {
 	p.dialer.cutShort = 0
 	// One that began before the last failure does not show that the trouble is over.
 	if p.dialer.lastErr != nil && d.sequence > p.dialer.failedAt {
-		p.dialer.lastErr, p.dialer.failures, p.dialer.noRefill = nil, 0, false
+		p.dialer.lastErr, p.dialer.failures, p.dialer.refillAt = nil, 0, 0
 	}
 
 	s := p.house(value, t, now)

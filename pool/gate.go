@@ -20,7 +20,7 @@ const (
 	prepares // Prepare or ShouldPing is set
 	restores // AfterRelease or ShouldPing is set
 
-	spread    // each processor has its own hint
+	spread    // each processor has hints of its own
 	fading    // the next release ends spread
 	hasSpread // the processors' hints may be in use
 

@@ -11,31 +11,32 @@ import (
 // One shared hint, Pool.last, makes Acquire return the connection released
 // last, on whichever processor. A goroutine that reuses its connection never
 // writes it. When several cores do nothing but fight over it, the pool spreads
-// to a hint a processor for a moment, and then they share no written line.
+// to a row of hints a processor for a moment, and then they share no written line.
 type hint[T any] = atomic.Pointer[slot[T]]
 
-type paddedHint[T any] struct {
-	hint[T]
-	_ [cacheLine - 8]byte
-}
+// A hintRow fills a cache line, and so serves a caller that holds several connections.
+type hintRow[T any] [hintsPerRow]hint[T]
 
 const (
+	hintsPerRow = cacheLine / 8
+
 	// The pool spreads after this many collisions on the shared hint within
 	// collisionWindow. Callers that do any I/O between Acquire and Release stay
 	// far below that.
 	collisionsToSpread = 16
-	collisionWindow    = 100 * time.Microsecond
+	collisionWindow    = 10 * time.Microsecond
 	spreadFor          = time.Millisecond
 )
 
 type spreader struct {
+	writer     atomic.Uint32
 	collisions atomic.Uint32
 	since      atomic.Int64
 	fade       timer
 }
 
 func (p *Pool[T]) initHints() {
-	p.hints = make([]paddedHint[T], 1<<bits.Len(uint(processors()-1)))
+	p.hints = make([]hintRow[T], 1<<bits.Len(uint(processors()-1)))
 	p.spreader.fade = afterFunc(never, func() { p.gate.set(fading, true) })
 	p.spreader.fade.Stop()
 }
@@ -44,15 +45,15 @@ func (p *Pool[T]) hintFor(g gate) *hint[T] {
 	if g&spread == 0 {
 		return &p.last
 	}
-	return p.ownHint()
+	return &p.ownRow()[0]
 }
 
-func (p *Pool[T]) ownHint() *hint[T] { return &p.hints[processor()&(len(p.hints)-1)].hint }
+func (p *Pool[T]) ownRow() *hintRow[T] { return &p.hints[processor()&(len(p.hints)-1)] }
 
 // hintsInUse bounds the argument of hintAt.
 func (p *Pool[T]) hintsInUse() int {
 	if p.gate.has(hasSpread) {
-		return 1 + len(p.hints)
+		return 1 + len(p.hints)*hintsPerRow
 	}
 	return 1
 }
@@ -61,19 +62,29 @@ func (p *Pool[T]) hintAt(i int) *hint[T] {
 	if i == 0 {
 		return &p.last
 	}
-	return &p.hints[i-1].hint
+	return &p.hints[(i-1)/hintsPerRow][(i-1)%hintsPerRow]
 }
 
-// park puts s in h, and the slot that it displaces on the stack.
-func (p *Pool[T]) park(h *hint[T], s *slot[T]) {
-	displaced := h.Load()
-	if !h.CompareAndSwap(displaced, s) {
-		displaced = h.Swap(s)
-		if h == &p.last {
-			p.collided()
+// placeFor returns the hint that names s, or else an empty one, or else the last.
+func (r *hintRow[T]) placeFor(s *slot[T]) (h *hint[T], there bool) {
+	for i := range r {
+		h = &r[i]
+		if named := h.Load(); named == s || named == nil {
+			return h, named == s
 		}
 	}
-	if displaced != nil && displaced != s {
+	return h, false
+}
+
+// park puts s in a hint, and the slot that it displaces on the stack.
+func (p *Pool[T]) park(s *slot[T], g gate) {
+	h, there := &p.last, false
+	if g&spread == 0 {
+		p.noteWriter()
+	} else if h, there = p.ownRow().placeFor(s); there {
+		return
+	}
+	if displaced := h.Swap(s); displaced != nil && displaced != s {
 		p.shelve(displaced)
 	}
 	raise(&p.peakIdle, p.open.Load()-p.out.Load()+1)
@@ -86,7 +97,13 @@ func (p *Pool[T]) evict(h *hint[T], s *slot[T]) {
 	}
 }
 
-func (p *Pool[T]) collided() {
+// noteWriter counts a collision if another processor wrote the shared hint last.
+func (p *Pool[T]) noteWriter() {
+	me := uint32(processor())
+	if p.spreader.writer.Load() == me {
+		return
+	}
+	p.spreader.writer.Store(me)
 	if p.spreader.collisions.Add(1)%collisionsToSpread != 0 {
 		return
 	}
@@ -103,8 +120,8 @@ func (p *Pool[T]) gather() {
 	if !p.gate.move(spread|fading, 0) {
 		return
 	}
-	for i := range p.hints {
-		h := &p.hints[i].hint
+	for i := 1; i < p.hintsInUse(); i++ {
+		h := p.hintAt(i)
 		p.evict(h, h.Load())
 	}
 }

@@ -8,8 +8,15 @@ package pool
 // takeIdle lends an idle connection if there is one. It may be doomed, which
 // the caller sees in the word.
 func (p *Pool[T]) takeIdle() (*slot[T], word) {
-	g := p.gate.load()
-	if s, w := p.takeHinted(p.hintFor(g)); s != nil {
+	if p.gate.has(spread) {
+		row := p.ownRow()
+		for i := range row {
+			if s, w := p.takeHinted(&row[i]); s != nil {
+				return s, w
+			}
+		}
+	}
+	if s, w := p.takeHinted(&p.last); s != nil {
 		return s, w
 	}
 	for s := p.stack.pop(); s != nil; s = p.stack.pop() {
@@ -64,8 +71,8 @@ func (p *Pool[T]) anyIdle() bool {
 // either the waiter finds the slot, or this finds the waiter. With the gate
 // read first, both could miss.
 func (p *Pool[T]) publish(s *slot[T], g gate) {
-	if h := p.hintFor(g); h.Load() != s {
-		p.park(h, s)
+	if p.hintFor(g).Load() != s {
+		p.park(s, g)
 	}
 	if p.gate.has(queued | surplus) {
 		p.rebalance()

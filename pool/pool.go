@@ -19,7 +19,7 @@ type Pool[T any] struct {
 	last      hint[T]
 	pingAfter time.Duration // zero if Acquire need not read the clock
 	clock     clock
-	hints     []paddedHint[T]
+	hints     []hintRow[T]
 	_         [cacheLine]byte
 
 	// Written, without the lock, when a hint misses.

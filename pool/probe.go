@@ -59,7 +59,7 @@ func (p *Pool[T]) dialFailed(d *dial[T], err error, failure DialFailure) {
 	p.totals.DialFailures++
 	p.dialer.lastErr, p.dialer.failure, p.dialer.failedAt = err, failure, p.next()
 	p.dialer.failures++
-	p.dialer.noRefill = true
+	p.postponeRefill()
 	p.emit(wm.Event{Kind: wm.EventDialFailed, Reason: "a dial failed", Err: err})
 
 	if failure != DialServerFull && d.sequence > p.circuit.movedAt {

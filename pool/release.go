@@ -74,7 +74,7 @@ func (p *Pool[T]) giveBack(s *slot[T]) (handedOver bool) {
 	p.reportLoan(s, breaker.Success, nil)
 	p.queue.noteHold(s, now)
 	if p.queue.noteRelease(now) && p.excess() <= 0 && s.reopen() {
-		p.park(p.hintFor(p.gate.load()), s)
+		p.park(s, p.gate.load())
 		p.sendScout()
 		return false
 	}
@@ -97,7 +97,7 @@ func (p *Pool[T]) place(s *slot[T], now instant, hot bool) bool {
 	}
 	s.reopen()
 	if hot {
-		p.park(p.hintFor(p.gate.load()), s)
+		p.park(s, p.gate.load())
 	} else {
 		p.shelve(s)
 		p.noteIdle()

@@ -56,7 +56,7 @@ func (s *share[T]) take(want int) bool {
 	}
 	if s.hungry == nil {
 		s.hungry = q.hungry.PushBack(s)
-		q.callArbiter()
+		q.callArbiter(true)
 	}
 	return false
 }

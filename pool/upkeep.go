@@ -6,8 +6,7 @@ import (
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
-// This file runs periodic maintenance from one timer. An empty pool with no
-// minimum has none running.
+// This file runs periodic maintenance from one timer. An empty pool has none.
 
 const (
 	longestTick = time.Second
@@ -46,24 +45,14 @@ func (p *Pool[T]) initUpkeep() {
 
 func (p *Pool[T]) scheduleUpkeep(now instant) {
 	u := &p.upkeep
-	if u.alarm.at != 0 && u.alarm.at <= now+u.tick {
+	if u.alarm.at != 0 || p.open.Load() == 0 && p.circuit.state != wm.CircuitOpen {
 		return
 	}
-	busy := p.open.Load() > 0 || p.circuit.state == wm.CircuitOpen
-	if !busy && p.cfg.MinIdle == 0 && p.cfg.MinConns == 0 {
-		return
-	}
-	if u.alarm.at == 0 {
-		// What fell due while no timer ran had nothing to do.
-		u.nextSweep = p.nextOnGrid(u.nextSweep, now-u.tick)
-		u.nextLook = p.nextOnGrid(u.nextLook, now-u.tick)
-		u.wallSkew = p.clock.wall() - now
-	}
-	at := u.nextSweep
-	if busy {
-		at = min(at, u.nextLook, now+u.tick)
-	}
-	u.alarm.set(now, max(at, now))
+	// What fell due while no timer ran had nothing to do.
+	u.nextSweep = p.nextOnGrid(u.nextSweep, now-u.tick)
+	u.nextLook = p.nextOnGrid(u.nextLook, now-u.tick)
+	u.wallSkew = p.clock.wall() - now
+	u.alarm.set(now, max(now, min(u.nextSweep, u.nextLook, now+u.tick)))
 }
 
 // nextOnGrid returns the first of at, at+SweepPeriod, and so on, that is after now.
@@ -91,7 +80,7 @@ func (p *Pool[T]) maintain() {
 	p.lookAtAll(now)
 	if now >= u.nextSweep {
 		u.nextSweep = p.nextOnGrid(u.nextSweep, now)
-		p.sweep(u.nextSweep - p.cfg.SweepPeriod)
+		p.sweep(p.clock.now())
 	}
 	if p.cfg.Heartbeat > 0 {
 		p.planHeartbeats(now)
@@ -129,9 +118,8 @@ func (s *slot[T]) unusedFor(now instant) time.Duration {
 	return now - s.seenAt
 }
 
-// sweep closes the idle connections that are doomed or unused, and lets a refill that failed try again.
+// sweep closes the idle connections that are doomed or unused.
 func (p *Pool[T]) sweep(now instant) {
-	p.dialer.noRefill = false
 	p.retireColdest(len(p.slots), closeExpired, func(s *slot[T]) bool { return s.load()&doomed != 0 })
 	if p.cfg.MaxIdleTime > 0 {
 		p.retireUnused(len(p.slots), p.cfg.MaxIdleTime, now)

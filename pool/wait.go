@@ -76,13 +76,13 @@ func (p *Pool[T]) enqueue(c *call, w *waiter[T]) instant {
 	return now
 }
 
-// queueOverflows leaves out the callers for whom a connection is being, or can be, opened.
+// queueOverflows leaves out the callers for whom a connection can be opened, or is on its way back.
 func (p *Pool[T]) queueOverflows() bool {
 	if p.cfg.MaxWaiters == 0 {
 		return false
 	}
-	unopened := max(0, p.limit-int(p.open.Load()))
-	return p.queue.length > max(p.cfg.MaxWaiters, unopened)
+	coming := max(0, p.limit-int(p.open.Load())) + p.returning + p.upkeep.checking
+	return p.queue.length > max(p.cfg.MaxWaiters, coming)
 }
 
 func (p *Pool[T]) sleep(w *waiter[T], now, giveUpAt instant) {

@@ -117,7 +117,7 @@ func (p *Pool[T]) resize(limit int) error {
 }
 
 // DrainIdleConnections closes idle connections, coldest first, until at most
-// targetIdle are left, and returns how many. The next sweep refills to MinIdle.
+// targetIdle are left, and returns how many. MinIdle is refilled a SweepPeriod later.
 func (p *Pool[T]) DrainIdleConnections(ctx context.Context, targetIdle int) (int, error) {
 	if err := p.enter(ctx); err != nil {
 		return 0, err
@@ -128,7 +128,7 @@ func (p *Pool[T]) DrainIdleConnections(ctx context.Context, targetIdle int) (int
 	}
 	n := p.retireColdest(p.watermark().IdleConnections-targetIdle, closeSurplus, nil)
 	if n > 0 {
-		p.dialer.noRefill = true
+		p.postponeRefill()
 		p.emit(wm.Event{Kind: wm.EventDrain, Reason: fmt.Sprintf("DrainIdleConnections left at most %d", targetIdle), Count: n})
 	}
 	return n, nil
