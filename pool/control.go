@@ -14,7 +14,10 @@ import (
 type control struct {
 	controller *wm.Controller
 	alarm      alarm
-	asleep     bool
+	asleep     bool  // the next loan must wake it, whether or not the alarm is set
+	unused     bool  // no connection was out during the last window
+	warmed     bool  // it has dialled ahead of demand
+	discarded  int64 // loans that ended in Destroy or Fail, which are not throughput
 }
 
 var errTripped = errors.New("opened by the watermark controller")
@@ -44,17 +47,41 @@ func (p *Pool[T]) wakeController(now instant) {
 }
 
 func (p *Pool[T]) stepController() {
+	p.mu.Lock()
+	p.control.asleep = false // or a loan would start a second Step beside this one
+	p.unlock()
 	next, _ := p.control.controller.Step(p.cfg.Background) // the controller reports its own errors
 	p.mu.Lock()
 	defer p.unlock()
-	p.control.alarm.clear()
-	switch now := p.clock.now(); {
-	case p.gate.has(closed):
-	case next > 0:
-		p.control.alarm.set(now, now+next)
-	default:
-		p.control.asleep = true
+	c, now := &p.control, p.clock.now()
+	c.alarm.clear()
+	if p.gate.has(closed) {
+		return
 	}
+	if next > 0 {
+		c.alarm.set(now, after(now, next))
+	}
+	c.asleep = next == 0 || c.unused
+}
+
+// expendable returns how many connections idle expiry may close: all but the
+// headroom that Warm would open again. p.mu is held.
+func (p *Pool[T]) expendable(now instant) int {
+	if !p.control.warmed {
+		return len(p.slots)
+	}
+	used := 0
+	for _, s := range p.slots {
+		if s.tenant != nil && s.unusedFor(now) < p.cfg.MaxIdleTime {
+			used++
+		}
+	}
+	return int(p.open.Load()) - p.cfg.Controller.WarmSize(used)
+}
+
+// heldOpen says whether an operator opened the breaker. p.mu is held.
+func (p *Pool[T]) heldOpen() bool {
+	return p.circuit.state == wm.CircuitOpen && errors.Is(p.circuit.cause, errOpenedByHand)
 }
 
 // steering is the pool as its own controller sees it. The controller reports
@@ -70,11 +97,13 @@ func (p steering[T]) Sample(ctx context.Context) (wm.Window, error) {
 	window := wm.Window{
 		Peak:         p.peaks.controller,
 		Opening:      len(p.dialer.inFlight),
-		Completions:  p.acquires() - int64(p.active()),
+		Completions:  p.acquires() - int64(p.active()) - p.control.discarded,
 		Timeouts:     p.totals.Timeouts,
 		DialFailures: p.totals.DialFailures,
 		Pinned:       p.pinned,
+		HeldOpen:     p.heldOpen(),
 	}
+	p.control.unused = window.Peak.ActiveConnections == 0 && window.Peak.WaitingRequests == 0
 	p.peaks.controller = wm.Watermark{}
 	return window, nil
 }
@@ -96,7 +125,7 @@ func (p steering[T]) SetCircuitBreaker(ctx context.Context, state wm.CircuitStat
 		return err
 	}
 	defer p.unlock()
-	if p.circuit.state == wm.CircuitOpen && errors.Is(p.circuit.cause, errOpenedByHand) {
+	if p.heldOpen() {
 		return nil
 	}
 	return p.setCircuit(state, errTripped)
@@ -107,8 +136,8 @@ func (p steering[T]) Warm(ctx context.Context, n int) (started int, err error) {
 		return 0, err
 	}
 	defer p.unlock()
-	for now := p.clock.now(); started < n && p.dialAhead(now) != nil; {
-		started++
+	for now := p.clock.now(); started < n && p.dialAhead(now) != nil; started++ {
+		p.control.warmed = true
 	}
 	return started, nil
 }

@@ -59,6 +59,16 @@ func (c Config) Marks() (low, high float64) {
 	return cmp.Or(c.LowMark, min(30, high/2)), high
 }
 
+// WarmSize returns the fewest open connections at which so many active ones do
+// not set off Warm. A pool's own idle expiry should stop there.
+func (c Config) WarmSize(active int) int {
+	if active < 1 {
+		return 0
+	}
+	_, high := c.Marks()
+	return int(float64(active)*100/high) + 1
+}
+
 // Validate returns an error that names the field at fault, if there is one.
 func (c Config) Validate() error {
 	if err := cmp.Or(

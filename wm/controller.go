@@ -4,18 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 )
 
 // A Controller sizes and protects one pool: it samples it, and does what a [Policy] decides.
 type Controller struct {
-	pool    PoolWatermarker
-	policy  *Policy
-	events  *Notifier
-	state   State
-	peak    Watermark // as PeakWatermark last gave it, for a pool that is no Sampler
-	reserve atomic.Int64
+	pool   PoolWatermarker
+	policy *Policy
+	events *Notifier
+	state  State
+	peak   Watermark // as PeakWatermark last gave it, for a pool that is no Sampler
 }
 
 // NewController returns a controller for pool. Nothing happens until Run or
@@ -59,7 +57,6 @@ func (c *Controller) Step(ctx context.Context) (next time.Duration, err error) {
 	}
 	var decision Decision
 	c.state, decision = c.policy.Decide(c.state, sample, now)
-	c.reserve.Store(int64(decision.Reserve))
 	for _, action := range decision.Actions {
 		e := Event{Kind: action.Kind, Time: now, Reason: action.Reason, Watermark: sample.Current, State: action.State}
 		happened, actionErr := c.perform(ctx, action, &e)
@@ -72,9 +69,6 @@ func (c *Controller) Step(ctx context.Context) (next time.Duration, err error) {
 	}
 	return decision.Next, err
 }
-
-// Reserve returns the last [Decision.Reserve]. It may be called at any time.
-func (c *Controller) Reserve() int { return int(c.reserve.Load()) }
 
 // failed reports err, unless it only means that the controller's work is over.
 func (c *Controller) failed(ctx context.Context, e Event, err error) error {

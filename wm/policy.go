@@ -47,9 +47,6 @@ type Decision struct {
 	// Next is Interval while the pool is in use. For an unused pool it is longer,
 	// or zero if nothing is left to do: then look again as soon as a connection is taken.
 	Next time.Duration
-	// Reserve is the size that recent demand calls for. A pool's own idle expiry
-	// should stop there, or Warm would open again what it closes.
-	Reserve int
 }
 
 // An Action is one thing to do, named by the event that will report it.
@@ -73,7 +70,7 @@ func (p *Policy) Decide(state State, sample Sample, now time.Time) (State, Decis
 	t.applyGrow()
 	t.applyWarm()
 	t.applyShrink()
-	return t.State, Decision{Actions: t.actions, Next: t.next(), Reserve: t.reserve()}
+	return t.State, Decision{Actions: t.actions, Next: t.next()}
 }
 
 // history is what the last sample said.

@@ -109,11 +109,7 @@ func (t *turn) memory() time.Duration {
 // neither Warm nor a refill to the minimums.
 func (t *turn) reserve() int {
 	demand := t.shrink.demand.max()
-	fewest := max(demand+t.bounds.MinIdle, t.bounds.MinConns)
-	if demand == 0 {
-		return fewest
-	}
-	return max(fewest, int(float64(demand)*100/t.cfg.HighMark)+1)
+	return max(demand+t.bounds.MinIdle, t.bounds.MinConns, t.cfg.WarmSize(demand))
 }
 
 func (t *turn) slack(reserve int) int {
