@@ -1,0 +1,85 @@
+package otelpool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
+
+	"github.com/tidemark-pool/tidemark/pool"
+)
+
+const scope = "github.com/tidemark-pool/tidemark/pool/otelpool"
+
+// Register reports p through provider until unregister is called. The pool needs
+// a name that no other pool of the program has. Once it is closed, only its
+// counters and its count of connections are reported.
+func Register(provider metric.MeterProvider, p pool.Managed) (unregister func() error, err error) {
+	return register(provider, p.Stats().Name, p.Observe, func(ctx context.Context, r report) {
+		stats := p.Stats()
+		r.activity(stats)
+		if !isClosed(ctx, p) {
+			r.levels(stats)
+			r.breakers(breakerCount{stats.Circuit: 1})
+		}
+	})
+}
+
+// RegisterGroup is [Register] for a group. It reports the totals as one pool,
+// and connections, waiters and the breaker for each route. At most maxRoutes
+// routes have a label of their own at a time, and the rest share "_OTHER".
+func RegisterGroup[K comparable, T any](provider metric.MeterProvider, g *pool.Group[K, T], maxRoutes int) (unregister func() error, err error) {
+	if maxRoutes < 0 {
+		return nil, fmt.Errorf("otelpool: maxRoutes is %d, and must not be negative", maxRoutes)
+	}
+	name := g.Stats().Name
+	labels := &routeLabels{group: name, limit: maxRoutes}
+	return register(provider, name, g.Observe, func(ctx context.Context, r report) {
+		totals := g.Stats()
+		r.activity(totals)
+		r.levels(totals)
+		var routes []pool.Stats
+		for _, p := range g.Routes() {
+			if !isClosed(ctx, p) {
+				routes = append(routes, p.Stats())
+			}
+		}
+		r.routes(len(routes), labels.sum(routes))
+	})
+}
+
+func register(provider metric.MeterProvider, name string, observe func(pool.Observer) func(), collect func(context.Context, report)) (func() error, error) {
+	if name == "" {
+		return nil, errors.New("otelpool: the pool needs a name: set Name in its Config, or pool_name in its connection string")
+	}
+	poolName := semconv.DBClientConnectionPoolName(labelValue(name))
+	meter := provider.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL))
+	in, err := newInstruments(meter)
+	if err != nil {
+		return nil, fmt.Errorf("otelpool: %w", err)
+	}
+	timings, err := newTimings(meter, poolName)
+	if err != nil {
+		return nil, fmt.Errorf("otelpool: %w", err)
+	}
+	callback, err := meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
+		collect(ctx, report{in, o, []attribute.KeyValue{poolName}})
+		return nil
+	}, in.all...)
+	if err != nil {
+		return nil, fmt.Errorf("otelpool: %w", err)
+	}
+	stop := observe(timings)
+	return func() error {
+		stop()
+		return callback.Unregister()
+	}, nil
+}
+
+func isClosed(ctx context.Context, p pool.Managed) bool {
+	_, err := p.CircuitBreakerState(ctx)
+	return errors.Is(err, pool.ErrClosed)
+}

@@ -1,0 +1,37 @@
+package otelpool
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/semconv/v1.43.0/dbconv"
+
+	"github.com/tidemark-pool/tidemark/pool"
+)
+
+// The conventions advise no buckets for a pool, and the SDK's default suits
+// milliseconds, not seconds. These are the ones advised for database operations,
+// and two below them for caches and for acquires that did not wait.
+var buckets = []float64{0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10}
+
+// newTimings returns the observer that feeds the three histograms.
+func newTimings(m metric.Meter, poolName attribute.KeyValue) (pool.Observer, error) {
+	// Made once, so that a measurement allocates nothing.
+	options := []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(poolName))}
+	var errs error
+	histogram := func(name, unit, description string) func(time.Duration) {
+		h, err := m.Float64Histogram(name, metric.WithUnit(unit), metric.WithDescription(description),
+			metric.WithExplicitBucketBoundaries(buckets...))
+		errs = errors.Join(errs, err)
+		return func(d time.Duration) { h.Record(context.Background(), d.Seconds(), options...) }
+	}
+	timings := pool.Observer{
+		Acquired: histogram(describe[dbconv.ClientConnectionWaitTime]()),
+		Released: histogram(describe[dbconv.ClientConnectionUseTime]()),
+		Dialed:   histogram(describe[dbconv.ClientConnectionCreateTime]()),
+	}
+	return timings, errs
+}
