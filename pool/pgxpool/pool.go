@@ -1,0 +1,138 @@
+package pgxpool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/jackc/puddle/v2"
+
+	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
+)
+
+// A Pool lends PostgreSQL connections. All its methods are safe for concurrent use.
+type Pool struct {
+	core          *pool.Pool[*session]
+	acquireTracer AcquireTracer
+	releaseTracer ReleaseTracer
+	keepOnCancel  bool
+
+	config *Config
+	// As they were given, which may be more than the core can have.
+	maxConns, maxCapacity int32
+	failover              pgfault.Failover
+}
+
+// New is [ParseConfig] and [NewWithConfig].
+func New(ctx context.Context, connString string) (*Pool, error) {
+	config, err := ParseConfig(connString)
+	if err != nil {
+		return nil, err
+	}
+	return NewWithConfig(ctx, config)
+}
+
+// NewWithConfig returns a pool without waiting for a connection: use Ping to see
+// whether the server answers. Background dials get the values of ctx, whose
+// cancellation has no effect. It panics unless config came from [ParseConfig].
+func NewWithConfig(ctx context.Context, config *Config) (*Pool, error) {
+	if !config.parsed {
+		panic("config must be created by ParseConfig")
+	}
+	for _, key := range slices.Sorted(maps.Keys(config.ConnConfig.RuntimeParams)) {
+		if err := checkServerParameter(key); err != nil {
+			return nil, fmt.Errorf("pgxpool: %w", err)
+		}
+	}
+	return start(ctx, config, connectByConfig(config), 0)
+}
+
+func start(ctx context.Context, c *Config, connect connector, dialTimeout time.Duration) (*Pool, error) {
+	p := &Pool{config: c, keepOnCancel: c.KeepOnCancel, maxConns: c.MaxConns, maxCapacity: cmp.Or(c.MaxCapacity, c.MaxConns)}
+	err := cmp.Or(c.checkRequired(), c.checkCapacity())
+	if err == nil {
+		p.acquireTracer, p.releaseTracer, err = findTracers(ctx, c)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("pgxpool: %w", err)
+	}
+
+	d := &dialer{
+		owner: p, connect: connect, timeout: dialTimeout,
+		afterConnect: c.AfterConnect, beforeClose: c.BeforeClose, started: make(chan struct{}),
+	}
+	defer close(d.started)
+	core := c.coreConfig(ctx)
+	core.Dial, core.Close = d.open, d.close
+	if p.core, err = pool.New(core); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Acquire lends a connection, which the caller must Release. A cancellation is
+// returned as it is; the pool's own refusals are a [*pool.Error].
+func (p *Pool) Acquire(ctx context.Context) (c *Conn, err error) {
+	if p.acquireTracer != nil {
+		return p.acquireTraced(ctx)
+	}
+	lease, err := p.core.Acquire(ctx)
+	if err != nil {
+		return nil, translateError(err)
+	}
+	return handle(lease), nil
+}
+
+// AcquireFunc lends a connection for the length of f, and returns f's error.
+// Only the wait for the connection is subject to ctx.
+func (p *Pool) AcquireFunc(ctx context.Context, f func(*Conn) error) error {
+	c, err := p.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.Release()
+	return f(c)
+}
+
+// AcquireAllIdle lends every idle connection, for a caller's own checks. It is not counted in [Stat].
+func (p *Pool) AcquireAllIdle(ctx context.Context) []*Conn {
+	leases := p.core.AcquireIdle(ctx)
+	conns := make([]*Conn, len(leases))
+	for i, lease := range leases {
+		conns[i] = handle(lease)
+	}
+	return conns
+}
+
+// Config returns a copy of the pool's settings.
+func (p *Pool) Config() *Config { return p.config.Copy() }
+
+// Reset closes every connection but leaves the pool open: idle ones now, the
+// others when they come back.
+func (p *Pool) Reset() { p.core.Reset() }
+
+// Close fails the waiters and all later calls, and returns once every
+// connection has come back and been closed. It can be called again.
+func (p *Pool) Close() { p.core.Close() }
+
+// Shutdown is Close with a deadline. If ctx ends first it returns a
+// [*pool.ShutdownError], and what is still out is closed when it comes back.
+func (p *Pool) Shutdown(ctx context.Context) error { return p.core.Shutdown(ctx) }
+
+// closedError also passes for what pgx's pool returns when it is closed.
+type closedError struct{ cause error }
+
+func (e closedError) Error() string   { return puddle.ErrClosedPool.Error() }
+func (e closedError) Unwrap() []error { return []error{e.cause, puddle.ErrClosedPool} }
+
+func translateError(err error) error {
+	if errors.Is(err, pool.ErrClosed) {
+		return closedError{err}
+	}
+	return err
+}

@@ -1,0 +1,90 @@
+package pgxpool
+
+import (
+	"net"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
+	"github.com/tidemark-pool/tidemark/pool/internal/pgfault/monitor"
+)
+
+// A session is what the core lends: a connection, and all that a loan of it
+// needs. Whoever holds the lease owns every field.
+type session struct {
+	lease   pool.Lease[*session]
+	conns   slab[Conn]
+	pg      *pgconn.PgConn
+	tracer  ReleaseTracer
+	monitor monitor.Monitor
+
+	conn         *pgx.Conn
+	owner        *Pool
+	rows         slab[poolRows]
+	row          slab[poolRow]
+	bornWritable bool
+}
+
+// A slab hands out values that are never reused, many to an allocation. So a
+// stale handle stays dead, however often its connection is lent again.
+type slab[T any] struct {
+	values *[slabSize]T
+	left   int
+}
+
+// With the allocator's one-word header, so many values of a word or two fill a size class.
+const slabSize = 127
+
+func (s *slab[T]) next() *T {
+	if s.left == 0 {
+		s.values, s.left = new([slabSize]T), slabSize
+	}
+	s.left--
+	return &s.values[s.left]
+}
+
+// handle begins a loan.
+func handle(lease pool.Lease[*session]) *Conn {
+	s := lease.Value()
+	s.lease = lease
+	c := s.conns.next()
+	c.session = s
+	return c
+}
+
+func (s *session) socket() net.Conn { return pgfault.Socket(s.pg) }
+
+func (s *session) reusable() bool {
+	return !s.pg.IsClosed() && !s.pg.IsBusy() && s.pg.TxStatus() == 'I' && !s.monitor.Severed()
+}
+
+// releaseWithCare ends a loan that is traced, or in which something went wrong.
+func (s *session) releaseWithCare() {
+	if s.tracer != nil {
+		defer s.settle() // also if the tracer panics
+		s.tracer.TraceRelease(s.owner, TraceReleaseData{Conn: s.conn})
+		return
+	}
+	s.settle()
+}
+
+func (s *session) settle() {
+	remedy := pgfault.Keep
+	if s.monitor.RefusedWrite() {
+		s.monitor.ForgetRefusal()
+		remedy = s.owner.failover.Judge(s.pg, s.bornWritable)
+	}
+	if remedy == pgfault.ReplaceAll {
+		s.owner.core.Reset()
+	}
+	switch fault := s.monitor.Fault(); {
+	case fault != nil:
+		s.lease.Fail(fault)
+	case remedy != pgfault.Keep || !s.reusable():
+		s.lease.Destroy()
+	default:
+		s.lease.Release()
+	}
+}
