@@ -59,7 +59,7 @@ func (p *Pool[T]) acquireSlow(ctx context.Context, l Lease[T]) (Lease[T], error)
 			outcome, err = p.vet(&c, l)
 		}
 		if outcome == unfit {
-			if rejected++; rejected > p.cfg.MaxConns {
+			if rejected++; rejected > p.cfg.MaxCapacity {
 				outcome, err = failed, p.refuse(errAllUnfit, err)
 			}
 		}

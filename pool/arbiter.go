@@ -1,38 +1,36 @@
 package pool
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
 
-// This file moves capacity to the hungry routes of a group at its overall limit.
-// First it closes connections that lie unused, on any route. If that is not
-// enough, routes give way to those that are clearly worse off.
+// This file moves capacity to the hungry routes of a group at its overall limit,
+// in rounds. A round first takes what does nobody any good: dials that hang and
+// connections that lie unused. If that is not enough, routes give way to those
+// that are clearly worse off. Every move costs a dial, so the group's usual dial
+// time is the measure of what is worth one.
 
 const (
 	roundPause = 5 * time.Millisecond
-	// A connection that has been unused for this long is anyone's to take.
-	spareAfter = 20 * time.Millisecond
-	// A connection that has not been given up within this long is not counted on.
-	pledgeLasts = 50 * time.Millisecond
+	// A unit that was promised is not counted on for longer than this, nor one
+	// whose connection is closing for longer than stalledAfter.
+	promiseLasts = 50 * time.Millisecond
 )
 
 // quota.mu guards an arbiter, except for debtors, which belongs to the running round.
 type arbiter[T any] struct {
-	alarm     alarm
-	running   bool
-	again     bool // a route became hungry during the running round
-	fruitless bool // the last round found nothing of what was wanted
-	pledged   int  // units that are on their way back
-	pledgedAt instant
-	debtors   []*share[T]
+	alarm      alarm
+	running    bool
+	again      bool // a route became hungry during the running round
+	fruitless  bool // the last round found nothing of what was wanted
+	promised   int  // debts and abandoned dials
+	promisedAt instant
+	debtors    []*share[T]
 }
 
-// A standing is a route's position at the start of a round.
-type standing[T any] struct {
-	share *share[T]
-	rank  int
-}
+func (a *arbiter[T]) promiseKept() { a.promised = max(0, a.promised-1) }
 
 // callArbiter schedules a round: at once for a new need, unless the last one was in vain.
 func (q *quota[T]) callArbiter(newNeed bool) {
@@ -58,116 +56,61 @@ func (q *quota[T]) arbitrate() {
 		return
 	}
 	a.running, a.again = true, false
-	hungry, holders, want := q.standings()
+	r := q.newRound()
 	q.mu.Unlock()
 
-	if len(hungry) == 0 {
+	if len(r.hungry) == 0 {
 		a.forgive()
 	}
-	found := q.reclaim(hungry, holders, want)
+	r.run()
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	a.running, a.fruitless = false, found == 0 && want > 0
+	a.running, a.fruitless = false, r.found == 0 && r.want > 0
 	if q.hungry.Len() > 0 || len(a.debtors) > 0 {
 		q.callArbiter(a.again)
 	}
-}
-
-// standings returns the hungry, poorest first; the holders, richest first; and
-// how many units are wanted beyond those pledged.
-func (q *quota[T]) standings() (hungry, holders []standing[T], want int) {
-	now := q.clock.now()
-	if now-q.arbiter.pledgedAt >= pledgeLasts {
-		q.arbiter.pledged = 0
-	}
-	for s := range q.hungryRoutes {
-		hungry = append(hungry, standing[T]{s, s.rank(now)})
-		want += s.want
-	}
-	if want -= q.arbiter.pledged; want > 0 {
-		for s := range q.holders {
-			holders = append(holders, standing[T]{s, s.units})
-		}
-	}
-	slices.SortStableFunc(hungry, func(a, b standing[T]) int { return a.rank - b.rank })
-	slices.SortFunc(holders, func(a, b standing[T]) int { return b.rank - a.rank })
-	return hungry, holders, want
-}
-
-func (q *quota[T]) reclaim(hungry, holders []standing[T], want int) (found int) {
-	for _, h := range holders {
-		if found < want {
-			found += h.share.yield(func(p *Pool[T], now instant) int {
-				return p.retireColdest(want-found, closeSurplus, func(s *slot[T]) bool { return s.unusedFor(now) >= spareAfter })
-			})
-		}
-	}
-	for _, giveWay := range []func(*Pool[T], instant) int{(*Pool[T]).giveUpUnneeded, (*Pool[T]).giveUpNextReleased} {
-		for _, h := range holders {
-			if found >= min(want, len(hungry)) {
-				return found
-			}
-			if poor := hungry[found]; h.share != poor.share && (poor.rank == 0 || h.rank > poor.rank+1) {
-				found += h.share.yield(giveWay)
-			}
-		}
-	}
-	return found
-}
-
-// yield has a route give up some units, and records the pledge.
-func (s *share[T]) yield(how func(*Pool[T], instant) int) int {
-	p, q := s.pool, s.quota
-	p.mu.Lock()
-	n := how(p, p.clock.now())
-	if n == 0 {
-		p.mu.Unlock()
-		return 0
-	}
-	defer p.unlock()
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.arbiter.pledged += n
-	q.arbiter.pledgedAt = q.clock.now()
-	return n
-}
-
-// giveUpUnneeded gives up an idle connection, or a dial that is going nowhere.
-// The last hope of a route's waiters is left alone, or slow dials would never end.
-func (p *Pool[T]) giveUpUnneeded(now instant) int {
-	if n := p.retireColdest(1, closeSurplus, nil); n > 0 {
-		return n
-	}
-	for i, d := range slices.Backward(p.dialer.inFlight) {
-		lastHope := i == 0 && p.open.Load() == 0 && p.queue.length > 0
-		if !d.abandoned && !lastHope && now-d.started >= max(spareAfter, 2*p.dialer.takes.Load()) {
-			d.abandon()
-			return 1
-		}
-	}
-	return 0
-}
-
-func (p *Pool[T]) giveUpNextReleased(instant) int {
-	s := p.share
-	if p.open.Load() == 0 || s.debt > 0 {
-		return 0
-	}
-	s.debt = 1
-	if !s.indebted {
-		s.indebted = true
-		s.quota.arbiter.debtors = append(s.quota.arbiter.debtors, s)
-	}
-	return 1
 }
 
 // forgive cancels the debts once nobody is hungry.
 func (a *arbiter[T]) forgive() {
 	for _, s := range a.debtors {
 		s.pool.mu.Lock()
-		s.debt, s.indebted = 0, false
+		s.owes, s.indebted = false, false
 		s.pool.unlock()
 	}
 	a.debtors = nil
+}
+
+func (q *quota[T]) newRound() *round[T] {
+	now := q.clock.now()
+	r := &round[T]{dialTakes: q.dialTakes, overAllowance: q.suspected - q.allowance}
+	admitted := q.suspected
+	for s := range q.hungryRoutes {
+		if s.suspect {
+			if admitted++; admitted > q.allowance {
+				r.suspectsWait = true
+				continue
+			}
+		}
+		r.hungry = append(r.hungry, standing[T]{s, q.rank(s, now), now-s.hungrySince >= q.dialTakes})
+		r.want += s.want
+	}
+	if now-q.arbiter.promisedAt >= promiseLasts {
+		q.arbiter.promised = 0
+	}
+	coming := q.arbiter.promised
+	if len(r.hungry) > 0 && now-max(q.passedAt, r.hungry[0].share.hungrySince) < stalledAfter {
+		coming += q.closing
+	}
+	r.suspectsWait = r.suspectsWait && q.arbiter.promised == 0
+	if r.want -= coming; r.want > 0 || r.suspectsWait {
+		for s := range q.holders {
+			r.holders = append(r.holders, standing[T]{share: s, rank: s.units})
+		}
+	}
+	slices.SortStableFunc(r.hungry, func(a, b standing[T]) int { return cmp.Compare(a.rank, b.rank) })
+	slices.SortFunc(r.holders, func(a, b standing[T]) int { return cmp.Compare(b.rank, a.rank) })
+	r.unserved = r.hungry[min(coming, len(r.hungry)):]
+	return r
 }

@@ -89,7 +89,7 @@ type Config[T any] struct {
 
 	// Prepare runs in Acquire, after any ping. Unless it says keep, the connection
 	// is closed. An error fails the Acquire; without one, a closed connection is
-	// replaced, up to MaxConns times.
+	// replaced, up to MaxCapacity times.
 	Prepare func(ctx context.Context, conn T) (keep bool, err error)
 	// AfterRelease runs on its own goroutine before a released connection is
 	// reused. Unless it says keep, the connection is closed.

@@ -104,7 +104,8 @@ func (p *Pool[T]) runDial(ctx context.Context, d *dial[T], timeout time.Duration
 func (p *Pool[T]) dialed(d *dial[T], value T, t *tenant) {
 	now := p.clock.now()
 	took := max(1, now-d.started)
-	p.dialer.takes.Store((3*cmp.Or(p.dialer.takes.Load(), took) + took) / 4)
+	p.dialer.takes.Store(smoothed(p.dialer.takes.Load(), took))
+	p.share.dialed(took, now)
 	p.dialer.cutShort = 0
 	// One that began before the last failure does not show that the trouble is over.
 	if p.dialer.lastErr != nil && d.sequence > p.dialer.failedAt {
@@ -149,4 +150,9 @@ func (p *Pool[T]) house(value T, t *tenant, now instant) *slot[T] {
 		p.doom(s, closeBroken)
 	}
 	return s
+}
+
+// smoothed adds a sample to a moving average, which is zero before the first.
+func smoothed(average, sample time.Duration) time.Duration {
+	return (3*cmp.Or(average, sample) + sample) / 4
 }

@@ -85,7 +85,7 @@ func (p *Pool[T]) interruption(ctxErr error) error {
 		return ctxErr
 	}
 	p.totals.Timeouts++
-	return p.refusal(ErrTimeout, p.dialer.lastErr)
+	return p.refusal(ErrTimeout, p.obstacle())
 }
 
 func (p *Pool[T]) interrupted(ctxErr error) error {

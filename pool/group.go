@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -130,7 +129,7 @@ func (g *Group[K, T]) Routes() iter.Seq2[K, Managed] {
 
 func (g *Group[K, T]) open(route K) (*Pool[T], error) {
 	cfg := g.cfg.Route
-	cfg.Dial, cfg.Name = g.cfg.dialer(route), routeName(cfg.Name, fmt.Sprint(route))
+	cfg.Dial, cfg.Name = g.cfg.dialer(route), routeName(cfg.Name, route)
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -151,17 +150,6 @@ func (g *Group[K, T]) open(route K) (*Pool[T], error) {
 	g.routes.Store(route, p)
 	g.schedulePrune(now)
 	return p, nil
-}
-
-// routeName hides the password of a route that is a URL, since names end up in logs and labels.
-func routeName(group, route string) string {
-	if u, err := url.Parse(route); err == nil && u.User != nil {
-		route = u.Redacted()
-	}
-	if group == "" {
-		return route
-	}
-	return group + "/" + route
 }
 
 // Observe is [Pool.Observe] for all routes, present and future.

@@ -52,7 +52,7 @@ func (p *Pool[T]) probe(now instant) {
 }
 
 func (p *Pool[T]) dialFailed(d *dial[T], err error, failure DialFailure) {
-	p.share.give()
+	p.share.dialFailed(d.abandoned)
 	if d.abandoned {
 		return
 	}

@@ -37,7 +37,7 @@ func (p *Pool[T]) closeIfUnused(now instant, unusedFor time.Duration) bool {
 	p.mu.Lock()
 	defer p.unlock()
 	s := p.share
-	calls := p.acquires() + p.totals.Refused + p.totals.Timeouts
+	calls := p.acquires() + p.totals.Refused + p.queue.arrivals
 	p.syncCircuit(nil)
 	if calls != s.calls || p.active() > 0 || p.queue.length > 0 || p.pinned || p.circuit.state == wm.CircuitOpen {
 		s.calls, s.usedAt = calls, now

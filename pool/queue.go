@@ -32,12 +32,13 @@ func (l *line[T]) before(w *waiter[T]) **waiter[T] {
 
 // A queue decides which waiter is served next. Pool.mu guards it.
 type queue[T any] struct {
-	timely line[T]
-	late   line[T] // passed over: served only when nobody is timely
-	length int
-	lifo   bool
-	scout  *waiter[T]
-	holds  holds
+	timely   line[T]
+	late     line[T] // passed over: served only when nobody is timely
+	length   int
+	arrivals int64
+	lifo     bool
+	scout    *waiter[T]
+	holds    holds
 
 	since      instant // when it was last empty
 	served     int     // by connections that came back since then
@@ -57,6 +58,7 @@ func (q *queue[T]) add(w *waiter[T], now instant, again bool) {
 		q.since, q.served = now, 0
 	}
 	q.length++
+	q.arrivals++
 	if again && !q.lifo {
 		q.timely.link(nil, w, q.timely.oldest)
 	} else {

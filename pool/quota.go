@@ -2,27 +2,41 @@ package pool
 
 import (
 	"container/list"
+	"math"
 	"sync"
 	"time"
 )
 
-// A route whose queue has not moved for this long ranks with those that have nothing.
+// A route whose queue has not moved for this long, beyond what its holds
+// explain, ranks with those that have nothing.
 const starvingAfter = time.Second
+
+const (
+	rankNothing = 0
+	rankLast    = math.MaxInt
+)
 
 // A quota is a group's overall limit. Its mutex is taken after a pool's, never
 // before. While any route is hungry, every unit is in use.
 type quota[T any] struct {
 	clock clock
+	// allowance is how many units the suspect routes together may take from
+	// others: enough to find out that they are back, too few to slow the rest.
+	allowance int
 
-	mu      sync.Mutex
-	free    int
-	holders map[*share[T]]struct{}
-	hungry  list.List // of *share[T], in the order that they asked
-	arbiter arbiter[T]
+	mu        sync.Mutex
+	free      int
+	closing   int
+	suspected int // units that suspect routes hold
+	dialTakes time.Duration
+	holders   map[*share[T]]struct{}
+	hungry    list.List // of *share[T], in the order that they asked
+	passedAt  instant
+	arbiter   arbiter[T]
 }
 
 func newQuota[T any](limit int) *quota[T] {
-	q := &quota[T]{clock: newClock(), free: limit, holders: map[*share[T]]struct{}{}}
+	q := &quota[T]{clock: newClock(), allowance: max(1, limit/8), free: limit, holders: map[*share[T]]struct{}{}}
 	q.arbiter.alarm.ring = q.arbitrate
 	return q
 }
@@ -37,6 +51,9 @@ func (q *quota[T]) takeFree(s *share[T]) bool {
 }
 
 func (q *quota[T]) adjust(s *share[T], by int) {
+	if s.suspect {
+		q.suspected += by
+	}
 	if s.units += by; s.units == 0 {
 		delete(q.holders, s)
 	} else {
@@ -44,17 +61,24 @@ func (q *quota[T]) adjust(s *share[T], by int) {
 	}
 }
 
+func (q *quota[T]) setSuspect(s *share[T], suspect bool) {
+	units := s.units
+	q.adjust(s, -units)
+	s.suspect = suspect
+	q.adjust(s, units)
+}
+
 // passOn gives one of from's units to the poorest hungry route, and among equals to the first.
 func (q *quota[T]) passOn(from *share[T]) {
 	q.adjust(from, -1)
-	q.arbiter.pledged = max(0, q.arbiter.pledged-1)
-	var to *share[T]
 	now := q.clock.now()
+	q.passedAt = now
+	var to *share[T]
 	for s := range q.hungryRoutes {
-		if to == nil || s.rank(now) < to.rank(now) {
+		if to == nil || q.rank(s, now) < q.rank(to, now) {
 			to = s
 		}
-		if to.rank(now) == 0 {
+		if q.rank(to, now) == rankNothing {
 			break
 		}
 	}
@@ -64,7 +88,7 @@ func (q *quota[T]) passOn(from *share[T]) {
 	}
 	q.adjust(to, +1)
 	to.credit++
-	to.progress = now
+	to.starvesAt = max(to.starvesAt, now+starvingAfter)
 	if to.want--; to.want == 0 {
 		q.sate(to)
 	} else {
@@ -89,9 +113,12 @@ func (q *quota[T]) sate(s *share[T]) {
 }
 
 // rank is how well off a hungry route is.
-func (s *share[T]) rank(now instant) int {
-	if now-s.progress >= starvingAfter {
-		return 0
+func (q *quota[T]) rank(s *share[T], now instant) int {
+	switch {
+	case s.suspect && q.suspected >= q.allowance:
+		return rankLast
+	case now >= s.starvesAt:
+		return rankNothing
 	}
 	return s.units
 }

@@ -46,6 +46,7 @@ func (p *Pool[T]) drop(s *slot[T], reason closeReason, cause error) {
 	defer p.unlock()
 	now := p.clock.now()
 	p.queue.noteHold(s, now)
+	p.control.discarded++
 	if reason == closeBroken {
 		p.reportLoan(s, breaker.Failure, cause)
 		p.doubt(now)

@@ -52,7 +52,7 @@ func (p *Pool[T]) retire(s *slot[T], reason closeReason) {
 	s.value, s.tenant = zero, nil
 	p.vacancies = append(p.vacancies, s)
 	p.open.Add(-1)
-	p.share.repay()
+	p.share.retiring()
 	t.ageing.clear()
 	t.unwatch()
 
@@ -85,7 +85,7 @@ func (p *Pool[T]) closeValue(t *tenant, value T) {
 
 // vacated follows when a connection no longer counts against any limit.
 func (p *Pool[T]) vacated(t *tenant) {
-	p.share.give()
+	p.share.vacated()
 	if t.stage == makingWay {
 		p.renewal.underWay--
 		p.replaceLate()

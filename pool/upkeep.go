@@ -122,7 +122,7 @@ func (s *slot[T]) unusedFor(now instant) time.Duration {
 func (p *Pool[T]) sweep(now instant) {
 	p.retireColdest(len(p.slots), closeExpired, func(s *slot[T]) bool { return s.load()&doomed != 0 })
 	if p.cfg.MaxIdleTime > 0 {
-		p.retireUnused(len(p.slots), p.cfg.MaxIdleTime, now)
+		p.retireUnused(p.expendable(now), p.cfg.MaxIdleTime, now)
 	}
 }
 

@@ -67,9 +67,8 @@ func (p *Pool[T]) enqueue(c *call, w *waiter[T]) instant {
 	p.queue.add(w, now, again)
 	p.balance(now)
 	// Judged after balance, so that nobody is turned away beside a free connection or slot.
-	if w.line != nil && !again && p.queueOverflows() {
-		p.totals.Rejected++
-		p.dismiss(w, p.refusal(ErrQueueFull, p.dialer.lastErr))
+	if w.line != nil && !again && p.queueOverflows(max(0, p.limit-int(p.open.Load()))) {
+		p.reject(w)
 		p.balance(now)
 	}
 	p.peaks.waiting = max(p.peaks.waiting, p.queue.length)
@@ -77,13 +76,17 @@ func (p *Pool[T]) enqueue(c *call, w *waiter[T]) instant {
 }
 
 // queueOverflows leaves out the callers for whom a connection can be opened, or is on its way back.
-func (p *Pool[T]) queueOverflows() bool {
-	if p.cfg.MaxWaiters == 0 {
-		return false
-	}
-	coming := max(0, p.limit-int(p.open.Load())) + p.returning + p.upkeep.checking
-	return p.queue.length > max(p.cfg.MaxWaiters, coming)
+func (p *Pool[T]) queueOverflows(openable int) bool {
+	return p.cfg.MaxWaiters != 0 && p.queue.length > max(p.cfg.MaxWaiters, openable+p.returning+p.upkeep.checking)
 }
+
+func (p *Pool[T]) reject(w *waiter[T]) {
+	p.totals.Rejected++
+	p.dismiss(w, p.refusal(ErrQueueFull, p.obstacle()))
+}
+
+// obstacle returns what keeps the pool from opening a connection, other than its own limit.
+func (p *Pool[T]) obstacle() error { return cmp.Or(p.dialer.lastErr, p.share.obstacle()) }
 
 func (p *Pool[T]) sleep(w *waiter[T], now, giveUpAt instant) {
 	if giveUpAt != never {
