@@ -19,6 +19,6 @@ fi
 apt-get -qq update
 apt-get -qq -y -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 --no-install-recommends install $1 >/dev/null
 
-if [ -d /run/systemd/system ]; then
+if [ -n "$2" ] && [ -d /run/systemd/system ]; then
 	systemctl --quiet disable --now $2
 fi

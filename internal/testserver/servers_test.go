@@ -112,9 +112,9 @@ func TestPostgres(t *testing.T) {
 
 func TestABadSettingIsNamed(t *testing.T) {
 	t.Parallel()
-	_, err := testserver.StartPostgres(testserver.PostgresOptions{Settings: map[string]string{"wrok_mem": "1MB"}})
-	if err == nil || !strings.Contains(err.Error(), "wrok_mem") {
-		t.Errorf("got %v, want an error that names wrok_mem", err)
+	_, err := testserver.StartPostgres(testserver.PostgresOptions{Settings: map[string]string{"no_such_mem": "1MB"}})
+	if err == nil || !strings.Contains(err.Error(), "no_such_mem") {
+		t.Errorf("got %v, want an error that names no_such_mem", err)
 	}
 }
 

@@ -1,0 +1,62 @@
+# ARGS goes to a target's command: make test ARGS='-run Resize -v'
+
+MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path './out/*' -not -path '*/testdata/*')))
+
+# in_each_module runs a command in every module, and fails if it did in any.
+in_each_module = failed=; for module in $(MODULES); do \
+		echo "== $$module: $(firstword $(notdir $(1))) $(word 2,$(1))"; \
+		(cd $$module && $(1)) || failed="$$failed $$module"; \
+	done; \
+	test -z "$$failed" || { echo "FAILED in:$$failed"; exit 1; }
+
+LINT_VERSION := 2.15.0
+LINT := $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)/golangci-lint
+
+.PHONY: help test test-386 servers lint compat demo picture scenarios bench fuzz soak mutants out/demo
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+
+test: servers ## Run every test, on real servers and with the race detector
+	@$(call in_each_module,go test -race $(ARGS) ./...)
+
+test-386: ## Run the core's tests as 32-bit code
+	GOARCH=386 go test $(ARGS) ./ring ./breaker ./wm ./pool
+
+servers: ## Install the servers that the tests need, if any is missing
+	@go run ./internal/testserver/install
+
+lint: ## Run golangci-lint, and go vet for the other platforms
+	@"$(LINT)" version --short 2>/dev/null | grep -qx $(LINT_VERSION) || { \
+		echo "Installing golangci-lint $(LINT_VERSION)"; \
+		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION); }
+	@$(call in_each_module,"$(LINT)" run --allow-parallel-runners ./...)
+	GOOS=linux GOARCH=arm64 go vet ./...
+	GOOS=darwin GOARCH=arm64 go vet ./...
+	GOOS=windows GOARCH=amd64 go vet ./...
+
+compat: ## Run pgx's own pgxpool tests against the drop-in (ARGS='-run Name -v')
+	@go run ./internal/compat $(ARGS)
+
+# Only a DSN typed on make's command line counts. It travels in the environment,
+# unexpanded, so that no shell or echo sees its password.
+unexport DSN
+ifeq ($(origin DSN),command line)
+demo: export TIDEMARK_DEMO_DSN := $(value DSN)
+demo: OWN_SERVER := -own-server
+endif
+
+demo: out/demo ## Compare with pgxpool on a throwaway server, or on yours with DSN=...
+	@exec out/demo $(OWN_SERVER) $(ARGS)
+
+picture: out/demo ## Redraw the README's picture
+	@exec out/demo -picture docs/demo.png
+
+out/demo:
+	go -C bench/demo build -o ../../out/demo .
+
+scenarios: ## Run the fault and overload scenarios on both pools
+	@go run ./bench/scenario/cmd/scenarios $(ARGS)
+
+bench: ## Time acquire and release beside the rivals
+	@go -C bench/rivals run ./compare $(ARGS)
