@@ -1,0 +1,149 @@
+package sqlsuite
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tidemark-pool/tidemark/internal/testserver"
+	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/sqlpool"
+)
+
+func faultClauses() []clause {
+	sixteen, two := sqlpool.Config{MaxConns: 16}, sqlpool.Config{MaxConns: 2}
+	return []clause{
+		{"NoQueryFailsAfterIdleSessionsAreKilled", sixteen, killedWhileIdle},
+		{"AStatementCutOffInFlightIsNotSentAgain", two, cutOffInFlight},
+		{"DialsArePacedInAnOutage", sixteen, outage},
+		{"CallersQueueWhenTheServerIsFull", sixteen, fullServer},
+		{"AWrongPasswordIsReportedAtOnce", two, wrongPassword},
+		{"ASilentIdleConnectionIsReplacedWithinTheDeadline", two, silentWhileIdle},
+		{"ATimedOutQueryFreesItsPlaceOnASilentNetwork", sqlpool.Config{MaxConns: 1}, silentInFlight},
+	}
+}
+
+func (r *rig) together(callers int, call func()) {
+	var group sync.WaitGroup
+	for range callers {
+		group.Go(call)
+	}
+	group.Wait()
+}
+
+func (r *rig) sleep(ctx context.Context, seconds float64) error {
+	_, err := r.db.ExecContext(ctx, r.Sleep, seconds)
+	return err
+}
+
+func killedWhileIdle(r *rig) {
+	r.fill(16)
+	r.Kill()
+	r.await("the proxy has passed the hang-ups on", func() bool { return r.proxy.Counts().Open == 0 })
+	time.Sleep(100 * time.Millisecond) // for the kernel to tell the pool, which shows no sign of it
+	r.together(16, func() { must(r.T, r.sleep(r.Context(), 0.01)) })
+}
+
+func cutOffInFlight(r *rig) {
+	r.exec("create table t (n int)")
+	stmt := r.prepare("insert into t values (1)")
+	direct := open(r.T, r.Connector(r.Addr, false), sqlpool.Config{}).DB()
+	written := func() (n int) {
+		r.ok(direct.QueryRowContext(r.Context(), "select count(*) from t").Scan(&n))
+		return n
+	}
+	conn, err := r.db.Conn(r.Context())
+	r.ok(err)
+	r.ok(conn.Close())
+
+	// The statement arrives, and the connection is cut while the reply is on its way.
+	r.proxy.SetLatency(2 * time.Second)
+	failed := make(chan error)
+	go func() {
+		_, err := stmt.ExecContext(r.Context())
+		failed <- err
+	}()
+	r.await("the row is written", func() bool { return written() > 0 })
+	r.proxy.Cut()
+	r.proxy.SetLatency(0)
+	if err := <-failed; err == nil {
+		r.Error("the caller saw no error")
+	}
+	if n, broken := written(), r.pool.Stats().ClosedBroken; n != 1 || broken != 1 {
+		r.Errorf("%d rows and %d broken connections, want 1 and 1", n, broken)
+	}
+}
+
+func outage(r *rig) {
+	r.fill(16)
+	r.proxy.Refuse()
+	r.proxy.Cut()
+	r.await("a dial has failed", func() bool {
+		return r.db.PingContext(r.Context()) != nil && r.pool.Stats().DialFailures > 0
+	})
+	r.proxy.ResetCounts()
+	start := time.Now()
+	r.together(64, func() {
+		for time.Since(start) < time.Second {
+			var refusal *pool.Error
+			if err := r.sleep(r.Context(), 0); !errors.As(err, &refusal) || errors.Is(err, driver.ErrBadConn) {
+				r.Errorf("got %v, want a refusal that is not ErrBadConn", err)
+				return
+			}
+		}
+	})
+	if dials, took := r.proxy.Counts().Dials, time.Since(start); float64(dials) > 20*took.Seconds() {
+		r.Errorf("%d dials in %v", dials, took)
+	}
+	r.proxy.Restore()
+	r.together(64, func() { must(r.T, r.sleep(r.Context(), 0)) })
+}
+
+func fullServer(r *rig) {
+	r.Limit(10)
+	r.together(32, func() {
+		for range 10 {
+			must(r.T, r.sleep(r.Context(), 0.01))
+		}
+	})
+	if s := r.pool.Stats(); s.DialFailures == 0 || s.Dials > 100 {
+		r.Errorf("%d dials, of which %d failed; want some to fail, and 100 in all at most", s.Dials, s.DialFailures)
+	}
+}
+
+func wrongPassword(r *rig) {
+	p := open(r.T, r.Connector(r.Addr, true), sqlpool.Config{AcquireTimeout: patience})
+	err := p.DB().PingContext(r.Context())
+	if err == nil || errors.Is(err, pool.ErrTimeout) || strings.Contains(err.Error(), testserver.Password) {
+		r.Errorf("got %v, want the server's refusal", err)
+	}
+}
+
+func silentWhileIdle(r *rig) {
+	r.fill(2)
+	r.proxy.SilenceOpen()
+	time.Sleep(1100 * time.Millisecond) // until then a connection is trusted
+	ctx, cancel := context.WithTimeout(r.Context(), 6*time.Second)
+	defer cancel()
+	r.ok(r.sleep(ctx, 0))
+}
+
+func silentInFlight(r *rig) {
+	conn, err := r.db.Conn(r.Context())
+	r.ok(err)
+	r.proxy.SilenceOpen()
+	ctx, cancel := context.WithTimeout(r.Context(), 50*time.Millisecond)
+	defer cancel()
+	if _, err := conn.ExecContext(ctx, "select 1"); !errors.Is(err, context.DeadlineExceeded) {
+		r.Errorf("got %v, want the deadline's error", err)
+	}
+	r.ok(conn.Close())
+
+	// Left to itself, pgx would keep the socket for 15 seconds.
+	ctx, cancel = context.WithTimeout(r.Context(), 10*time.Second)
+	defer cancel()
+	r.ok(r.sleep(ctx, 0))
+}

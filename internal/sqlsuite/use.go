@@ -1,0 +1,200 @@
+package sqlsuite
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/tidemark-pool/tidemark/pool/sqlpool"
+)
+
+func useClauses() []clause {
+	one, four := sqlpool.Config{MaxConns: 1}, sqlpool.Config{MaxConns: 4}
+	return []clause{
+		{"CallsInARowGetTheSameSession", four, callsInARowGetTheSameSession},
+		{"ARawBeginNeverReachesTheNextBorrower", one, rawBeginIsUndone},
+		{"ARawTransactionThatEndsKeepsItsConnection", one, rawTransactionThatEnds},
+		{"ACancelledTransactionIsUndone", one, cancelledTransactionIsUndone},
+		{"APreparedStatementCostsOneRoundTrip", one, oneRoundTrip},
+		{"TheServerHoldsNoMoreStatementsThanTheCache", sqlpool.Config{MaxConns: 1, StatementCacheSize: 3}, cacheIsBounded},
+		{"AStatementRecoversFromASchemaChange", one, schemaChange},
+		{"AViolatedConstraintKeepsTheStatementAndTheConnection", one, violatedConstraint},
+		{"TheSettingsOfTheDBChangeNoResult", four, settingsOfTheDB},
+	}
+}
+
+func callsInARowGetTheSameSession(r *rig) {
+	r.fill(4)
+	first := r.number(r.SessionID)
+	for range 50 {
+		if id := r.number(r.SessionID); id != first {
+			r.Fatalf("session %d, then %d", first, id)
+		}
+	}
+}
+
+func rawBeginIsUndone(r *rig) {
+	r.exec("create table t (n int)")
+	for _, begin := range []string{"BEGIN", " begin work;", "/* why */ Start Transaction", "-- why\nBEGIN"} {
+		conn, err := r.db.Conn(r.Context())
+		r.ok(err)
+		for _, query := range []string{begin, "insert into t values (1)", "savepoint s", "rollback to savepoint s"} {
+			_, err = conn.ExecContext(r.Context(), query)
+			r.ok(err)
+		}
+		r.ok(conn.Close())
+		if n := r.number("select count(*) from t"); n != 0 {
+			r.Fatalf("after %q, the next borrower sees %d uncommitted rows", begin, n)
+		}
+	}
+}
+
+func rawTransactionThatEnds(r *rig) {
+	before := r.number(r.SessionID)
+	conn, err := r.db.Conn(r.Context())
+	r.ok(err)
+	for _, query := range []string{"BEGIN", "COMMIT", "start transaction", "rollback work;"} {
+		_, err = conn.ExecContext(r.Context(), query)
+		r.ok(err)
+	}
+	r.ok(conn.Close())
+	if after := r.number(r.SessionID); after != before {
+		r.Errorf("session %d was replaced by %d", before, after)
+	}
+}
+
+func cancelledTransactionIsUndone(r *rig) {
+	r.exec("create table t (n int)")
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	tx, err := r.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelSerializable})
+	r.ok(err)
+	_, err = tx.ExecContext(r.Context(), "insert into t values (1)")
+	r.ok(err)
+	cancel()
+	if n := r.number("select count(*) from t"); n != 0 {
+		r.Errorf("%d rows outlived the transaction", n)
+	}
+	if broken := r.pool.Stats().ClosedBroken; broken != 0 {
+		r.Errorf("a cancellation counted as %d broken connections", broken)
+	}
+}
+
+// cheapest returns the fewest round trips that use takes in some tries. A try
+// after a second's stall would include a ping.
+func (r *rig) cheapest(use func()) int {
+	fewest := 1 << 30
+	for range 10 {
+		r.proxy.ResetCounts()
+		use()
+		fewest = min(fewest, r.proxy.Counts().RoundTrips)
+	}
+	return fewest
+}
+
+func oneRoundTrip(r *rig) {
+	stmt := r.prepare(r.Echo)
+	echo := func(stmt *sql.Stmt) {
+		var got int
+		r.ok(stmt.QueryRowContext(r.Context(), 7).Scan(&got))
+		if got != 7 {
+			r.Fatalf("got %d, want 7", got)
+		}
+	}
+	if n := r.cheapest(func() { echo(stmt) }); n != 1 {
+		r.Errorf("a use costs %d round trips, want 1", n)
+	}
+	inTransaction := r.cheapest(func() {
+		tx, err := r.db.BeginTx(r.Context(), nil)
+		r.ok(err)
+		echo(tx.StmtContext(r.Context(), stmt)) //nolint:sqlclosecheck // Commit closes it.
+		r.ok(tx.Commit())
+	})
+	if inTransaction != 3 {
+		r.Errorf("begin, a use and commit cost %d round trips, want 3", inTransaction)
+	}
+}
+
+func cacheIsBounded(r *rig) {
+	before := r.number(r.Prepared)
+	stmts := make([]*sql.Stmt, 10)
+	for i := range stmts {
+		stmts[i] = r.prepare(fmt.Sprintf("select %d", i))
+	}
+	for range 3 {
+		for want, stmt := range stmts {
+			var got int
+			r.ok(stmt.QueryRowContext(r.Context()).Scan(&got))
+			if got != want {
+				r.Fatalf("statement %d selected %d", want, got)
+			}
+		}
+	}
+	if held := r.number(r.Prepared) - before; held != 3 {
+		r.Errorf("the server holds %d statements, want 3", held)
+	}
+}
+
+func schemaChange(r *rig) {
+	const query = "select * from t"
+	r.exec("create table t (a int)")
+	stmt := r.prepare(query)
+	width := func(rows *sql.Rows, err error) int {
+		if err != nil {
+			return 0
+		}
+		defer rows.Close()
+		columns, err := rows.Columns()
+		r.ok(err)
+		return len(columns)
+	}
+	for i, use := range []func() (*sql.Rows, error){
+		func() (*sql.Rows, error) { return stmt.QueryContext(r.Context()) },
+		func() (*sql.Rows, error) { return r.db.QueryContext(r.Context(), query) },
+	} {
+		r.exec(fmt.Sprintf("alter table t add column c%d int", i))
+		width(use()) // PostgreSQL refuses this one
+		if got := width(use()); got != i+2 {
+			r.Errorf("after change %d the query has %d columns, want %d", i+1, got, i+2)
+		}
+	}
+}
+
+func violatedConstraint(r *rig) {
+	r.exec("create table t (n int primary key)")
+	r.exec("insert into t values (1)")
+	stmt := r.prepare("insert into t values (1)")
+	n := r.cheapest(func() {
+		if _, err := stmt.ExecContext(r.Context()); err == nil {
+			r.Fatal("a duplicate was accepted")
+		}
+	})
+	if dials := r.pool.Stats().Dials; n != 1 || dials != 1 {
+		r.Errorf("%d round trips a use and %d dials, want 1 and 1", n, dials)
+	}
+}
+
+func settingsOfTheDB(r *rig) {
+	r.db.SetMaxOpenConns(6)
+	r.db.SetMaxIdleConns(6)
+	r.db.SetConnMaxLifetime(time.Millisecond)
+	stmt := r.prepare(r.Echo)
+	var callers sync.WaitGroup
+	for caller := range 16 {
+		callers.Go(func() {
+			for i := range 50 {
+				want, got := 100*caller+i, -1
+				if err := stmt.QueryRowContext(r.Context(), want).Scan(&got); err != nil || got != want {
+					r.Errorf("got %d, %v; want %d", got, err, want)
+				}
+			}
+		})
+	}
+	callers.Wait()
+	r.await("every connection is back", func() bool { return r.pool.Stats().ActiveConnections == 0 })
+	if dials := r.pool.Stats().Dials; dials > 4 {
+		r.Errorf("%d dials for a pool of 4", dials)
+	}
+}

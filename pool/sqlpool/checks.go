@@ -1,0 +1,94 @@
+package sqlpool
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"time"
+)
+
+// This file readies a connection for its next borrower. The core calls plan,
+// then check if plan asks for it, then ready. Whatever may wait on the network
+// goes in check, which the core runs beside the caller, on a part of its time.
+
+const (
+	pingAfter = time.Second
+
+	// pgx's ResetSession pings by itself, the first time and when it last ran over
+	// a second ago. The margin makes sure that this happens inside check.
+	pgxPingsAfter = 900 * time.Millisecond
+)
+
+// checks is what a connection's next borrower needs, and what has been done for it.
+type checks struct {
+	forCaller     bool // the next check is a borrower's, not one in the background
+	needsPing     bool
+	needsReset    bool
+	lastReset     time.Time // kept for pgx only
+	lastHeartbeat time.Time
+}
+
+// plan says whether the borrower needs a check.
+func (p *Pool) plan(_ context.Context, c *conn, idle time.Duration) bool {
+	k := &c.checks
+	k.needsReset = c.loans > 0 && c.resetter != nil
+	k.needsPing = idle > p.trustFor && time.Since(k.lastHeartbeat) > p.trustFor
+	k.forCaller = k.needsPing || c.statements.untidy()
+	if k.needsReset && c.pg != nil {
+		k.needsPing = false // one ping will do, and stdlib.OptionShouldPing decides on it
+		k.forCaller = k.forCaller || time.Since(k.lastReset) > pgxPingsAfter
+	}
+	return k.forCaller
+}
+
+// check is the core's Ping, for borrowers and in the background.
+func check(ctx context.Context, c *conn) error {
+	k := &c.checks
+	if !k.forCaller {
+		k.lastHeartbeat = time.Now()
+		return c.errand(ctx, func() error { return c.ping(ctx) })
+	}
+	k.forCaller = false
+	return c.errand(ctx, func() error {
+		if err := c.reset(ctx); err != nil {
+			return err
+		}
+		if k.needsPing {
+			if err := c.ping(ctx); err != nil {
+				return err
+			}
+		}
+		if err := c.statements.tidy(); err != nil || !c.lost() {
+			return err
+		}
+		return errLost
+	})
+}
+
+// ready is the core's Prepare.
+func (p *Pool) ready(ctx context.Context, c *conn) (keep bool, err error) {
+	if c.reset(ctx) == nil {
+		return true, nil
+	}
+	if ctx.Err() == nil {
+		p.core.Recheck()
+	}
+	return false, nil
+}
+
+// reset calls ResetSession if that is still due. As in database/sql, no error
+// but ErrBadConn counts.
+func (c *conn) reset(ctx context.Context) error {
+	k := &c.checks
+	if !k.needsReset {
+		return nil
+	}
+	k.needsReset = false
+	if c.pg != nil {
+		k.lastReset = time.Now()
+	}
+	if err := c.resetter.ResetSession(ctx); errors.Is(err, driver.ErrBadConn) {
+		return err
+	}
+	return nil
+}

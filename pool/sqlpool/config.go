@@ -1,0 +1,105 @@
+package sqlpool
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/tidemark-pool/tidemark/breaker"
+	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/wm"
+)
+
+// NoStatementCache, as StatementCacheSize, prepares a sql.Stmt anew for each use.
+const NoStatementCache = -1
+
+// With MySQL's default 151 connections, this stays under its default limit of
+// 16,382 prepared statements.
+const defaultStatementCacheSize = 100
+
+// Config describes a pool. Zero means the default or, for an expiry, never.
+// A field that [pool.Config] also has means the same there.
+type Config struct {
+	// Name appears in events, logs and metrics.
+	Name string
+
+	// MaxConns is the limit at the start. The default is the largest of 4, the
+	// number of CPUs and MinIdle, within MaxCapacity.
+	MaxConns int
+	// MaxCapacity is how far the limit can be raised. The default is MaxConns.
+	MaxCapacity int
+	// MinIdle connections are opened at the start, and refilled as they are taken, within the limit.
+	MinIdle int
+
+	// AcquireTimeout bounds the wait for a connection. When it is set, a dial
+	// error that may pass is waited out.
+	AcquireTimeout time.Duration
+	// MaxWaiters bounds the queue: see also [pool.NoWaiting].
+	MaxWaiters int
+
+	// MaxIdleTime closes a connection that has been unused for so long, down to MinIdle.
+	MaxIdleTime time.Duration
+	// MaxLifetime closes a connection at this age, less up to a tenth, but never under a borrower.
+	MaxLifetime time.Duration
+	// Heartbeat pings idle connections in the background, so that none goes unheard for longer.
+	Heartbeat time.Duration
+	// LeakThreshold reports a connection that is held for longer, once, with where it was acquired.
+	LeakThreshold time.Duration
+
+	// StatementCacheSize is how many statements of DB.Prepare each connection
+	// keeps prepared. The default is 100: see also [NoStatementCache].
+	StatementCacheSize int
+
+	// EnableController runs the watermark controller, which Controller tunes.
+	EnableController bool
+	Controller       wm.Config
+	// EnableBreaker lets the circuit breaker, which Breaker tunes, trip by itself.
+	// SetCircuitBreaker works without it.
+	EnableBreaker bool
+	Breaker       breaker.Config
+
+	// OnEvent is told of what is worth an alert, in order, on a goroutine of the pool's.
+	OnEvent func(wm.Event)
+	// Logger gets the same events. The default is slog's default logger.
+	Logger *slog.Logger
+}
+
+// Payments returns the settings of [pool.PaymentsSQL], with the controller and the breaker on.
+func Payments() Config {
+	preset := pool.PaymentsSQL[*conn]()
+	return Config{
+		MaxConns:         preset.MaxConns,
+		MaxCapacity:      preset.MaxCapacity,
+		MinIdle:          preset.MinIdle,
+		AcquireTimeout:   preset.AcquireTimeout,
+		MaxWaiters:       preset.MaxWaiters,
+		MaxIdleTime:      preset.MaxIdleTime,
+		MaxLifetime:      preset.MaxLifetime,
+		Heartbeat:        preset.Heartbeat,
+		EnableController: !preset.DisableController,
+		Controller:       preset.Controller,
+		EnableBreaker:    !preset.DisableBreaker,
+		Breaker:          preset.Breaker,
+	}
+}
+
+// core translates the settings. The functions are New's to add.
+func (c Config) core() pool.Config[*conn] {
+	return pool.Config[*conn]{
+		Name:              c.Name,
+		MaxConns:          c.MaxConns,
+		MaxCapacity:       c.MaxCapacity,
+		MinIdle:           c.MinIdle,
+		AcquireTimeout:    c.AcquireTimeout,
+		MaxWaiters:        c.MaxWaiters,
+		MaxIdleTime:       c.MaxIdleTime,
+		MaxLifetime:       c.MaxLifetime,
+		Heartbeat:         c.Heartbeat,
+		LeakThreshold:     c.LeakThreshold,
+		Controller:        c.Controller,
+		DisableController: !c.EnableController,
+		Breaker:           c.Breaker,
+		DisableBreaker:    !c.EnableBreaker,
+		OnEvent:           c.OnEvent,
+		Logger:            c.Logger,
+	}
+}
