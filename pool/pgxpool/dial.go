@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
-	"github.com/tidemark-pool/tidemark/pool/internal/pgfault/monitor"
+	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/monitor"
 )
 
 const defaultConnectTimeout = 2 * time.Minute

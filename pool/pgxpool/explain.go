@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/tidemark-pool/tidemark/pool/internal/pgfault/monitor"
+	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/monitor"
 )
 
 // With KeepOnCancel a cancelled query ends with the server's error, where

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
-	"github.com/tidemark-pool/tidemark/pool/internal/pgfault/monitor"
+	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/monitor"
 )
 
 // A session is what the core lends: a connection, and all that a loan of it
