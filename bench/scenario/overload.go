@@ -1,0 +1,94 @@
+package scenario
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/tidemark-pool/tidemark/bench/load"
+	"github.com/tidemark-pool/tidemark/bench/scenario/subject"
+)
+
+// This file has the scenarios in which callers run out of time.
+
+type overload struct {
+	conns                  int
+	times                  float64 // the capacity offered
+	query, deadline, lasts time.Duration
+}
+
+var overloadVariants = variants{
+	Base:  overload{conns: 16, times: 2, query: 20 * ms, deadline: 200 * ms, lasts: 8 * sec},
+	Small: overload{conns: 4, times: 5, query: 10 * ms, deadline: 60 * ms, lasts: 4 * sec},
+	Large: overload{conns: 48, times: 1.5, query: 100 * ms, deadline: 700 * ms, lasts: 8 * sec},
+	Brief: overload{conns: 4, times: 3, query: 100 * ms, deadline: 600 * ms, lasts: 3 * sec},
+}
+
+func (s overload) String() string {
+	return fmt.Sprintf("%g times the capacity offered for %v; %v queries, %v deadlines", s.times, s.lasts, s.query, s.deadline)
+}
+func (s overload) settings() subject.Settings { return subject.Settings{MaxConns: s.conns} }
+
+func (s overload) lines() []Line {
+	const destroyedOf16 = 50
+	return []Line{shown(Capacity), atLeast(Goodput, 90), atMost(Destroyed, math.Floor(destroyedOf16*float64(s.conns)/16)), atMost(FailedBelow, 0)}
+}
+
+// The offered rates come from the query's nominal time, so that every pool gets
+// one trace. The capacity that goodput is judged by is measured, with a caller a connection.
+func (s overload) run(r *rig) error {
+	if err := r.warm(s.conns); err != nil {
+		return err
+	}
+	statement, nominal := subject.Sleep(s.query), float64(s.conns)/s.query.Seconds()
+	unqueued := load.Start(patient).Callers(r.ctx, s.conns, 0, s.lasts/8, r.request(statement))
+	capacity := float64(s.conns) / unqueued.Quantile(0.5, load.Result.Latency).Seconds()
+
+	below := r.play(load.Start(s.deadline), load.Even(load.Steady(0.8*nominal, s.lasts/3)), statement)
+	before := r.pool.Counts().Destroyed()
+	above := r.play(load.Start(s.deadline), load.Even(load.Steady(s.times*nominal, s.lasts)), statement)
+
+	r.figures[Capacity], r.figures[FailedBelow] = capacity, size(below.Failed())
+	// Nothing can end in the first query's time.
+	r.figures[Goodput] = 100 * size(above.Served().EndedIn(s.query, s.query+s.lasts)) / (capacity * s.lasts.Seconds())
+	r.figures[Destroyed] = float64(r.pool.Counts().Destroyed() - before)
+	return nil
+}
+
+type timeouts struct {
+	conns, callers  int
+	deadline, lasts time.Duration
+	healthyRate     float64
+}
+
+var timeoutsVariants = variants{
+	Base:  timeouts{conns: 16, callers: 64, deadline: 50 * ms, lasts: 5 * sec, healthyRate: 50},
+	Small: timeouts{conns: 4, callers: 8, deadline: 20 * ms, lasts: 3 * sec, healthyRate: 20},
+	Large: timeouts{conns: 48, callers: 200, deadline: 250 * ms, lasts: 6 * sec, healthyRate: 200},
+	Brief: timeouts{conns: 4, callers: 8, deadline: 200 * ms, lasts: 2 * sec, healthyRate: 10},
+}
+
+func (s timeouts) String() string {
+	return fmt.Sprintf("%d callers whose queries always time out after %v, beside %.0f healthy requests/s", s.callers, s.deadline, s.healthyRate)
+}
+
+func (s timeouts) settings() subject.Settings {
+	return subject.Settings{MaxConns: s.conns, KeepOnCancel: true}
+}
+
+func (timeouts) lines() []Line {
+	return []Line{shown(TimedOut), atMost(DialRate, 5), atMost(FailedHealthy, 0)}
+}
+
+func (s timeouts) run(r *rig) error {
+	if err := r.warm(s.conns); err != nil {
+		return err
+	}
+	slow := meanwhile(func() load.Results {
+		return load.Start(s.deadline).Callers(r.ctx, s.callers, 0, s.lasts, r.request(subject.Sleep(patient)))
+	})
+	healthy := r.play(load.Start(20*s.deadline), load.Even(load.Steady(s.healthyRate, s.lasts)), quickQuery)
+	r.figures[TimedOut] = size(slow().Failed().Where(func(r load.Result) bool { return r.HadConn }))
+	r.figures[DialRate], r.figures[FailedHealthy] = r.dials()/s.lasts.Seconds(), size(healthy.Failed())
+	return nil
+}
