@@ -20,6 +20,9 @@ const (
 	NoWaiting = -1
 )
 
+// BreakerConfig tunes the circuit breaker.
+type BreakerConfig = breaker.Config
+
 // Config describes a pool. Only Dial and Close are required. Zero means the
 // default or, for an expiry, never. No function in it is called under a lock.
 type Config[T any] struct {
@@ -102,7 +105,7 @@ type Config[T any] struct {
 	Controller        wm.Config
 	DisableController bool
 	// Breaker tunes the circuit breaker. With DisableBreaker, only SetCircuitBreaker opens it.
-	Breaker        breaker.Config
+	Breaker        BreakerConfig
 	DisableBreaker bool
 
 	// OnEvent is told of what is worth an alert, in order, on a goroutine of the

@@ -40,19 +40,22 @@ func (p *Pool[T]) startDials(now instant) {
 func (p *Pool[T]) dialForQueue(now instant) {
 	want, lookAgain := p.demand(now)
 	live := p.dialer.inFlight
-	if takes := p.dialer.takes.Load(); takes > 0 {
-		patience := max(stalledAfter, 4*takes)
-		for len(live) > 0 && now-live[0].started >= patience {
-			live = live[1:]
-		}
-		oldest := now
-		if len(live) > 0 {
-			oldest = live[0].started
-		}
-		lookAgain = min(lookAgain, oldest+patience)
+	patience := max(stalledAfter, 4*p.dialer.takes.Load())
+	for len(live) > 0 && now-live[0].started >= patience && p.mayStall(live[0]) {
+		live = live[1:]
+	}
+	if len(live) > 0 && now-live[0].started < patience {
+		lookAgain = min(lookAgain, live[0].started+patience)
 	}
 	p.dialForWaiters(want-len(live), now)
-	p.dialer.pacer.set(now, lookAgain)
+	p.dialer.pacer.set(now, min(lookAgain, now+patience))
+}
+
+// mayStall says whether there is anything to call d slow against: other dials,
+// or the patience of the callers who were waiting when it began.
+func (p *Pool[T]) mayStall(d *dial[T]) bool {
+	return p.dialer.takes.Load() > 0 || p.dialer.lastErr != nil || p.queue.since > d.started ||
+		p.queue.timely.oldest != nil && p.queue.timely.oldest.arrived > d.started
 }
 
 // dialForWaiters starts up to n dials, each with the context values of one of the newest waiters.
@@ -94,29 +97,30 @@ func (p *Pool[T]) demand(now instant) (want int, lookAgain instant) {
 	return int(max(1, float64(q.length)-drained)), min(q.lastServed+grace, q.since+takes)
 }
 
-// abandonStalled frees a slot when stalled dials have them all. It takes the
-// newest, so that older ones can finish on a network that is only slow. A sole
-// dial gets twice as long each time.
+// abandonStalled frees a slot when the queue is stuck and stalled dials have all
+// the room. It takes the newest, so that older ones can finish on a network that
+// is only slow. A sole dial gets twice as long each time.
 func (p *Pool[T]) abandonStalled(now instant) {
 	dials := p.dialer.inFlight
-	if len(dials) == 0 || p.open.Load() > 0 {
+	if len(dials) == 0 {
 		return
 	}
-	takes := p.dialer.takes.Load()
-	if p.dialer.lastErr == nil && takes == 0 {
-		return // nothing to call it slow against
+	d, takes := dials[len(dials)-1], p.dialer.takes.Load()
+	if d.abandoned {
+		return
 	}
 	patience := max(stalledAfter, 4*takes)
-	if len(dials) == 1 {
-		patience <<= min(p.dialer.cutShort, 8)
-	} else if p.dialer.lastErr != nil {
+	switch failing := p.dialer.lastErr != nil; {
+	case len(dials) > 1 && failing:
 		patience = max(probeEvery, 4*takes)
+	case len(dials) == 1 && !failing && takes == 0:
+		patience = 4 * stalledAfter << min(p.dialer.cutShort, 6) // the server may be waking up
+	case len(dials) == 1:
+		patience <<= min(p.dialer.cutShort, 8)
 	}
-	switch d := dials[len(dials)-1]; {
-	case d.abandoned:
-	case now-d.started < patience:
-		p.dialer.pacer.set(now, d.started+patience)
-	default:
+	if due := max(d.started, p.queue.lastGrant) + patience; now < due {
+		p.dialer.pacer.set(now, due)
+	} else if p.mayStall(d) {
 		d.abandon()
 		if len(dials) == 1 {
 			p.dialer.cutShort++

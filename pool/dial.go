@@ -143,7 +143,6 @@ func (p *Pool[T]) house(value T, t *tenant, now instant) *slot[T] {
 	s.value, s.tenant = value, t
 	s.heard, s.released = now, now
 	t.housedIn, t.seenAs, t.seenAt = s.index, w.generation(), now
-	t.grantedAs = w.generation() - 1
 	p.open.Add(1)
 	p.startAgeing(s, now)
 	if t.hungUp {

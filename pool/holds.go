@@ -7,47 +7,79 @@ import (
 
 const (
 	holdsKept = 64
-	// The estimates are renewed after this many holds, and at most once in resortPause.
-	holdsPerResort = 4
-	resortPause    = time.Millisecond
+	// Holds up to this many times the shortest are taken to be the same kind of work.
+	likeHolds = 64
+	// The margin loses this part of itself with each loan that ends in time.
+	marginDecay = 512
+
+	firstTrialGap, longestTrialGap = 4, 64
 )
 
-// holds estimates how long a caller needs a connection, from the latest loans.
-// A loan that its deadline cut short counts too: if requests slow down, those
-// are the only news of it.
+// holds judges from the loans that the queue made lately whether a waiter still
+// has time for its work.
 type holds struct {
-	latest      []time.Duration
-	added       uint64
-	sortedUpTo  uint64
-	sortedAt    instant
-	short, long time.Duration // the 10th and 95th percentiles
+	latest []time.Duration
+	next   int
+
+	// margin is twice the most that a caller had left and yet ran out of time.
+	margin time.Duration
+
+	// Waiters whose whole allowance is too short either are doomed or have quicker
+	// work than the rest, and only serving one can tell. One is tried after each
+	// trialGap of them, and while trials go well, all are.
+	trialGap, sinceTrial int
 }
 
-func (h *holds) add(d time.Duration) {
+// A stint is a loan that the queue made.
+type stint struct {
+	generation     uint64
+	from, deadline instant
+	trial          bool
+}
+
+func (h *holds) add(s stint, now instant) {
 	if len(h.latest) < holdsKept {
-		h.latest = append(h.latest, d)
-	} else {
-		h.latest[h.added%holdsKept] = d
+		h.latest = append(h.latest, 0)
 	}
-	h.added++
+	h.latest[h.next] = now - s.from
+	h.next = (h.next + 1) % holdsKept
+
+	inTime := now < s.deadline
+	if inTime {
+		h.margin -= h.margin / marginDecay
+	} else {
+		h.margin = max(h.margin, 2*(s.deadline-s.from))
+	}
+	if s.trial && inTime {
+		h.trialGap = 0
+	} else if s.trial {
+		h.trialGap = min(max(2*h.trialGap, firstTrialGap), longestTrialGap)
+	}
 }
 
-// tooLate says whether a waiter is unlikely to finish before its deadline.
+// judge says whether to serve a waiter now, and whether that is a trial.
 //
-// The low percentile rules, so that quick lookups are not starved beside slow
-// reports: a waiter needs twice that. Holds vary, so one that has spent half
-// its time waiting must also have room for a long hold, within reason.
-func (h *holds) tooLate(arrived, deadline, now instant, queueAge time.Duration) bool {
-	if deadline == never {
-		return false
+// The shortest recent hold rules, so that quick lookups are not starved beside
+// slow reports: a waiter needs twice that. One that has spent half of its time in
+// the queue also needs room for a long hold of the same kind, and the margin.
+func (h *holds) judge(arrived, deadline, now instant, queueAge time.Duration) (serve, trial bool) {
+	if deadline == never || len(h.latest) == 0 {
+		return true, false
 	}
-	if h.added-h.sortedUpTo >= holdsPerResort && now-h.sortedAt >= resortPause {
-		var buffer [holdsKept]time.Duration
-		sorted := append(buffer[:0], h.latest...)
-		slices.Sort(sorted)
-		h.short, h.long = sorted[len(sorted)/10], sorted[len(sorted)*19/20]
-		h.sortedUpTo, h.sortedAt = h.added, now
+	waited, left, shortest := now-arrived, deadline-now, slices.Min(h.latest)
+	switch {
+	case queueAge <= shortest: // not a standing queue
+		return true, false
+	case left < waited && left < max(h.margin, min(2*slices.Max(h.latest), likeHolds*shortest)):
+		return false, false
+	case left >= 2*shortest:
+		return true, false
+	case waited+left >= 2*shortest || left < waited:
+		return false, false
 	}
-	standing := queueAge > h.short
-	return standing && deadline-now < max(2*h.short, min(h.long*3/2, 32*h.short, now-arrived))
+	if h.sinceTrial++; h.sinceTrial <= h.trialGap {
+		return false, false
+	}
+	h.sinceTrial = 0
+	return true, true
 }

@@ -118,7 +118,7 @@ func build[T any](cfg Config[T], env *environment) (*Pool[T], error) {
 	p.gate.set(restores, cfg.AfterRelease != nil || cfg.ShouldPing != nil)
 	p.gate.set(watched, cfg.LeakThreshold > 0)
 	p.gate.set(sampling, true)
-	p.queue.lifo = cfg.LIFO
+	p.queue.lifo, p.queue.holds.trialGap = cfg.LIFO, firstTrialGap
 	p.dialer.pacer.ring = p.paced
 	p.initHints()
 	p.initUpkeep()

@@ -49,7 +49,8 @@ type queue[T any] struct {
 	streak      int // releases in a row that came briskly
 }
 
-// Last in, first out, a waiter with no deadline is served once it has waited this long.
+// Last in, first out, a waiter that has waited this long is served if it has no
+// deadline, and is otherwise passed over.
 const lifoPatience = time.Second
 
 // add queues w. One that was served an unfit connection goes back to the front.
@@ -92,10 +93,17 @@ func (q *queue[T]) all(visit func(*waiter[T]) bool) {
 // standing queue passes over those who would not finish.
 func (q *queue[T]) pick(now instant) *waiter[T] {
 	for w := q.timely.oldest; w != nil; w = q.timely.oldest {
-		if q.lifo && (w.deadline != never || now-w.arrived < lifoPatience) {
-			w = q.timely.newest
+		if q.length == 1 {
+			return w
 		}
-		if q.length == 1 || !q.holds.tooLate(w.arrived, w.deadline, now, now-q.since) {
+		serve := w.deadline == never
+		if !q.lifo || now-w.arrived < lifoPatience {
+			if q.lifo {
+				w = q.timely.newest
+			}
+			serve, w.trial = q.holds.judge(w.arrived, w.deadline, now, now-q.since)
+		}
+		if serve {
 			return w
 		}
 		q.timely.unlink(w)
@@ -114,7 +122,7 @@ func (q *queue[T]) noteServed(now instant) {
 
 // noteHold learns from a loan that is ending, if the queue made it.
 func (q *queue[T]) noteHold(s *slot[T], now instant) {
-	if s.grantedAs == s.load().generation() {
-		q.holds.add(now - s.grantedAt)
+	if s.stint.generation == s.load().generation() {
+		q.holds.add(s.stint, now)
 	}
 }

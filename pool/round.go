@@ -62,10 +62,10 @@ func (r *round[T]) takeStalled(p *Pool[T], now instant) {
 	for i, d := range slices.Backward(p.dialer.inFlight) {
 		patience := max(probeEvery, 4*r.dialTakes, 4*p.dialer.takes.Load())
 		if r.dialTakes == 0 {
-			patience = stalledAfter
+			patience = 2 * stalledAfter // nothing to call it slow against
 		}
 		dead := p.open.Load() == 0
-		if dead && i == 0 && r.overAllowance <= 0 {
+		if dead && i == 0 && (r.overAllowance <= 0 || r.dialTakes == 0) {
 			patience <<= min(s.cutShort, 7)
 		}
 		wanted := r.found < r.want || r.suspectsWait && dead

@@ -81,9 +81,7 @@ type tenant struct {
 	seenAs uint64
 	seenAt instant
 
-	// The loan that the queue made last, to learn how long holds take.
-	grantedAs uint64
-	grantedAt instant
+	stint stint // the loan that the queue made last
 
 	ageing  alarm
 	stage   lifeStage

@@ -19,6 +19,7 @@ type waiter[T any] struct {
 	probing  bool
 	sequence uint64
 	arrived  instant
+	trial    bool    // see holds
 	deadline instant // of the caller's work, not of its wait
 
 	lease   Lease[T]
@@ -40,7 +41,7 @@ func (p *Pool[T]) wait(c *call) (Lease[T], error) {
 	if w == nil {
 		w = &waiter[T]{wake: newSignal()}
 	}
-	w.ctx, w.deadline = c.ctx, p.deadlineOf(c)
+	w.ctx, w.deadline, w.trial = c.ctx, p.deadlineOf(c), false
 	now := p.enqueue(c, w)
 	if !w.settled.Load() {
 		p.sleep(w, now, p.giveUpAt(c))
@@ -155,7 +156,7 @@ func (p *Pool[T]) dismissAll(err error, match func(*waiter[T]) bool) (n int64) {
 
 // grant gives w the loan that was just made of s.
 func (p *Pool[T]) grant(w *waiter[T], s *slot[T], loan word, now instant) {
-	s.grantedAs, s.grantedAt = loan.generation(), now
+	s.stint = stint{loan.generation(), now, w.deadline, w.trial}
 	p.queue.lastGrant = now
 	p.totals.Waits++
 	p.totals.WaitTime += now - w.arrived
