@@ -65,6 +65,9 @@ func (p *Pool[T]) acquireSlow(ctx context.Context, l Lease[T]) (Lease[T], error)
 		}
 		switch outcome {
 		case fit:
+			if p.cfg.LeakThreshold > 0 {
+				l.slot.trace.Store(newTrace(l.word, l.slot.heard))
+			}
 			return l, nil
 		case failed:
 			if c.probing {

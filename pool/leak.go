@@ -22,8 +22,8 @@ type trace struct {
 
 func newTrace(loan word, now instant) *trace {
 	t := &trace{generation: loan.generation(), at: now}
-	// Callers, newTrace, beginLoan, runChecks, vet and acquireSlow are of no interest.
-	t.depth = runtime.Callers(6, t.callers[:])
+	// Callers, newTrace and acquireSlow are of no interest.
+	t.depth = runtime.Callers(3, t.callers[:])
 	return t
 }
 

@@ -46,11 +46,8 @@ func (p *Pool[T]) observing() []*Observer {
 	return nil
 }
 
-// beginLoan records the start of a loan in a watched pool.
+// beginLoan tells the observers of a loan.
 func (p *Pool[T]) beginLoan(c *call, l Lease[T], now instant) {
-	if p.cfg.LeakThreshold > 0 {
-		l.slot.trace.Store(newTrace(l.word, now))
-	}
 	var waited time.Duration
 	if c.arrived != 0 {
 		waited = now - c.arrived

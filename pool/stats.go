@@ -64,13 +64,15 @@ type costSample struct {
 // Stats returns the pool's present figures and running totals. It also works after Close.
 func (p *Pool[T]) Stats() Stats {
 	p.mu.Lock()
-	defer p.unlock()
-	p.syncCircuit(nil)
-	p.foldPeaks()
+	defer p.mu.Unlock()
+	if p.circuit.state == wm.CircuitOpen {
+		p.syncCircuit(nil)
+	}
+	now := p.watermark()
 	s := Stats{
 		Name:        p.cfg.Name,
-		Watermark:   p.watermark(),
-		Peak:        p.peaks.user,
+		Watermark:   now,
+		Peak:        p.peak(now),
 		Opening:     len(p.dialer.inFlight),
 		Closing:     p.closing,
 		Circuit:     p.circuit.state,

@@ -84,9 +84,9 @@ func (p *Pool[T]) runChecks(c *call, l Lease[T], now instant) (verdict, error) {
 	}
 	if p.gate.has(watched) {
 		if due || p.cfg.Prepare != nil {
-			now = p.clock.now()
+			s.heard = p.clock.now()
 		}
-		p.beginLoan(c, l, now)
+		p.beginLoan(c, l, s.heard)
 	}
 	return fit, nil
 }

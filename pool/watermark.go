@@ -33,15 +33,22 @@ func measure(active, idle, waiting, limit int) wm.Watermark {
 // them from the present. Zeroing comes first: a loan made just after the
 // present was read would otherwise be wiped out.
 func (p *Pool[T]) foldPeaks() {
-	active, idle := p.peakOut.Swap(0), p.peakIdle.Swap(0)
+	recent := p.recentPeak(p.peakOut.Swap(0), p.peakIdle.Swap(0))
 	p.noteIdle()
 	raise(&p.peakOut, p.out.Load())
-	active, idle = max(active, p.peakOut.Load()), max(idle, p.peakIdle.Load())
-	size := int32(len(p.slots))
-	recent := measure(int(min(active, size)), int(min(idle, size)), p.peaks.waiting, p.limit)
+	recent = higher(recent, p.recentPeak(p.peakOut.Load(), p.peakIdle.Load()))
 	p.peaks.waiting = p.queue.length
 	p.peaks.user = higher(p.peaks.user, recent)
 	p.peaks.controller = higher(p.peaks.controller, recent)
+}
+
+func (p *Pool[T]) recentPeak(active, idle int32) wm.Watermark {
+	return measure(min(int(active), len(p.slots)), min(int(idle), len(p.slots)), p.peaks.waiting, p.limit)
+}
+
+// peak returns the maxima since ResetPeak, given the present figures.
+func (p *Pool[T]) peak(now wm.Watermark) wm.Watermark {
+	return higher(higher(p.peaks.user, now), p.recentPeak(p.peakOut.Load(), p.peakIdle.Load()))
 }
 
 func higher(a, b wm.Watermark) wm.Watermark {
@@ -70,9 +77,8 @@ func (p *Pool[T]) PeakWatermark(ctx context.Context) (*wm.Watermark, error) {
 	if err := p.enter(ctx); err != nil {
 		return nil, err
 	}
-	defer p.unlock()
-	p.foldPeaks()
-	peak := p.peaks.user
+	defer p.mu.Unlock()
+	peak := p.peak(p.watermark())
 	return &peak, nil
 }
 
