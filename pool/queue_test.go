@@ -1,0 +1,102 @@
+package pool_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/tidemark-pool/tidemark/bench/load"
+	"github.com/tidemark-pool/tidemark/pool"
+)
+
+// learnHolds has a queue of callers each hold the one connection for d.
+func (r *rig) learnHolds(d time.Duration) {
+	load.Start(time.Hour).Run(r.Context(), load.Burst(20), r.query(d))
+}
+
+func TestAWaiterThatCannotFinishIsPassedOverAndFailsAtItsDeadline(t *testing.T) {
+	bubble(t, config{MaxConns: 1}, behaviour{}, func(r *rig) {
+		r.learnHolds(100 * ms)
+		l := r.take()
+		late, timely := r.askWith(r.within(time.Second)), r.askWith(r.within(time.Minute))
+		r.pass(950 * ms)
+		l.Release()
+		r.equal("the timely waiter is served", timely.served(), true)
+		r.is(late.wait().err, pool.ErrTimeout)
+		r.equal("wait", late.waited, time.Second)
+		r.equal("shed", r.Stats().Shed, int64(1))
+	})
+}
+
+func TestAWaiterIsPassedOverOnlyInFavourOfAnother(t *testing.T) {
+	for late := 1; late <= 3; late++ {
+		bubble(t, config{MaxConns: 1}, behaviour{}, func(r *rig) {
+			r.learnHolds(100 * ms)
+			l := r.take()
+			for range late {
+				r.askWith(r.within(time.Second))
+			}
+			r.pass(990 * ms)
+			l.Release()
+			r.expect(1, 0, late-1)
+		})
+	}
+}
+
+func TestQuickLookupsAreNotStarvedBesideSlowReports(t *testing.T) {
+	for _, lookups := range []float64{10, 50, 500} {
+		t.Run(fmt.Sprint(lookups, "PerSecond"), func(t *testing.T) {
+			bubble(t, config{MaxConns: 8}, behaviour{}, func(r *rig) {
+				// Seven and a half of the eight connections go on reports.
+				reports := meanwhile(r, func() load.Results {
+					return load.Start(time.Minute).Run(r.Context(), load.Even(load.Steady(3.75, 20*time.Second)), r.query(2*time.Second))
+				})
+				results := r.offer(lookups, 20*time.Second, 500*ms, r.query(ms))
+				r.equal("failed lookups", len(results.Failed()), 0)
+				r.equal("failed reports", len(reports().Failed()), 0)
+			})
+		})
+	}
+}
+
+// A lookup's turn comes within its deadline, so first in, first out would serve them all.
+func TestLookupsThatBeginBehindAQueueOfReportsAreServed(t *testing.T) {
+	bubble(t, config{MaxConns: 40}, behaviour{}, func(r *rig) {
+		reports := meanwhile(r, func() load.Results {
+			return load.Start(time.Minute).Callers(r.Context(), 43, 0, 40*time.Second, r.queries(uniform(1500*ms, 2500*ms)))
+		})
+		r.pass(20 * time.Second)
+		results := r.offer(20, 15*time.Second, time.Second, r.query(ms))
+		between(r, "failed lookups", len(results.Failed()), 0, len(results)/10)
+		r.equal("failed reports", len(reports().Failed()), 0)
+	})
+}
+
+func TestWaitersWithoutADeadlineAreServedDuringOverload(t *testing.T) {
+	for _, lifo := range []bool{false, true} {
+		t.Run(fmt.Sprint("LIFO=", lifo), func(t *testing.T) {
+			bubble(t, config{MaxConns: 4, LIFO: lifo}, behaviour{}, func(r *rig) {
+				meanwhile(r, func() load.Results { return r.offer(400, 10*time.Second, 200*ms, r.query(20*ms)) })
+				r.pass(time.Second)
+				// One with a distant deadline must not shield those behind it from their turn.
+				go func() { _ = r.query(ms)(r.within(time.Hour), func() {}) }()
+				r.pass(ms)
+				results := load.Start(time.Hour).Run(r.Context(), load.Even(load.Steady(10, 2*time.Second)),
+					func(_ context.Context, acquired func()) error { return r.query(20*ms)(r.Context(), acquired) })
+				between(r, "longest wait", results.Max(load.Result.Wait), 0, 1500*ms)
+			})
+		})
+	}
+}
+
+func TestTheQueueForgetsSlowHoldsOnceTheServerRecovers(t *testing.T) {
+	bubble(t, config{MaxConns: 4}, behaviour{}, func(r *rig) {
+		r.offer(8, 30*time.Second, 5*time.Second, r.query(time.Second))
+		patient := meanwhile(r, func() load.Results {
+			return load.Start(time.Minute).Callers(r.Context(), 6, 0, 5*time.Second, r.query(5*ms))
+		})
+		results := r.offer(100, 5*time.Second, 200*ms, r.query(5*ms))
+		r.equal("failures", len(results.Failed())+len(patient().Failed()), 0)
+	})
+}
