@@ -96,6 +96,7 @@ linters:
             - $gostd
             - github.com/puzpuzpuz/xsync/v3$
             - github.com/tidemark-pool/tidemark/breaker$
+            - github.com/tidemark-pool/tidemark/pool$
             - github.com/tidemark-pool/tidemark/pool/internal/
             - github.com/tidemark-pool/tidemark/ring$
             - github.com/tidemark-pool/tidemark/wm$
@@ -112,6 +113,8 @@ linters:
             # For the types and errors shared with upstream, never to pool.
             - github.com/jackc/pgx/v5/pgxpool$
             - github.com/jackc/puddle/v2$
+            - github.com/tidemark-pool/tidemark/breaker$ # for its Config
+            - github.com/tidemark-pool/tidemark/pool/pgxpool/internal/
             - github.com/tidemark-pool/tidemark/pool$
             - github.com/tidemark-pool/tidemark/pool/internal/
             - github.com/tidemark-pool/tidemark/wm$
@@ -121,6 +124,7 @@ linters:
           files: ["${base-path}/pool/sqlpool/**", "!$test"]
           allow:
             - $gostd
+            - github.com/tidemark-pool/tidemark/breaker$ # for its Config
             - github.com/tidemark-pool/tidemark/pool$
             - github.com/tidemark-pool/tidemark/pool/internal/
             - github.com/tidemark-pool/tidemark/wm$

@@ -58,5 +58,16 @@ out/demo:
 scenarios: ## Run the fault and overload scenarios on both pools
 	@go run ./bench/scenario/cmd/scenarios $(ARGS)
 
-bench: ## Time acquire and release beside the rivals
-	@go -C bench/rivals run ./compare $(ARGS)
+BENCH ?= .
+COUNT ?= 6
+BENCHTIME ?= 300ms
+BENCH_FLAGS = -run '^$$' -bench '$(BENCH)' -count $(COUNT) -benchtime $(BENCHTIME) -timeout 0 $(ARGS)
+BENCHSTAT := golang.org/x/perf/cmd/benchstat@v0.0.0-20260908200009-22c9c6c9d4da
+
+# bench/rivals runs BenchmarkCore itself, with Vitess added.
+bench: SHELL := bash
+bench: ## Time the pools beside their rivals (BENCH=regexp COUNT=6 BENCHTIME=300ms)
+	@mkdir -p out
+	set -o pipefail; go -C bench/rivals test $(BENCH_FLAGS) . | tee out/bench.txt
+	set -o pipefail; go test $(BENCH_FLAGS) -skip '^BenchmarkCore$$' ./bench | tee -a out/bench.txt
+	go run $(BENCHSTAT) -col /pool -filter '.unit:(ns/op OR allocs/op OR p99-ns OR worst-ns)' out/bench.txt
