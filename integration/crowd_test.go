@@ -1,0 +1,50 @@
+package integration_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/tidemark-pool/tidemark/internal/testserver"
+	"github.com/tidemark-pool/tidemark/pool/pgxpool"
+)
+
+func TestTwentyPoolsThatWantTooMuchFailNoRequest(t *testing.T) {
+	const callersEach, requestsEach = 4, 100
+	pg := testserver.NewPostgres(t, testserver.PostgresOptions{Settings: map[string]string{
+		"max_connections":                "30",
+		"superuser_reserved_connections": "0",
+	}})
+	service, err := pg.CreateRole("service", -1)
+	check(t, err)
+
+	var pools [20]*pgxpool.Pool
+	for i := range pools {
+		pools[i] = newPool(t, service.DSN(fmt.Sprint("pool_max_conns=", callersEach)))
+		check(t, pools[i].Ping(t.Context()))
+	}
+	var results [len(pools)]outcomes
+	var stops []func()
+	for i, p := range pools {
+		stops = append(stops, repeat(t, callersEach, func(ctx context.Context) {
+			_, err := p.Exec(ctx, "SELECT pg_sleep(0.02)")
+			results[i].record(err)
+		}))
+	}
+	refusals := func() int { return strings.Count(pg.Log(), "too many clients already") }
+	await(t, "the server refuses a connection", func() bool { return refusals() > 0 })
+	for i := range results {
+		await(t, "every pool has had its requests", func() bool { return results[i].total() >= requestsEach })
+	}
+	for _, stop := range stops {
+		stop()
+	}
+
+	requests := 0
+	for i := range results {
+		results[i].wantNoFailure(t, fmt.Sprint("pool ", i))
+		requests += results[i].total()
+	}
+	t.Logf("%d requests, %d refused dials", requests, refusals())
+}
