@@ -66,15 +66,17 @@ func register(provider metric.MeterProvider, name string, observe func(pool.Obse
 		return nil, fmt.Errorf("otelpool: %w", err)
 	}
 	callback, err := meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
+		timings.flush() // the SDK runs callbacks before it reads the histograms
 		collect(ctx, report{in, o, []attribute.KeyValue{poolName}})
 		return nil
 	}, in.all...)
 	if err != nil {
 		return nil, fmt.Errorf("otelpool: %w", err)
 	}
-	stop := observe(timings)
+	stop := observe(timings.observer())
 	return func() error {
 		stop()
+		timings.flush()
 		return callback.Unregister()
 	}, nil
 }

@@ -17,8 +17,13 @@ import (
 // and two below them for caches and for acquires that did not wait.
 var buckets = []float64{0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10}
 
-// newTimings returns the observer that feeds the three histograms.
-func newTimings(m metric.Meter, poolName attribute.KeyValue) (pool.Observer, error) {
+// timings feed the three histograms.
+type timings struct {
+	waits, uses *batcher
+	dialed      func(time.Duration)
+}
+
+func newTimings(m metric.Meter, poolName attribute.KeyValue) (timings, error) {
 	// Made once, so that a measurement allocates nothing.
 	options := []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(poolName))}
 	var errs error
@@ -28,10 +33,19 @@ func newTimings(m metric.Meter, poolName attribute.KeyValue) (pool.Observer, err
 		errs = errors.Join(errs, err)
 		return func(d time.Duration) { h.Record(context.Background(), d.Seconds(), options...) }
 	}
-	timings := pool.Observer{
-		Acquired: histogram(describe[dbconv.ClientConnectionWaitTime]()),
-		Released: histogram(describe[dbconv.ClientConnectionUseTime]()),
-		Dialed:   histogram(describe[dbconv.ClientConnectionCreateTime]()),
+	t := timings{
+		waits:  newBatcher(histogram(describe[dbconv.ClientConnectionWaitTime]())),
+		uses:   newBatcher(histogram(describe[dbconv.ClientConnectionUseTime]())),
+		dialed: histogram(describe[dbconv.ClientConnectionCreateTime]()),
 	}
-	return timings, errs
+	return t, errs
+}
+
+func (t timings) observer() pool.Observer {
+	return pool.Observer{Acquired: t.waits.add, Released: t.uses.add, Dialed: t.dialed}
+}
+
+func (t timings) flush() {
+	t.waits.flush()
+	t.uses.flush()
 }
