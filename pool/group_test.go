@@ -34,7 +34,8 @@ type (
 )
 
 // A groupRig is a group and the servers behind it. A route whose name starts
-// with "dead" refuses dials, and one that starts with "silent" never answers.
+// with "dead" refuses dials, one that starts with "silent" never answers, and
+// "far" takes a hundred times as long as the others to answer.
 // Every dial checks both caps, counting from a dial's start to a close's end.
 type groupRig struct {
 	*pool.Group[string, *groupConn]
@@ -42,6 +43,7 @@ type groupRig struct {
 	overall, perRoute   int
 	dialTime, closeTime time.Duration
 	tune                func(*groupConfig)
+	cured               sync.Map // routes that work now, whatever their name
 
 	mu            sync.Mutex
 	live          map[string]int
@@ -78,14 +80,17 @@ func (r *groupRig) start(t *testing.T) *groupRig {
 
 func (r *groupRig) dial(ctx context.Context, route string) (*groupConn, error) {
 	r.count(route, +1, &r.dials)
+	_, cured := r.cured.Load(route)
 	var answer <-chan time.Time
-	if !strings.HasPrefix(route, "silent") {
+	if route == "far" {
+		answer = time.After(100 * r.dialTime)
+	} else if cured || !strings.HasPrefix(route, "silent") {
 		answer = time.After(r.dialTime)
 	}
 	err := errGroupRefused
 	select {
 	case <-answer:
-		if !strings.HasPrefix(route, "dead") {
+		if cured || !strings.HasPrefix(route, "dead") {
 			return &groupConn{route: route}, nil
 		}
 	case <-ctx.Done():
@@ -611,6 +616,68 @@ func TestGroupTakesCapacityBackFromSilentRoutes(t *testing.T) {
 			r.run(3*time.Second, healthy)
 			if healthy.failed > 0 || healthy.served < 150 {
 				t.Errorf("%d served and %d failed, want about 240 and 0", healthy.served, healthy.failed)
+			}
+		})
+	}
+}
+
+func TestGroupServesARouteThatComesBackAmongOthersThatDoNot(t *testing.T) {
+	for _, kind := range []string{"dead", "silent"} {
+		for _, routes := range []int{1, 12} {
+			groupCase(t, fmt.Sprint(routes, " ", kind), func(t *testing.T) {
+				r := (&groupRig{overall: 8, dialTime: 20 * time.Millisecond}).start(t)
+				down := groupLoads(kind, routes, 1, 100*time.Millisecond, 200*time.Millisecond)
+				for _, l := range down {
+					l.patience = time.Second
+				}
+				all := append(groupLoads("healthy", 2, 6, 200*time.Millisecond, 0), down...)
+				r.run(90*time.Second, all...)
+				r.cured.Store(down[0].route, true)
+				r.run(15*time.Second, all...)
+				r.run(5*time.Second, all...)
+				if back := down[0]; back.failed > 0 {
+					t.Errorf("15s after its return: %d served, %d failed", back.served, back.failed)
+				}
+			})
+		}
+	}
+}
+
+func TestGroupDoesNotMistakeAFarRouteForASilentOne(t *testing.T) {
+	for _, silent := range []int{0, 3} {
+		groupCase(t, fmt.Sprint(silent, " silent"), func(t *testing.T) {
+			r := (&groupRig{overall: 8, dialTime: 10 * time.Millisecond}).start(t)
+			far := &groupLoad{route: "far", callers: 2, hold: 100 * time.Millisecond}
+			near := groupLoads("near", 2, 6, 100*time.Millisecond, 0)
+			r.run(time.Second, near...)
+			r.run(20*time.Second, slices.Concat(near, groupLoads("silent", silent, 1, 0, 0), []*groupLoad{far})...)
+			if far.failed > 0 || far.worstWait > 10*time.Second {
+				t.Errorf("%d served, %d failed, worst wait %v, with dials of 1s", far.served, far.failed, far.worstWait)
+			}
+		})
+	}
+}
+
+func TestGroupServesEveryWorkingRouteAtAnySizeAndTiming(t *testing.T) {
+	for seed := range uint64(40) {
+		groupCase(t, fmt.Sprint("seed ", seed), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 1))
+			overall, routes := 1<<random.IntN(5), 1+random.IntN(12)
+			dial, hold := time.Millisecond<<random.IntN(9), 20*time.Millisecond<<random.IntN(5)
+			r := (&groupRig{overall: overall, perRoute: 1 + random.IntN(overall), dialTime: dial, closeTime: dial * time.Duration(random.IntN(2)),
+				tune: func(c *groupConfig) { c.Route.MinIdle = random.IntN(2) }}).start(t)
+			working := groupLoads("route", routes, 1+random.IntN(4), hold, hold*time.Duration(random.IntN(4)))
+			down := slices.Concat(groupLoads("dead", random.IntN(3), 1, 0, time.Second), groupLoads("silent", random.IntN(3), 1, 0, 0))
+			// Each route may have to wait for every other to have its turn, and then for its own callers.
+			turn := 2*time.Second + 2*dial + 2*hold
+			bound := turn*time.Duration(1+(routes+len(down))/overall) + 5*hold
+			for _, l := range slices.Concat(working, down) {
+				l.patience = 2 * bound
+			}
+			r.run(2*bound, slices.Concat(working, down)...)
+			if served, failed, worst := groupOutcome(working); failed > 0 || worst > bound {
+				t.Errorf("cap %d, %d routes and %d down, dial %v, hold %v: %d served, %d failed, worst wait %v, want at most %v",
+					overall, routes, len(down), dial, hold, served, failed, worst, bound)
 			}
 		})
 	}
