@@ -82,12 +82,14 @@ func TestAcquireReturnsTheConnectionReleasedLast(t *testing.T) {
 	})
 }
 
+const stormCalls = 5000
+
 // storm has every processor fight over the pool, and returns once that is over.
 func (r *rig) storm(goroutines int) {
 	var wg sync.WaitGroup
 	for range goroutines {
 		wg.Go(func() {
-			for range 5000 {
+			for range stormCalls {
 				l, _ := r.Acquire(r.Context())
 				l.Release()
 			}
