@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"math/bits"
 	"slices"
 	"time"
 )
@@ -55,8 +56,9 @@ func (p *Pool[T]) visit(f func(*Pool[T], instant)) {
 }
 
 // takeStalled abandons the route's dials that hang. If that leaves its waiters
-// no hope, the route is a suspect. Within their allowance, suspects get twice as
-// long each time, so that one that is only far away does get through.
+// no hope, the route is a suspect. Within their allowance, suspects get longer
+// tries now and then (1, 4, 1, 16, 1, 4, 1, 32 times as long): one that is only far
+// away does get through, and a dead one seldom keeps a unit for long.
 func (r *round[T]) takeStalled(p *Pool[T], now instant) {
 	s := p.share
 	for i, d := range slices.Backward(p.dialer.inFlight) {
@@ -66,7 +68,7 @@ func (r *round[T]) takeStalled(p *Pool[T], now instant) {
 		}
 		dead := p.open.Load() == 0
 		if dead && i == 0 && (r.overAllowance <= 0 || r.dialTakes == 0) {
-			patience <<= min(s.cutShort, 7)
+			patience <<= min(2*bits.TrailingZeros(uint(s.cutShort+1)), 5)
 		}
 		wanted := r.found < r.want || r.suspectsWait && dead
 		if !wanted || d.abandoned || now-d.started < patience {
