@@ -1,0 +1,62 @@
+package sched
+
+// The types of sync/atomic. Each operation is one step, and sequentially
+// consistent, as the Go memory model says it is.
+type (
+	Bool           = Cell[bool]
+	Pointer[T any] = Cell[*T]
+	Int32          = Integer[int32]
+	Int64          = Integer[int64]
+	Uint32         = Integer[uint32]
+	Uint64         = Integer[uint64]
+)
+
+// A Cell stands in for an atomic variable.
+type Cell[T comparable] struct{ value T }
+
+// Load returns the value.
+func (c *Cell[T]) Load() T {
+	Step()
+	return c.value
+}
+
+// Store sets the value.
+func (c *Cell[T]) Store(value T) { c.Swap(value) }
+
+// Swap sets the value and returns the old one.
+func (c *Cell[T]) Swap(value T) (old T) {
+	old, c.value = c.Load(), value
+	return old
+}
+
+// CompareAndSwap sets the value if it is old.
+func (c *Cell[T]) CompareAndSwap(old, value T) bool {
+	if c.Load() != old {
+		return false
+	}
+	c.value = value
+	return true
+}
+
+// An Integer stands in for an atomic integer.
+type Integer[T ~int32 | ~int64 | ~uint32 | ~uint64] struct{ Cell[T] }
+
+// Add returns the new value.
+func (i *Integer[T]) Add(delta T) T {
+	i.value = i.Load() + delta
+	return i.value
+}
+
+// And returns the old value.
+func (i *Integer[T]) And(mask T) T {
+	old := i.Load()
+	i.value &= mask
+	return old
+}
+
+// Or returns the old value.
+func (i *Integer[T]) Or(mask T) T {
+	old := i.Load()
+	i.value |= mask
+	return old
+}
