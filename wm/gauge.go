@@ -23,28 +23,19 @@ const (
 
 // A gauge measures throughput at one limit.
 type gauge struct {
-	elapsed         time.Duration
-	completed       int64
-	active          int // summed over the samples
-	samples, queued int
+	elapsed   time.Duration
+	completed int64
+	active    int // summed over the samples
+	samples   int
 }
 
-// add takes in one window. The first only marks the start, as it began before the state that is measured.
-func (g *gauge) add(elapsed time.Duration, completed int64, active int, queued bool) {
-	if g.samples > 0 {
-		g.elapsed += elapsed
-		g.completed += completed
-	}
-	g.samples++
-	g.active += active
-	if queued {
-		g.queued++
-	}
+func (g *gauge) add(elapsed time.Duration, completed int64, active int) {
+	*g = gauge{g.elapsed + elapsed, g.completed + completed, g.active + active, g.samples + 1}
 }
 
-func (g gauge) rate() float64 { return float64(g.completed) / max(g.elapsed, 1).Seconds() }
+func (g *gauge) rate() float64 { return float64(g.completed) / max(g.elapsed, 1).Seconds() }
 
-func (g gauge) meanActive() float64 { return float64(g.active) / float64(max(1, g.samples)) }
+func (g *gauge) meanActive() float64 { return float64(g.active) / float64(max(1, g.samples)) }
 
 func (t *turn) careful(g gauge) bool {
 	return g.completed >= plenty && g.elapsed >= times(2, t.cfg.GrowCooldown) ||
@@ -56,8 +47,6 @@ func worth(small, large gauge) float64 {
 	rise := max(0, large.meanActive()/max(1, small.meanActive())-1)
 	return lead(large, small, 1+leastReturn*rise)
 }
-
-func faster(a, b gauge) bool { return lead(a, b, ceilingDrift) >= convincing }
 
 // lead returns by how many standard errors a's rate exceeds factor times b's,
 // taking completions to be as irregular as a Poisson process.

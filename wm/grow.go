@@ -2,12 +2,12 @@ package wm
 
 import "time"
 
-// This file raises the limit, and under a standing queue searches for the limit
-// that the server can use.
+// This file raises the limit, and under a queue searches for the limit that the
+// server can use.
 //
 // Only a queue makes throughput a measure of the limit: without one it is just
 // the load. So a step taken without a queue stands, and one taken under a queue
-// is a trial. The search climbs fast and gives each step the benefit of the
+// is a trial. The search climbs fast, and gives each step the benefit of the
 // doubt. After a step fails it tries once more on careful measurements, then
 // walks down while that costs little, and then holds the limit as a ceiling.
 
@@ -21,36 +21,48 @@ const (
 )
 
 const (
-	// A ceiling holds this long, unless throughput moves by ceilingDrift first.
+	// While climbing, a step that has not clearly failed within this many cooldowns stands.
+	climbPatience = 3
+	// A ceiling holds this long, unless the pressure ends or throughput moves by ceilingDrift.
 	ceilingHolds = 15 * time.Minute
 	ceilingDrift = 1.3
 )
 
 type growState struct {
-	stage   searchStage
-	limit   int // that gauge measures
-	gauge   gauge
-	moved   time.Time // when the limit last moved, or the stage
-	trying  bool      // the limit is on trial against from
-	from    int
-	before  gauge // at from; while holding, at the ceiling
-	unsure  bool  // the limit was raised on no firm evidence
-	lullFor spell
+	pressure pressure
+	stage    searchStage
+	moved    time.Time // when the search last moved the limit, or settled
+	unsure   bool      // the limit was reached on no firm evidence
+
+	limit  int       // that gauge measures
+	gauge  gauge     // over the windows in which the pool was busy
+	busy   bool      // at the last sample
+	busyAt time.Time // the last time that it was
+
+	trying bool // the limit is on trial against from
+	from   int
+	before gauge // at from; while holding, at the ceiling
 }
 
 func (t *turn) applyGrow() {
 	g := &t.grow
-	if t.pinned || !t.admitting() || t.limit != g.limit {
-		// Someone else is steering, a resize failed, or Shrink has been at work.
-		g.limit, g.gauge, g.trying = t.limit, gauge{}, false
+	pressed, steering := t.stays(&g.pressure, t.limit), !t.pinned && t.admitting()
+	if !steering || t.limit != g.limit {
+		// Someone else is in charge, a resize failed, or Shrink has been at work.
+		g.limit, g.gauge, g.busy, g.trying = t.limit, gauge{}, false, false
 	}
-	if t.pinned || !t.admitting() {
+	if !steering {
 		return
 	}
 	t.measure()
 	switch {
+	case g.trying && t.limit > g.from:
+		t.judgeStepUp()
 	case g.trying:
-		t.judge()
+		t.judgeStepDown()
+	case g.stage == climbing:
+	case t.since(g.moved) >= ceilingHolds || t.since(g.pressure.highAt) >= t.cfg.StablePeriod:
+		g.stage = climbing
 	case g.stage == holding:
 		t.hold()
 	case g.stage == retrying && t.careful(g.gauge):
@@ -58,26 +70,25 @@ func (t *turn) applyGrow() {
 	case g.stage == descending && t.careful(g.gauge):
 		t.stepDown()
 	}
-	if g.stage == climbing && !g.trying && t.staysHigh() && t.since(g.moved) >= t.cfg.GrowCooldown {
+	if g.stage == climbing && !g.trying && pressed && t.since(g.moved) >= t.cfg.GrowCooldown {
 		t.stepUp()
 	}
 }
 
-// measure adds the last window to the gauge, if it says what this limit can do.
+// measure adds the last window to the gauge, if it shows what this limit can do.
 func (t *turn) measure() {
-	g := &t.grow
-	queued := t.Current.WaitingRequests > 0
-	searching := g.stage == retrying || g.stage == descending
-	if g.lullFor.lasted(!queued, t.now, t.cfg.StablePeriod) && searching && !g.trying {
-		g.stage = climbing // the pressure went before the search could end
-	}
-	adjusting := t.open() != t.limit && t.since(g.moved) < t.cfg.GrowCooldown
+	g, active := &t.grow, t.Current.ActiveConnections
+	// A step up may end the queue and still buy nothing, if its connections only wait at the server instead.
+	busy := t.Current.WaitingRequests > 0 || g.trying && t.limit > g.from && 2*active >= g.from+t.limit
+	adjusting := t.since(g.moved) < t.cfg.GrowCooldown && (t.Window.Opening > 0 || active > t.limit)
 	switch {
-	case g.trying && adjusting && g.gauge.samples == 0 && queued:
-	case queued || g.trying || g.stage == holding:
-		g.gauge.add(t.elapsed, t.completed, t.Current.ActiveConnections, queued)
-	default:
+	case t.since(g.busyAt) >= t.cfg.StablePeriod && !g.busy:
 		g.gauge = gauge{}
+	case busy && g.busy:
+		g.gauge.add(t.elapsed, t.completed, active)
+	}
+	if g.busy = busy && !adjusting; busy {
+		g.busyAt = t.now
 	}
 }
 
@@ -87,12 +98,12 @@ func (t *turn) stepUp() {
 	to := min(t.limit+t.step()+min(waiting, max(1, t.limit/5)), t.bounds.MaxCapacity)
 	switch {
 	case to <= t.limit:
-		if g.unsure && g.gauge.samples > 0 {
-			g.stage = descending
+		if g.unsure && t.careful(g.gauge) {
+			g.stage, g.moved = descending, t.now
 		}
 	case t.since(t.last.failedAt) < t.cfg.GrowCooldown: // the limit is not what callers lack
 	default:
-		t.try(to, g.gauge.completed >= fewestToJudge)
+		t.moveTo(to, g.gauge.completed >= fewestToJudge)
 		g.unsure = true
 		t.resize(to, "%d of %d connections in use is at or above the high mark, with %d waiting", t.busiest, t.limit, waiting)
 	}
@@ -104,57 +115,59 @@ func (t *turn) stepDown() {
 		t.settle(t.grow.gauge)
 		return
 	}
-	t.try(to, true)
+	t.moveTo(to, true)
 	t.resize(to, "trying whether %d connections do the work of %d", to, t.limit)
 }
 
-func (t *turn) try(limit int, judged bool) {
+func (t *turn) moveTo(limit int, onTrial bool) {
 	g := &t.grow
-	g.trying, g.from, g.before = judged, t.limit, g.gauge
-	g.limit, g.gauge, g.moved = limit, gauge{}, t.now
+	g.trying, g.from, g.before = onTrial, t.limit, g.gauge
+	g.limit, g.gauge, g.busy, g.moved = limit, gauge{}, false, t.now
 }
 
-// judge keeps or takes back the step on trial, once the evidence allows.
-func (t *turn) judge() {
-	g := &t.grow
-	if t.since(g.moved) < t.cfg.GrowCooldown || g.gauge.elapsed < t.cfg.GrowCooldown/2 {
-		return
-	}
-	done := t.careful(g.gauge) || g.gauge.elapsed >= times(2*patience, t.cfg.GrowCooldown)
-	if t.limit < g.from {
-		t.judgeDescent(done)
-		return
-	}
+func (t *turn) judgeStepUp() {
+	g, cooldown := &t.grow, t.cfg.GrowCooldown
 	margin := worth(g.before, g.gauge)
-	switch used := g.gauge.meanActive() >= float64(g.from+t.limit)/2; {
-	case !used: // the queue is gone, and the new connections are headroom
+	switch {
+	case t.relieved():
 		g.trying, g.stage = false, climbing
-	case margin >= 0 && (g.stage == climbing || done):
-		g.trying, g.stage, g.unsure = false, climbing, margin < convincing
-	case done || g.stage == climbing && margin <= -convincing:
+	case t.since(g.moved) < cooldown || g.gauge.elapsed < cooldown/2:
+	case g.stage == climbing && margin <= -convincing, g.stage == retrying && t.concluded() && margin < 0:
 		t.takeBack()
 		g.stage++
+	case g.stage == climbing && (margin >= 0 || g.gauge.elapsed >= times(climbPatience, cooldown)), t.concluded():
+		g.trying, g.stage, g.unsure = false, climbing, margin < convincing
 	}
 }
 
-func (t *turn) judgeDescent(done bool) {
+func (t *turn) judgeStepDown() {
 	g := &t.grow
-	switch margin := worth(g.gauge, g.before); {
-	case g.gauge.queued*2 < g.gauge.samples: // the queue went, so the smaller limit is enough
-		t.settle(g.gauge)
-	case margin >= 2*convincing || done && margin >= 0:
+	margin := worth(g.gauge, g.before)
+	switch {
+	case t.relieved():
+		t.settle(g.before)
+	case g.gauge.elapsed < t.cfg.GrowCooldown:
+	case margin >= 2*convincing || t.concluded() && margin >= 0:
 		t.takeBack()
 		t.settle(g.before)
-	case done:
+	case t.concluded():
 		g.trying = false
 	}
+}
+
+// relieved says whether the pool has stopped being busy, so that the limit on trial is enough.
+func (t *turn) relieved() bool { return !t.grow.busy && t.since(t.grow.busyAt) > longestLull }
+
+// concluded says whether a trial has all the evidence that it will get.
+func (t *turn) concluded() bool {
+	return t.careful(t.grow.gauge) || t.grow.gauge.elapsed >= times(2*patience, t.cfg.GrowCooldown)
 }
 
 func (t *turn) takeBack() {
 	g := &t.grow
 	t.resize(g.from, "%d connections completed %.0f requests a second, and %d completed %.0f",
 		t.limit, g.gauge.rate(), g.from, g.before.rate())
-	g.trying, g.limit, g.gauge, g.moved = false, g.from, gauge{}, t.now
+	g.trying, g.limit, g.gauge, g.busy, g.moved = false, g.from, gauge{}, false, t.now
 }
 
 // settle makes the limit a ceiling, at which the server gave the throughput of found.
@@ -164,22 +177,19 @@ func (t *turn) settle(found gauge) {
 	g.before, g.gauge, g.moved = found, gauge{}, t.now
 }
 
-// hold lifts the ceiling when it is old, or the server or the work has changed.
+// hold lifts the ceiling once the server or the work has changed.
 func (t *turn) hold() {
 	g := &t.grow
-	if t.since(g.moved) >= ceilingHolds {
-		g.stage, g.gauge = climbing, gauge{}
-		return
-	}
-	if !t.careful(g.gauge) && g.gauge.elapsed < times(patience, t.cfg.GrowCooldown) {
-		return
-	}
-	// Less throughput counts only under a queue: without one it is less load.
-	if faster(g.gauge, g.before) || faster(g.before, g.gauge) && g.gauge.queued == g.gauge.samples {
+	switch concluded := t.concluded(); {
+	case g.gauge.elapsed < t.cfg.GrowCooldown:
+	case differs(g.gauge, g.before) || concluded && differs(g.before, g.gauge): // a brief stall is no change
 		g.stage, g.unsure = climbing, true
+	case concluded:
+		g.gauge = gauge{}
 	}
-	g.gauge = gauge{}
 }
+
+func differs(faster, slower gauge) bool { return lead(faster, slower, ceilingDrift) >= convincing }
 
 // canGrow says whether Grow may yet relieve a queue.
 func (t *turn) canGrow() bool {

@@ -168,18 +168,3 @@ func share(percent float64, n int) int { return int(math.Ceil(percent * float64(
 func times(n int, d time.Duration) time.Duration {
 	return min(d, math.MaxInt64/time.Duration(n)) * time.Duration(n)
 }
-
-// A spell is a stretch of time in which some condition has held.
-type spell struct{ began time.Time }
-
-// lasted extends or ends the spell, and says whether it is at least d long.
-func (s *spell) lasted(holds bool, now time.Time, d time.Duration) bool {
-	if !holds {
-		s.began = time.Time{}
-		return false
-	}
-	if s.began.IsZero() {
-		s.began = now
-	}
-	return now.Sub(s.began) >= d
-}

@@ -19,7 +19,9 @@ type shrinkState struct {
 	closed  time.Time // the last close, until it is regretted or has proved right
 	stepped time.Time
 
-	// Since the pool last grew.
+	grew time.Time
+
+	// Since then.
 	peakSize, peakLimit int
 	stable              spell // at the fallback level
 	released            bool  // from the fallback level
@@ -97,7 +99,7 @@ func (t *turn) noteGrowth() {
 	if s.released {
 		s.peakSize, s.peakLimit = 0, t.limit
 	}
-	s.size, s.peakSize = t.size, max(s.peakSize, t.size)
+	s.grew, s.size, s.peakSize = t.now, t.size, max(s.peakSize, t.size)
 	s.stable, s.released, s.closing = spell{}, false, false
 }
 
@@ -113,10 +115,14 @@ func (t *turn) reserve() int {
 }
 
 func (t *turn) slack(reserve int) int {
-	if t.shrink.demand.max() == 0 {
+	switch {
+	case t.shrink.demand.max() == 0:
 		return 0
+	case !t.shrink.closed.IsZero(): // demand is on its way down
+		return reserve / 8
+	default:
+		return t.step() + reserve/5
 	}
-	return max(2, reserve/5)
 }
 
 func (t *turn) nothingToShrink() bool {

@@ -39,8 +39,3 @@ func (t *turn) markCrossings() {
 	case middleZone:
 	}
 }
-
-// staysHigh says whether every sample for Sustain has been at the high mark.
-func (t *turn) staysHigh() bool {
-	return t.zone.latest == highZone && t.since(t.zone.spell.began) >= t.cfg.Sustain
-}

@@ -1,0 +1,49 @@
+package wm
+
+import "time"
+
+// A spell is a stretch of time in which some condition has held at every sample.
+type spell struct{ began time.Time }
+
+// lasted extends or ends the spell, and says whether it is at least d long.
+func (s *spell) lasted(holds bool, now time.Time, d time.Duration) bool {
+	if !holds {
+		s.began = time.Time{}
+		return false
+	}
+	if s.began.IsZero() {
+		s.began = now
+	}
+	return now.Sub(s.began) >= d
+}
+
+const (
+	// Demand comes and goes from one sample to the next. It "stays" at the high
+	// mark if it keeps coming back there within this time.
+	longestLull = 2 * time.Second
+	// Steady load has rare peaks too. So once a pool has not had to grow for
+	// settledAfter, demand must come back this often to count, or leave at most one to spare.
+	settledAfter = time.Minute
+	settledHits  = 6
+)
+
+// A pressure is a spell at the high mark, with lulls allowed.
+type pressure struct {
+	spell  spell
+	high   bool // at the last sample
+	highAt time.Time
+	hits   int
+}
+
+// stays notes whether demand is at the high mark of size, and says whether it has stayed there.
+func (t *turn) stays(p *pressure, size int) bool {
+	if !p.high && t.since(p.highAt) > longestLull {
+		p.spell, p.hits = spell{}, 0
+	}
+	if p.high = t.busiest >= 1 && t.atHighMark(size); !p.high {
+		return false
+	}
+	p.highAt, p.hits = t.now, min(p.hits+1, settledHits)
+	settled := t.since(t.shrink.grew) >= settledAfter && size-t.busiest > 1
+	return p.spell.lasted(true, t.now, t.cfg.Sustain) && (!settled || p.hits == settledHits)
+}
