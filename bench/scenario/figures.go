@@ -34,7 +34,6 @@ var (
 	DialRate      = Measure{"dials a second", "%.1f"}
 	Destroyed     = Measure{"connections destroyed", count}
 	OpenAfter     = Measure{"connections afterwards", count}
-	Capacity      = Measure{"capacity", "%.0f/s"}
 	Goodput       = Measure{"goodput, of capacity", "%.1f%%"}
 	Worst         = Measure{"worst latency", millis}
 	P99           = Measure{"p99 latency", millis}

@@ -58,7 +58,7 @@ var restartVariants = variants{
 }
 
 func (s restart) String() string {
-	return fmt.Sprintf("Fast restart under %.0f requests/s of %v", s.rate, s.query)
+	return fmt.Sprintf("Fast restart under %.0f requests/s, each a %v sleep", s.rate, s.query)
 }
 
 func (s restart) settings() subject.Settings {

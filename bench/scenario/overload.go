@@ -31,24 +31,20 @@ func (s overload) settings() subject.Settings { return subject.Settings{MaxConns
 
 func (s overload) lines() []Line {
 	const destroyedOf16 = 50
-	return []Line{shown(Capacity), atLeast(Goodput, 90), atMost(Destroyed, math.Floor(destroyedOf16*float64(s.conns)/16)), atMost(FailedBelow, 0)}
+	return []Line{atLeast(Goodput, 90), atMost(Destroyed, math.Floor(destroyedOf16*float64(s.conns)/16)), atMost(FailedBelow, 0)}
 }
 
-// The offered rates come from the query's nominal time, so that every pool gets
-// one trace. The capacity that goodput is judged by is measured, with a caller a connection.
+// The capacity leaves nothing for the round trip, so no pool can quite reach it.
 func (s overload) run(r *rig) error {
 	if err := r.warm(s.conns); err != nil {
 		return err
 	}
-	statement, nominal := subject.Sleep(s.query), float64(s.conns)/s.query.Seconds()
-	unqueued := load.Start(patient).Callers(r.ctx, s.conns, 0, s.lasts/8, r.request(statement))
-	capacity := float64(s.conns) / unqueued.Quantile(0.5, load.Result.Latency).Seconds()
-
-	below := r.play(load.Start(s.deadline), load.Even(load.Steady(0.8*nominal, s.lasts/3)), statement)
+	statement, capacity := subject.Sleep(s.query), float64(s.conns)/s.query.Seconds()
+	below := r.play(load.Start(s.deadline), load.Even(load.Steady(0.8*capacity, s.lasts/3)), statement)
 	before := r.pool.Counts().Destroyed()
-	above := r.play(load.Start(s.deadline), load.Even(load.Steady(s.times*nominal, s.lasts)), statement)
+	above := r.play(load.Start(s.deadline), load.Even(load.Steady(s.times*capacity, s.lasts)), statement)
 
-	r.figures[Capacity], r.figures[FailedBelow] = capacity, size(below.Failed())
+	r.figures[FailedBelow] = size(below.Failed())
 	// Nothing can end in the first query's time.
 	r.figures[Goodput] = 100 * size(above.Served().EndedIn(s.query, s.query+s.lasts)) / (capacity * s.lasts.Seconds())
 	r.figures[Destroyed] = float64(r.pool.Counts().Destroyed() - before)
