@@ -10,7 +10,7 @@ import (
 // at a time, and all at once when there is reason to doubt them.
 
 const (
-	// Connections tend to break together, and one round of checks answers for all.
+	// Connections tend to break together, so rounds of checks keep this far apart.
 	doubtPause   = 250 * time.Millisecond
 	checkTimeout = time.Second
 )
@@ -26,10 +26,17 @@ func (p *Pool[T]) Recheck() {
 }
 
 func (p *Pool[T]) doubt(now instant) {
-	if p.cfg.Ping == nil || now-p.upkeep.doubted < doubtPause {
+	if p.cfg.Ping == nil {
 		return
 	}
-	p.upkeep.doubted = now
+	u := &p.upkeep
+	if due := u.doubted + doubtPause; now < due {
+		if u.nextDoubt = due; u.alarm.at != 0 {
+			u.alarm.set(now, due)
+		}
+		return
+	}
+	u.doubted, u.nextDoubt = now, never
 	for _, s := range p.slots {
 		p.check(s)
 	}
@@ -74,7 +81,7 @@ func (p *Pool[T]) check(s *slot[T]) {
 	p.upkeep.checking++
 	spawn(func() {
 		timeout := cmp.Or(p.cfg.PingTimeout, max(checkTimeout, 4*p.dialer.takes.Load()))
-		ctx, cancel := context.WithTimeout(p.cfg.Background, timeout)
+		ctx, cancel := context.WithTimeout(p.alive, timeout)
 		defer cancel()
 		var err error
 		p.guard("Ping", func() { err = p.cfg.Ping(ctx, s.value) }, func(panicked error) {

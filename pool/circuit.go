@@ -113,17 +113,12 @@ func (p *Pool[T]) reportLoan(s *slot[T], outcome breaker.Outcome, cause error) {
 	}
 }
 
-// reportDial counts a failed dial, if callers wait and no connection is known to work.
+// reportDial counts a failed dial, if callers wait and there is no connection for them to wait for.
 func (p *Pool[T]) reportDial(cause error) {
-	if p.queue.length == 0 {
+	if p.queue.length == 0 || p.open.Load() > 0 {
 		return
 	}
-	if p.circuit.state == wm.CircuitClosed {
-		if p.open.Load() == 0 || p.gate.has(ailing) {
-			p.reportClosed(breaker.Failure, cause)
-		}
-		return
-	}
+	p.reportClosed(breaker.Failure, cause)
 	for w := range p.queue.all {
 		if w.probing {
 			p.circuit.breaker.Report(w.ticket, breaker.Failure)

@@ -49,6 +49,7 @@ func (p *Pool[T]) beginClosing() {
 	}
 	p.dismissAll(p.refusal(ErrClosed, nil), nil)
 	p.expelAll()
+	p.end()
 	for _, d := range p.dialer.inFlight {
 		d.abandon()
 	}

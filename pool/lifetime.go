@@ -70,14 +70,14 @@ func (p *Pool[T]) aged(t tenancy[T], expires instant, lead time.Duration) {
 func (p *Pool[T]) renew(now instant) {
 	for r := &p.renewal; len(r.due) > 0 && r.underWay < p.few(); r.due = r.due[1:] {
 		t := r.due[0]
-		// A connection that works is not given up while dials fail.
-		if !t.current() || t.slot.load()&doomed != 0 || p.dialer.lastErr != nil {
+		if !t.current() || t.slot.load()&doomed != 0 {
 			continue
 		}
-		r.underWay++
 		if d := p.dialAhead(now); d != nil {
+			r.underWay++
 			d.renews, d.replaces = true, t
-		} else {
+		} else if p.dialer.lastErr == nil { // one that works is not given up while dials fail
+			r.underWay++
 			t.tenant.stage = makingWay
 			p.expel(t.slot, closeExpired)
 		}

@@ -44,6 +44,8 @@ func (p *Pool[T]) pingFor(c *call, l Lease[T], now instant) (verdict, error) {
 		})
 	})
 
+	// Close wakes the caller. A ping that it has left runs on, as in pgxpool.
+	defer context.AfterFunc(p.alive, cancel)()
 	waitCtx := c.ctx
 	if p.cfg.AcquireTimeout > 0 {
 		var stop context.CancelFunc

@@ -33,6 +33,8 @@ type Pool[T any] struct {
 	_          [cacheLine]byte
 
 	cfg       Config[T]
+	alive     context.Context // cfg.Background, until Close
+	end       context.CancelFunc
 	env       *environment
 	observers atomic.Pointer[[]*Observer]
 	canceled  *xsync.Counter
@@ -109,6 +111,7 @@ func build[T any](cfg Config[T], env *environment) (*Pool[T], error) {
 		limit:    cfg.MaxConns,
 		canceled: xsync.NewCounter(),
 	}
+	p.alive, p.end = context.WithCancel(cfg.Background)
 	if cfg.PingAfter > 0 {
 		p.pingAfter = max(cfg.PingAfter, cfg.Heartbeat)
 	}

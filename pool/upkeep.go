@@ -22,16 +22,16 @@ type upkeep struct {
 	// each. So a sweep knows exactly which have been unused for that long.
 	nextSweep, nextLook instant
 
-	wallSkew time.Duration // the wall clock less the monotonic one, at the last tick
-	doubted  instant
-	checking int
-	unheard  []uint32 // slots that await a heartbeat
+	wallSkew           time.Duration // the wall clock less the monotonic one, at the last tick
+	doubted, nextDoubt instant
+	checking           int
+	unheard            []uint32 // slots that await a heartbeat
 }
 
 func (p *Pool[T]) initUpkeep() {
 	u, now := &p.upkeep, p.clock.now()
 	u.alarm.ring = p.maintain
-	u.tick = longestTick
+	u.tick, u.nextDoubt = longestTick, never
 	for _, d := range []time.Duration{p.cfg.Heartbeat / 8, p.cfg.LeakThreshold / 4} {
 		if d > 0 {
 			u.tick = min(u.tick, max(d, time.Millisecond))
@@ -52,7 +52,7 @@ func (p *Pool[T]) scheduleUpkeep(now instant) {
 	u.nextSweep = p.nextOnGrid(u.nextSweep, now-u.tick)
 	u.nextLook = p.nextOnGrid(u.nextLook, now-u.tick)
 	u.wallSkew = p.clock.wall() - now
-	u.alarm.set(now, max(now, min(u.nextSweep, u.nextLook, now+u.tick)))
+	u.alarm.set(now, max(now, min(u.nextSweep, u.nextLook, u.nextDoubt, now+u.tick)))
 }
 
 // nextOnGrid returns the first of at, at+SweepPeriod, and so on, that is after now.
@@ -76,6 +76,9 @@ func (p *Pool[T]) maintain() {
 		p.doubt(now)
 	}
 	u.alarm.clear()
+	if now >= u.nextDoubt {
+		p.doubt(now)
+	}
 
 	p.lookAtAll(now)
 	if now >= u.nextSweep {
