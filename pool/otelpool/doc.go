@@ -5,5 +5,6 @@
 // requests, leaks and routes. The file alerts.yml has Prometheus rules for them.
 //
 // Gauges and counters are read from the pool's statistics at each collection, and
-// cost callers nothing. The histograms get every acquire, release and dial.
+// cost callers nothing. The histograms get every acquire, release and dial, in
+// batches that are recorded in the background and at each collection.
 package otelpool
