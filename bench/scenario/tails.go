@@ -59,7 +59,7 @@ var lifetimeVariants = variants{
 	Base:  lifetime{conns: 16, rate: 1000, life: 2 * sec, dial: 30 * ms, query: 2 * ms, lasts: 10 * sec},
 	Small: lifetime{conns: 4, rate: 300, life: sec, dial: 60 * ms, query: ms, lasts: 6 * sec},
 	Large: lifetime{conns: 48, rate: 1200, life: 4 * sec, dial: 100 * ms, query: 15 * ms, lasts: 13 * sec},
-	Brief: lifetime{conns: 4, rate: 100, life: sec, dial: 30 * ms, query: ms, lasts: 2500 * ms},
+	Brief: lifetime{conns: 4, rate: 100, life: sec, dial: 100 * ms, query: ms, lasts: 2500 * ms},
 }
 
 func (s lifetime) String() string {

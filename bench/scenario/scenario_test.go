@@ -1,0 +1,179 @@
+package scenario_test
+
+import (
+	"fmt"
+	"log"
+	"log/slog"
+	"math"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/tidemark-pool/tidemark/bench/scenario"
+	"github.com/tidemark-pool/tidemark/bench/scenario/subject"
+)
+
+var sharedLab *scenario.Lab
+
+func TestMain(m *testing.M) {
+	var err error
+	if sharedLab, err = scenario.NewLab(); err != nil {
+		log.Fatal(err)
+	}
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	m.Run()
+	if err := sharedLab.Close(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// bounds are the least and the most that each measure may be.
+type bounds map[scenario.Measure][2]float64
+
+// Something that never happened is beyond finite.
+const finite = math.MaxFloat64
+
+func (b bounds) violations(figures scenario.Figures) (found []string) {
+	for m, limits := range b {
+		if value, measured := figures[m]; !measured || value < limits[0] || value > limits[1] {
+			found = append(found, fmt.Sprintf("%s: %v (measured: %v), want %v to %v", m.Label, value, measured, limits[0], limits[1]))
+		}
+	}
+	return found
+}
+
+// An expectation is of a scenario's Brief variant.
+type expectation struct {
+	scenario string
+	ours     bounds
+	// pgxpool shows that the fault bites, where it does so however busy the machine is.
+	pgxpool bounds
+	// A pause of the process of some 10 ms looks to a pool like a stuck queue or a
+	// burst. Where that changes the outcome, one clean run among several will do.
+	pauseSensitive bool
+	ownServer      bool
+}
+
+func (e expectation) check(t *testing.T) {
+	t.Parallel()
+	all := scenario.All()
+	s := all[slices.IndexFunc(all, func(s scenario.Scenario) bool { return s.Name == e.scenario })]
+	lab := sharedLab
+	if e.ownServer {
+		var err error
+		if lab, err = scenario.NewLab(); err != nil {
+			t.Fatal(err)
+		}
+		defer lab.Close()
+	}
+	on := func(kind subject.Kind, want bounds) {
+		t.Run(string(kind), func(t *testing.T) {
+			for tries := 1; ; tries++ {
+				figures, err := lab.Run(t.Context(), s, scenario.Brief, kind)
+				if err != nil {
+					t.Fatal(err)
+				}
+				t.Log(figures)
+				if found := want.violations(figures); found == nil {
+					return
+				} else if !e.pauseSensitive || tries == 5 {
+					t.Fatalf("%s\n%q", s.Describe(scenario.Brief), found)
+				}
+			}
+		})
+	}
+	on(subject.DropIn, e.ours)
+	if s.UnderSQL {
+		on(subject.SQLPool, e.ours)
+	}
+	if e.pgxpool != nil {
+		on(subject.Pgxpool, e.pgxpool)
+	}
+}
+
+func TestBackendsKilledWhileIdleFailNoRequest(t *testing.T) {
+	expectation{scenario: "killed", ours: bounds{scenario.Failed: {0, 0}}}.check(t)
+}
+
+func TestARestartFailsAtMostOneRequestAConnection(t *testing.T) {
+	expectation{scenario: "restart", ownServer: true, ours: bounds{scenario.Failed: {0, 4}}}.check(t)
+}
+
+func TestSilentConnectionsAreReplacedSoonAfterTheFirstDeadline(t *testing.T) {
+	expectation{scenario: "silent", ours: bounds{scenario.Failed: {1, 30}, scenario.FirstSuccess: {0, finite}}}.check(t)
+}
+
+func TestACallerGetsPastIdleConnectionsThatWentSilent(t *testing.T) {
+	expectation{scenario: "silent-idle", ours: bounds{scenario.Failed: {0, 0}}}.check(t)
+}
+
+func TestARefusingServerGetsFewDialsAndItsReturnEndsTheFailures(t *testing.T) {
+	expectation{
+		scenario: "refused",
+		ours:     bounds{scenario.Dials: {1, 40}, scenario.FailedLater: {0, 0}, scenario.FirstSuccess: {0, finite}},
+		pgxpool:  bounds{scenario.Dials: {41, finite}},
+	}.check(t)
+}
+
+func TestOneRefusedWriteReplacesEveryReadOnlySession(t *testing.T) {
+	// One by one, 16 would fail.
+	expectation{scenario: "read-only", ours: bounds{scenario.Failed: {1, 8}}, pgxpool: bounds{scenario.Failed: {20, 20}}}.check(t)
+}
+
+func TestCallersQueueAtARolesLimitUntilNoConnectionComesBack(t *testing.T) {
+	expectation{
+		scenario: "role-limit",
+		ours:     bounds{scenario.Failed: {0, 0}, scenario.Dials: {3, 40}, scenario.ToldFullAfter: {1000, finite}},
+		pgxpool:  bounds{scenario.Failed: {1, finite}},
+	}.check(t)
+}
+
+func TestOverloadLeavesTheGoodputAndTheConnections(t *testing.T) {
+	expectation{
+		scenario: "overload",
+		ours:     bounds{scenario.Goodput: {60, 101}, scenario.Destroyed: {0, 12}, scenario.FailedBelow: {0, 0}},
+		pgxpool:  bounds{scenario.Goodput: {0, 59}},
+	}.check(t)
+}
+
+func TestQueriesThatTimeOutKeepTheirConnections(t *testing.T) {
+	expectation{
+		scenario: "timeouts",
+		ours:     bounds{scenario.TimedOut: {8, finite}, scenario.DialRate: {0, 2}, scenario.FailedHealthy: {0, 0}},
+	}.check(t)
+}
+
+func TestASpikeIsServedByTheOpenConnections(t *testing.T) {
+	const aDial = 1000
+	expectation{
+		scenario: "spike", pauseSensitive: true,
+		ours: bounds{scenario.Failed: {0, 0}, scenario.OpenAfter: {4, 7}, scenario.Worst: {0, aDial}},
+	}.check(t)
+}
+
+func TestConnectionsInUseAreReplacedBeforeCallersWaitForIt(t *testing.T) {
+	expectation{
+		scenario: "lifetime", pauseSensitive: true,
+		ours: bounds{scenario.Failed: {0, 0}, scenario.SlowAcquires: {0, 2}, scenario.Dials: {2, finite}},
+	}.check(t)
+}
+
+func TestTheControllerDialsAheadOfARamp(t *testing.T) {
+	expectation{
+		scenario: "ramp", pauseSensitive: true,
+		ours:    bounds{scenario.Failed: {0, 0}, scenario.SlowAcquires: {0, 1}},
+		pgxpool: bounds{scenario.SlowAcquires: {2, finite}},
+	}.check(t)
+}
+
+func TestTheHeartbeatSparesSparseQueriesTheirPing(t *testing.T) {
+	expectation{scenario: "sparse", ours: bounds{scenario.Failed: {0, 0}, scenario.RoundTrips: {1, 1}}}.check(t)
+}
+
+func TestShutdownWakesTheWaitersAndReportsTheLeaks(t *testing.T) {
+	expectation{
+		scenario: "close",
+		ours:     bounds{scenario.StillAsleep: {0, 0}, scenario.Unreported: {0, 0}, scenario.ReturnedAfter: {100, finite}},
+	}.check(t)
+}
