@@ -4,13 +4,13 @@ package pool
 // that may be needed.
 func (p *Pool[T]) refill(now instant) {
 	retryAt := p.dialer.refillAt
-	if now >= retryAt {
-		for p.short() && p.dialAhead(now) != nil {
-		}
+	for now >= retryAt {
 		if !p.short() {
 			return
 		}
-		retryAt = after(now, p.cfg.SweepPeriod)
+		if p.dialAhead(now) == nil {
+			retryAt = after(now, p.cfg.SweepPeriod)
+		}
 	}
 	p.alertAt(noAlert)
 	if p.cfg.MinIdle > 0 || p.cfg.MinConns > 0 {
