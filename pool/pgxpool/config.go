@@ -8,7 +8,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tidemark-pool/tidemark/breaker"
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/wm"
 )
@@ -96,7 +95,7 @@ type Config struct {
 	ControllerConfig wm.Config
 	// Breaker (pool_breaker) lets the circuit breaker open by itself, as BreakerConfig tunes it.
 	Breaker       bool
-	BreakerConfig breaker.Config
+	BreakerConfig pool.BreakerConfig
 	// OnEvent is told of what is worth an alert, in order, on a goroutine of the pool's.
 	OnEvent func(wm.Event)
 	// Logger gets the same events. The default is slog's default logger.

@@ -47,9 +47,14 @@ func readSource(text string) source {
 		s.head = parts[0]
 		s.malformed = s.readQuery(strings.TrimPrefix(text[len(s.head):], "?"))
 		s.risky = urlRisk(parts[1], parts[2], parts[3])
+		// Once split has taken a value with a / away, an @ in the query would end the credentials.
+		if parts[3] == "" && strings.Contains(text[len(s.head):], "@") {
+			s.head += "/"
+		}
 	} else {
 		s.malformed = s.readKeywords(text)
-		if first, _, _ := strings.Cut(text, "="); strings.Contains(first, "://") {
+		first, _, _ := strings.Cut(text, "=")
+		if strings.Contains(first, "://") || slices.ContainsFunc(s.pairs, func(p pair) bool { return strings.Contains(p.key, "://") }) {
 			s.misread = errors.New("a URL must begin with postgres:// or postgresql://, in lower case, with no space or quote before it")
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/tidemark-pool/tidemark/breaker"
+	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
@@ -55,7 +55,7 @@ type Options struct {
 	Watermarks       bool
 	ControllerConfig wm.Config
 	Breaker          bool
-	BreakerConfig    breaker.Config
+	BreakerConfig    pool.BreakerConfig
 	OnEvent          func(wm.Event)
 	Logger           *slog.Logger
 }

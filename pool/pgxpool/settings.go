@@ -97,15 +97,15 @@ func number[N int | int32](field *N, lowest int64) func(string) error {
 
 func duration(field *time.Duration) func(string) error {
 	return func(value string) (err error) {
-		if *field, err = time.ParseDuration(strings.ToLower(spaceByUnit.ReplaceAllString(value, "$1$2"))); err != nil {
+		if *field, err = time.ParseDuration(strings.ToLower(spaceByUnit.ReplaceAllString(value, "$1"))); err != nil {
 			return errors.New("must be a duration with a unit, such as 500ms, 30s or 1h30m")
 		}
 		return nil
 	}
 }
 
-// spaceByUnit matches the spaces in "1 h 30 m", but not the one in "1 5s".
-var spaceByUnit = regexp.MustCompile(`\s+(\pL)|(\pL)\s+`)
+// spaceByUnit matches the units of "1 h 30 m" with their spaces. The space in "1 5s" stays an error.
+var spaceByUnit = regexp.MustCompile(`\s*(\pL+)\s*`)
 
 func durationOrOff(field *time.Duration) func(string) error {
 	return func(value string) error {

@@ -29,7 +29,7 @@ const (
 // PgBouncer gives most of its refusals one SQLSTATE, so only the text tells them apart.
 var (
 	bouncerFull      = []string{"no more connections allowed", "client connections exceeded"}
-	bouncerPermanent = []string{"authentication failed", "no such database", "no such user", "unsupported startup parameter"}
+	bouncerPermanent = []string{"authentication failed", "no such database", "no such user", "does not exist", "unsupported startup parameter"}
 )
 
 // A serverError is a *pgconn.PgError. Its text begins with the severity.

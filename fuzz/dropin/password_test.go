@@ -1,0 +1,95 @@
+package dropin_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidemark-pool/tidemark/pool/pgxpool"
+)
+
+const secret = "Zq7Xk9"
+
+// Each shape has the password in it, and two holes for whatever else someone typed.
+var shapes = []string{
+	"{1} password=" + secret + " {2}",
+	"{1} password = '" + secret + " " + secret + "'{2}",
+	"{1} sslpassword=" + secret + "{2}",
+	"{1} PASSWORD=" + secret + "{2}",
+	"postgres://app:" + secret + "{1}@db/shop{2}",
+	"{1}postgres://app:" + secret + "@db{2}",
+	"postgres://{1}?password=" + secret + "{2}",
+	"postgres://db/shop?{1}&pass%77ord=" + secret + "{2}",
+}
+
+func FuzzPassword(f *testing.F) {
+	for shape := range shapes {
+		for _, holes := range [][2]string{
+			{"", ""}, {"user=", ""}, {"host=db", "port=x"}, {"pool_name=", "'"}, {"/x", "?sslmode=x"},
+			{"@x", "?pool_max_conns=x"}, {" ", "?a=b"}, {"%zz", "%zz"}, {"target_session_attrs=", " pool_typo=1"},
+		} {
+			f.Add(uint8(shape), holes[0], holes[1])
+		}
+	}
+	f.Fuzz(func(t *testing.T, shape uint8, first, second string) {
+		if strings.Contains(first+second, secret) {
+			t.Skip()
+		}
+		s := strings.NewReplacer("{1}", first, "{2}", second).Replace(shapes[int(shape)%len(shapes)])
+		decoded(t, s)
+		for _, err := range []error{viaConfig(t, s), viaOptions(t, s)} {
+			checkChain(t, s, err)
+		}
+	})
+}
+
+func viaConfig(t *testing.T, s string) error {
+	config, err := pgxpool.ParseConfig(s)
+	if err != nil {
+		return err
+	}
+	config.ConnConfig.LookupFunc, config.ConnConfig.DialFunc = lookup, dial
+	config.MinConns, config.MinIdleConns, config.AcquireTimeout, config.Logger = 0, 0, 0, quiet
+	p, err := pgxpool.NewWithConfig(t.Context(), config)
+	if err != nil {
+		return err
+	}
+	return tryPool(t, p)
+}
+
+func viaOptions(t *testing.T, s string) error {
+	var none int32
+	p, err := pgxpool.New2(t.Context(), s, pgxpool.Options{Connection: offline, MinConns: &none, MinIdleConns: &none, Logger: quiet})
+	if err != nil {
+		return err
+	}
+	return tryPool(t, p)
+}
+
+func tryPool(t *testing.T, p *pgxpool.Pool) error {
+	defer p.Close()
+	if name := p.Stats().Name; strings.Contains(name, secret) {
+		t.Fatalf("the pool's name is %q", name)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	return p.Ping(ctx)
+}
+
+func checkChain(t *testing.T, s string, err error) {
+	if err == nil {
+		return
+	}
+	if strings.Contains(err.Error(), secret) {
+		t.Fatalf("%q gives a %T that shows the password: %v", s, err, err)
+	}
+	switch err := err.(type) { //nolint:errorlint // it walks the chain itself
+	case interface{ Unwrap() error }:
+		checkChain(t, s, err.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, inner := range err.Unwrap() {
+			checkChain(t, s, inner)
+		}
+	}
+}

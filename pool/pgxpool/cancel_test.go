@@ -1,0 +1,141 @@
+package pgxpool_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tidemark-pool/tidemark/internal/fakepg"
+	"github.com/tidemark-pool/tidemark/pool/pgxpool"
+)
+
+// slowDial lengthens the time that a cancel request is given, for a loaded machine.
+func slowDial(c *pgxpool.Config) {
+	c.ConnConfig.AfterConnect = func(context.Context, *pgconn.PgConn) error { time.Sleep(400 * ms); return nil }
+}
+
+// onNotice returns a context that is cancelled when the server says that it has begun.
+func onNotice(t *testing.T) (next func() context.Context, e edit) {
+	var cancel context.CancelFunc
+	next = func() (ctx context.Context) {
+		ctx, cancel = context.WithCancel(t.Context())
+		return ctx
+	}
+	return next, func(c *pgxpool.Config) { c.ConnConfig.OnNotice = func(*pgconn.PgConn, *pgconn.Notice) { cancel() } }
+}
+
+func TestKeepOnCancelKeepsTheConnectionAndMatchesBothErrors(t *testing.T) {
+	t.Parallel()
+	db := postgres.NewDatabase(t)
+	ok(t, db.Exec(`create function stall() returns int language plpgsql as $$begin raise notice 'begun'; perform pg_sleep(60); return 1; end$$;
+		create table sink (n int, stalled int default stall())`))
+	for transport, dsn := range map[string]string{
+		"TCP": db.DSN(), "TLS": postgres.TLSDSN("dbname=" + db.Database), "socket": postgres.SocketDSN("dbname=" + db.Database),
+	} {
+		t.Run(transport, func(t *testing.T) {
+			t.Parallel()
+			next, cancelOnNotice := onNotice(t)
+			p := open(t, dsn+"&pool_max_conns=1&pool_keep_on_cancel=on", slowDial, cancelOnNotice)
+			for name, call := range calls {
+				check := func(on string, q querier) {
+					err := call(next(), q, "select stall()")
+					is(t, err, context.Canceled)
+					equal(t, name+" on "+on, sqlState(err), "57014")
+				}
+				check("the pool", p)
+				c := acquire(t, p)
+				check("a Conn", c)
+				c.Release()
+				tx, err := p.Begin(t.Context())
+				ok(t, err)
+				check("a Tx", tx)
+				ok(t, tx.Rollback(t.Context()))
+				equal(t, "dials after "+name, p.Stat().NewConnsCount(), 1)
+			}
+		})
+	}
+}
+
+func TestStatementTimeoutIsNotTakenForACancellation(t *testing.T) {
+	t.Parallel()
+	p := open(t, postgres.DSN("pool_keep_on_cancel=on", "statement_timeout=100"))
+	err := exec(within(t, patience), p, "select pg_sleep(60)")
+	_, bare := err.(*pgconn.PgError) //nolint:errorlint // it must not be wrapped
+	equal(t, "is the server's error as it came", bare, true)
+}
+
+func TestNoCancelReachesAnotherQuery(t *testing.T) {
+	t.Parallel()
+	db := postgres.NewDatabase(t)
+	for name, dsn := range map[string]string{"direct": db.DSN(), "PgBouncer": db.NewPgBouncer(t, 2).DSN("default_query_exec_mode=exec")} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := open(t, dsn+"&pool_max_conns=3&pool_keep_on_cancel=on")
+			var cancelled atomic.Int32
+			together(3, func(int) {
+				for i := 0; i < 60 || cancelled.Load() == 0 && i < 5000; i++ {
+					// The deadline falls round the query's end, where a cancel is most likely to come late.
+					if sqlState(exec(within(t, time.Duration(500+i%20*200)*time.Microsecond), p, "select pg_sleep(0.003)")) == "57014" {
+						cancelled.Add(1)
+					}
+					if err := exec(t.Context(), p, "select pg_sleep(0.002)"); err != nil {
+						t.Error(err)
+					}
+				}
+			})
+			if cancelled.Load() == 0 {
+				t.Error("no query was cancelled")
+			}
+		})
+	}
+}
+
+func TestConnectionIsNotReusedWhileACancelMayArrive(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r := newRig(t, "pool_keep_on_cancel=on")
+		r.server.Set(fakepg.Behaviour{DeafToCancels: true, PingTime: 20 * ms})
+		first := pid(t, r.Pool)
+		c := acquire(t, r.Pool)
+		ok(t, c.Ping(within(t, 10*ms))) // the answer beats the cancel request
+		if c.Ping(t.Context()) == nil {
+			t.Error("the holder could send another query")
+		}
+		c.Release()
+		ok(t, r.Ping(within(t, 10*ms)))
+		if next := pid(t, r.Pool); next != first+2 {
+			t.Errorf("got session %d after %d", next, first)
+		}
+		pass(time.Minute) // pgconn's own cancel request
+	})
+}
+
+func TestQueryThatIgnoresCancelsEndsSoonAfterItsDeadline(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r := newRig(t, "pool_keep_on_cancel=on")
+		began := time.Now()
+		is(t, exec(within(t, time.Second), r.Pool, "hang"), context.DeadlineExceeded)
+		if took := time.Since(began); took > 1250*ms {
+			t.Errorf("took %v", took)
+		}
+		if cancels := r.server.Counts().Cancels; cancels < 2 {
+			t.Errorf("%d cancel requests: one that overtook its query would be lost", cancels)
+		}
+		equal(t, "idle", r.Stat().IdleConns(), 0)
+	})
+}
+
+func TestKeepOnCancelLeavesAWaitForANotificationAlone(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r := newRig(t, "pool_keep_on_cancel=on")
+		c := acquire(t, r.Pool)
+		ok(t, second(c.Exec(t.Context(), "listen news")))
+		began := time.Now()
+		is(t, second(c.Conn().WaitForNotification(within(t, time.Second))), context.DeadlineExceeded)
+		equal(t, "wait", time.Since(began), time.Second)
+		equal(t, "cancel requests", r.server.Counts().Cancels, 0)
+		ok(t, c.Ping(t.Context()))
+	})
+}
