@@ -65,7 +65,7 @@ func TestBroken(t *testing.T) {
 
 // A session has only the parameters that the server reported.
 type session struct {
-	pgfault.Conn
+	*pgconn.PgConn
 	on string
 }
 
