@@ -4,25 +4,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/tidemark-pool/tidemark/internal/faultproxy"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
 )
 
 func TestBehindPgBouncerNoCancelReachesAnotherCallersQuery(t *testing.T) {
 	pg := testserver.NewPostgres(t, testserver.PostgresOptions{})
-	cancelsHeard := func() int { return strings.Count(pg.Log(), "canceling statement due to user request") }
-
 	for _, keepOnCancel := range []string{"off", "on"} {
 		t.Run("pool_keep_on_cancel="+keepOnCancel, func(t *testing.T) {
 			// Callers share the pool's connections, and those share the server's.
 			bouncer := pg.NewPgBouncer(t, 4)
-			p := newPool(t, bouncer.DSN("default_query_exec_mode=exec", "pool_max_conns=6", "pool_keep_on_cancel="+keepOnCancel))
-			heardBefore := cancelsHeard()
+			// A cancel request needs a dial of its own, so this makes many of them late.
+			proxy := faultproxy.New(t, bouncer.Addr())
+			proxy.SetDialDelay(4 * time.Millisecond)
+			p := newPool(t, bouncer.Via(proxy.Addr()).DSN(
+				"default_query_exec_mode=exec", "pool_max_conns=6", "pool_keep_on_cancel="+keepOnCancel))
 
 			var patient, impatient outcomes
 			var turn, gaveUp atomic.Int64
@@ -48,15 +49,15 @@ func TestBehindPgBouncerNoCancelReachesAnotherCallersQuery(t *testing.T) {
 					return err
 				}))
 			})
-			await(t, "200 queries are given up, and the server has cancelled some", func() bool {
-				return gaveUp.Load() >= 200 && patient.total() >= 200 && cancelsHeard() >= heardBefore+10
+			await(t, "200 cancel requests are sent", func() bool {
+				return proxy.Counts().Cancels >= 200 && gaveUp.Load() >= 100 && patient.total() >= 100
 			})
 			stopImpatient()
 			stopPatient()
 
 			dials := p.Stat().NewConnsCount()
-			t.Logf("%d queries given up, %d cancelled by the server, %d patient ones, %d dials",
-				gaveUp.Load(), cancelsHeard()-heardBefore, patient.total(), dials)
+			t.Logf("%d queries given up, %d cancel requests, %d patient ones, %d dials",
+				gaveUp.Load(), proxy.Counts().Cancels, patient.total(), dials)
 			patient.wantNoFailure(t, "callers who cancel nothing")
 			impatient.wantNoFailure(t, "callers who cancel, their own deadlines aside")
 			if keepOnCancel == "on" && dials > gaveUp.Load()/4 {
