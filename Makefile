@@ -4,7 +4,7 @@ MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '
 
 # in_each_module runs a command in every module, and fails if it did in any.
 in_each_module = failed=; for module in $(MODULES); do \
-		echo "== $$module: $(firstword $(notdir $(1))) $(word 2,$(1))"; \
+		echo "== module $$module"; \
 		(cd $$module && $(1)) || failed="$$failed $$module"; \
 	done; \
 	test -z "$$failed" || { echo "FAILED in:$$failed"; exit 1; }
@@ -12,13 +12,13 @@ in_each_module = failed=; for module in $(MODULES); do \
 LINT_VERSION := 2.15.0
 LINT := $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)/golangci-lint
 
-.PHONY: help test test-386 servers lint compat demo picture scenarios bench fuzz soak mutants out/demo
+.PHONY: help test test-386 servers lint compat demo picture scenarios bench explore mutants fuzz soak out/demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
 
 test: servers ## Run every test, on real servers and with the race detector
-	@$(call in_each_module,go test -race $(ARGS) ./...)
+	@$(call in_each_module,go test -race -count=1 $(ARGS) ./...)
 
 test-386: ## Run the core's tests as 32-bit code
 	GOARCH=386 go test $(ARGS) ./ring ./breaker ./wm ./pool
@@ -57,6 +57,12 @@ out/demo:
 
 scenarios: ## Run the fault and overload scenarios on both pools
 	@go run ./bench/scenario/cmd/scenarios $(ARGS)
+
+explore: ## Run the concurrent code under every schedule, up to a bound
+	@go -C fuzz run ./explore $(ARGS)
+
+mutants: ## Plant faults in a copy of the concurrent code, and see each one caught
+	@go -C fuzz run ./mutants $(ARGS)
 
 BENCH ?= .
 COUNT ?= 6
