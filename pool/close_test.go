@@ -33,10 +33,9 @@ func TestCloseWakesWaitersAndReturnsOnceAllIsClosed(t *testing.T) {
 
 func TestCloseDoesNotWaitForThePoolsOwnWorkOnASilentNetwork(t *testing.T) {
 	for name, begin := range map[string]func(*rig){
-		"Dial":          func(r *rig) { r.server.Set(behaviour{DialTime: fakeconn.Forever}); r.ask() },
-		"Check":         func(r *rig) { r.stale().Silence(); r.Recheck() },
-		"AbandonedPing": func(r *rig) { r.stale().Silence(); r.ask().cancel() },
-		"CallersPing":   func(r *rig) { r.stale().Silence(); r.ask() },
+		"Dial":        func(r *rig) { r.server.Set(behaviour{DialTime: fakeconn.Forever}); r.ask() },
+		"Check":       func(r *rig) { r.stale().Silence(); r.Recheck() },
+		"CallersPing": func(r *rig) { r.stale().Silence(); r.ask() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, config{PingAfter: time.Second}, behaviour{}, func(r *rig) {
@@ -46,6 +45,17 @@ func TestCloseDoesNotWaitForThePoolsOwnWorkOnASilentNetwork(t *testing.T) {
 			})
 		})
 	}
+}
+
+// pgxpool's Close waits for it too. Shutdown is the way to bound that.
+func TestCloseWaitsOutAnAbandonedPing(t *testing.T) {
+	bubble(t, config{PingAfter: time.Second}, behaviour{}, func(r *rig) {
+		r.stale().Silence()
+		c := r.ask()
+		c.cancel()
+		c.wait()
+		r.equal("time in Close", r.timedClose(), time.Minute)
+	})
 }
 
 func TestAConnectionThatArrivesAfterCloseIsClosed(t *testing.T) {

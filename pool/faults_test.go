@@ -148,6 +148,7 @@ func TestOverloadKeepsGoodputAndConnections(t *testing.T) {
 		lasts := capacity * s.hold / time.Duration(s.conns)
 		for name, shape := range holdShapes {
 			t.Run(fmt.Sprint(s, name), func(t *testing.T) {
+				t.Parallel()
 				bubble(t, config{MaxConns: s.conns}, behaviour{DialTime: s.dial}, func(r *rig) {
 					calm := r.offer(0.8*capacity/lasts.Seconds(), lasts, s.deadline, r.queries(shape(s.hold)))
 					r.equal("shed below capacity", r.Stats().Shed, int64(0))
