@@ -50,6 +50,7 @@ func (t *turn) applyTrip() {
 	case t.Circuit == CircuitOpen:
 		s.signs = signs{}
 		if s.phase == paused && t.since(s.moved) >= t.cfg.TripPause {
+			s.moved = t.now // if the breaker is found open again, it gets another pause
 			t.move(CircuitHalfOpen, "the pause after an overload is over")
 		}
 	case t.Circuit == CircuitHalfOpen && s.phase == untripped:
