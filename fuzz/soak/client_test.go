@@ -1,0 +1,171 @@
+package soak_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tidemark-pool/tidemark/pool/pgxpool"
+	"github.com/tidemark-pool/tidemark/wm"
+)
+
+const (
+	maxConns       = 4
+	maxCapacity    = 6
+	workersPerPool = 10
+	requestTimeout = 400 * time.Millisecond
+)
+
+// A client is one pool, and the checks on what it lends.
+type client struct {
+	*soak
+	pool *pgxpool.Pool
+	open atomic.Int32
+	lent sync.Map // of *pgx.Conn
+}
+
+func (s *soak) newClient(params ...string) *client {
+	cfg, err := pgxpool.ParseConfig(s.db.Via(s.proxy.Addr()).DSN(params...))
+	s.must(err)
+	c := &client{soak: s}
+	cfg.MaxConns, cfg.MaxCapacity, cfg.Logger = maxConns, maxCapacity, slog.New(slog.DiscardHandler)
+	cfg.AfterConnect = func(context.Context, *pgx.Conn) error {
+		if n := c.open.Add(1); n > maxCapacity {
+			s.Errorf("%s has %d connections", cfg.Name, n)
+		}
+		return nil
+	}
+	cfg.BeforeClose = func(*pgx.Conn) { c.open.Add(-1) }
+	cfg.OnEvent = func(e wm.Event) {
+		if e.Kind == wm.EventPanic || e.Kind == wm.EventError {
+			s.Errorf("%s: %s: %v", e.Pool, e.Reason, e.Err)
+		}
+	}
+	c.pool, err = pgxpool.NewWithConfig(s.Context(), cfg)
+	s.must(err)
+	s.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		defer cancel()
+		if err := c.pool.Shutdown(ctx); err != nil || c.open.Load() != 0 {
+			s.Errorf("%s left %d connections open: %v", cfg.Name, c.open.Load(), err)
+		}
+	})
+	return c
+}
+
+func (c *client) resize(to int) {
+	_, err := c.pool.ResizePool(c.Context(), to)
+	c.must(err)
+}
+
+// write makes one entry, and like a real service tries again if nothing was sent.
+func (c *client) write(random *rand.Rand) {
+	ctx, cancel := context.WithTimeout(c.Context(), requestTimeout)
+	defer cancel()
+	id, takes := c.ledger.newID(), 0.0
+	if random.IntN(4) == 0 {
+		takes = 0.02 * random.Float64()
+	}
+	if random.IntN(100) == 0 {
+		defer time.AfterFunc(time.Duration(random.Float64()*takes*float64(time.Second)), cancel).Stop()
+	}
+	insert := []func(context.Context, int64, float64) error{c.byExec, c.byBatch, c.inTransaction, c.onOwnConnection}[random.IntN(4)]
+
+	retries, err := 0, insert(ctx, id, takes)
+	for ; pgconn.SafeToRetry(err) && retries < 2 && pause(ctx, random, 20*time.Millisecond); retries++ {
+		err = insert(ctx, id, takes)
+	}
+	switch {
+	case err == nil:
+		c.ledger.record(id, acknowledged, retries)
+	case pgconn.SafeToRetry(err):
+		c.ledger.record(id, unsent, retries)
+	default:
+		c.ledger.record(id, inDoubt, retries)
+	}
+	// A cancel meant for another caller's query would show here.
+	if pgErr := new(pgconn.PgError); errors.As(err, &pgErr) && pgErr.Code == "57014" && ctx.Err() == nil {
+		c.Errorf("write %d was cancelled by somebody else", id)
+	}
+}
+
+func (c *client) byExec(ctx context.Context, id int64, takes float64) error {
+	_, err := c.pool.Exec(ctx, insertEntry, id, takes)
+	return err
+}
+
+func (c *client) byBatch(ctx context.Context, id int64, takes float64) error {
+	var batch pgx.Batch
+	batch.Queue(insertEntry, id, takes)
+	return c.pool.SendBatch(ctx, &batch).Close()
+}
+
+func (c *client) inTransaction(ctx context.Context, id int64, takes float64) error {
+	return pgx.BeginFunc(ctx, c.pool, func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, insertEntry, id, takes)
+		return err
+	})
+}
+
+// onOwnConnection marks the session, and checks that nobody else used it meanwhile.
+func (c *client) onOwnConnection(ctx context.Context, id int64, takes float64) error {
+	return c.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+		if _, shared := c.lent.LoadOrStore(conn.Conn(), id); shared || conn.Conn().PgConn().TxStatus() != 'I' {
+			c.Errorf("write %d got a connection that is lent, or inside a transaction", id)
+		}
+		defer c.lent.Delete(conn.Conn())
+		mark, found := strconv.FormatInt(id, 10), ""
+		if _, err := conn.Exec(ctx, `select set_config('soak.holder', $1, false)`, mark); err != nil {
+			return err
+		}
+		err := conn.QueryRow(ctx, insertEntry+` returning current_setting('soak.holder')`, id, takes).Scan(&found)
+		if err == nil && found != mark {
+			c.Errorf("write %d shared its session with write %s", id, found)
+		}
+		return err
+	})
+}
+
+// holdAll borrows as many working connections as the pool can have.
+func (c *client) holdAll() (release func()) {
+	c.resize(maxCapacity)
+	var held []*pgxpool.Conn
+	c.eventually(func() error {
+		ctx, cancel := context.WithTimeout(c.Context(), 5*time.Second)
+		defer cancel()
+		// One query first, which closes a breaker that is half-open.
+		err := c.pool.Ping(ctx)
+		for err == nil && len(held) < maxCapacity {
+			var conn *pgxpool.Conn
+			if conn, err = c.pool.Acquire(ctx); err == nil {
+				held = append(held, conn)
+				err = conn.Ping(ctx)
+			}
+		}
+		if s := c.pool.Stats(); err != nil || s.ActiveConnections != maxCapacity || s.IdleConnections+s.WaitingRequests+s.Opening+s.Closing != 0 {
+			releaseAll(held)
+			held = nil
+			return errors.Join(fmt.Errorf("cannot hold every connection of %+v", s), err)
+		}
+		return nil
+	})
+	return func() {
+		releaseAll(held)
+		c.resize(maxConns)
+	}
+}
+
+func releaseAll(conns []*pgxpool.Conn) {
+	for _, conn := range conns {
+		conn.Release()
+	}
+}
