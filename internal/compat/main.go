@@ -4,6 +4,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"flag"
@@ -64,18 +65,19 @@ func run() (err error) {
 	}
 	defer func() { err = errors.Join(err, pg.Close()) }()
 
-	suite := exec.CommandContext(ctx, "go", "tool", "test2json", binary,
-		"-test.v=test2json", "-test.timeout=5m", "-test.run", *pattern, "-test.count", *count)
+	fmt.Println("Running them")
+	suite := exec.CommandContext(ctx, binary, "-test.v=test2json", "-test.timeout=5m", "-test.run", *pattern, "-test.count", *count)
 	suite.Env = append(os.Environ(), "PGX_TEST_DATABASE="+pg.DSN())
-	suite.Stderr = os.Stderr
-	events, err := suite.StdoutPipe()
+	printed, suiteErr := suite.CombinedOutput()
+
+	// Run by test2json itself, the tests would ignore Ctrl-C.
+	convert := exec.CommandContext(ctx, "go", "tool", "test2json")
+	convert.Stdin = bytes.NewReader(printed)
+	events, err := convert.Output()
 	if err != nil {
 		return err
 	}
-	if err := suite.Start(); err != nil {
-		return err
-	}
-	return errors.Join(judge(os.Stdout, strings.Fields(listed), events, *verbose), suite.Wait())
+	return errors.Join(judge(os.Stdout, strings.Fields(listed), bytes.NewReader(events), *verbose), suiteErr)
 }
 
 // output runs a program in dir and returns what it printed.
