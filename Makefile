@@ -64,6 +64,20 @@ explore: ## Run the concurrent code under every schedule, up to a bound
 mutants: ## Plant faults in a copy of the concurrent code, and see each one caught
 	@go -C fuzz run ./mutants $(ARGS)
 
+FUZZTIME ?= 1m
+fuzz: ## Run each fuzz target in turn (FUZZTIME=1m)
+	@grep -rHo --include='*_test.go' --exclude-dir=out --exclude-dir=testdata '^func Fuzz[A-Za-z0-9_]*' . | { \
+		failed=; \
+		while IFS=': ' read -r file _ name; do \
+			echo "== $$file: $$name"; \
+			go -C "$${file%/*}" test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $(ARGS) . || failed="$$failed $$file:$$name"; \
+		done; \
+		test -z "$$failed" || { echo "FAILED:$$failed"; exit 1; }; }
+
+SOAKTIME ?= 20m
+soak: ## Keep a ledger on PostgreSQL under random faults (SOAKTIME=20m)
+	@go -C fuzz test ./soak -count 1 -v -timeout 0 -soak $(SOAKTIME) $(ARGS)
+
 BENCH ?= .
 COUNT ?= 6
 BENCHTIME ?= 300ms
