@@ -54,7 +54,7 @@ func exported(t *testing.T, path string) map[string]string {
 		if _, isType := o.(*types.TypeName); !isType || !o.Exported() {
 			continue
 		}
-		for prefix, receiver := range map[string]types.Type{"value ": o.Type(), "": types.NewPointer(o.Type())} {
+		for prefix, receiver := range map[string]types.Type{"value:": o.Type(), "": types.NewPointer(o.Type())} {
 			for method := range types.NewMethodSet(receiver).Methods() {
 				add(prefix+name+".", method.Obj())
 			}

@@ -6,7 +6,7 @@ import (
 	upstream "github.com/jackc/pgx/v5/pgxpool"
 )
 
-// An AcquireTracer, set as ConnConfig.Tracer, sees every Acquire. So does a
+// An AcquireTracer that is set as ConnConfig.Tracer sees every Acquire. So does a
 // tracer that implements the interface of this name in pgx's pool.
 type AcquireTracer interface {
 	// TraceAcquireStart returns the context for the rest of the Acquire, and for TraceAcquireEnd.
@@ -14,8 +14,8 @@ type AcquireTracer interface {
 	TraceAcquireEnd(ctx context.Context, pool *Pool, data TraceAcquireEndData)
 }
 
-// A ReleaseTracer, set as ConnConfig.Tracer, sees every Release as it begins. So
-// does a tracer that implements the interface of this name in pgx's pool.
+// A ReleaseTracer that is set as ConnConfig.Tracer sees every Release as it begins.
+// So does a tracer that implements the interface of this name in pgx's pool.
 type ReleaseTracer interface {
 	TraceRelease(pool *Pool, data TraceReleaseData)
 }
