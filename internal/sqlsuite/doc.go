@@ -1,3 +1,3 @@
-// Package sqlsuite is the one test suite for sqlpool on a real server. Each
-// driver runs it from a module that may depend on that driver.
+// Package sqlsuite is the one suite of tests and benchmarks for sqlpool on a
+// real server. Each driver runs it from a module that may depend on that driver.
 package sqlsuite

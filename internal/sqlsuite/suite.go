@@ -85,7 +85,7 @@ type rig struct {
 // patience bounds what should take a moment, on however busy a machine.
 const patience = 30 * time.Second
 
-func open(t *testing.T, connector driver.Connector, cfg sqlpool.Config) *sqlpool.Pool {
+func open(t testing.TB, connector driver.Connector, cfg sqlpool.Config) *sqlpool.Pool {
 	t.Helper()
 	cfg.Logger = slog.New(slog.DiscardHandler)
 	p, err := sqlpool.New(connector, cfg)
@@ -101,7 +101,7 @@ func open(t *testing.T, connector driver.Connector, cfg sqlpool.Config) *sqlpool
 }
 
 // must may be called from any goroutine.
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Error(err)

@@ -29,10 +29,10 @@ type checks struct {
 }
 
 // plan says whether the borrower needs a check.
-func (p *Pool) plan(_ context.Context, c *conn, idle time.Duration) bool {
+func plan(_ context.Context, c *conn, idle time.Duration) bool {
 	k := &c.checks
 	k.needsReset = c.loans > 0 && c.resetter != nil
-	k.needsPing = idle > p.trustFor && time.Since(k.lastHeartbeat) > p.trustFor
+	k.needsPing = idle > c.pool.trustFor && time.Since(k.lastHeartbeat) > c.pool.trustFor
 	k.forCaller = k.needsPing || c.statements.untidy()
 	if k.needsReset && c.pg != nil {
 		k.needsPing = false // one ping will do, and stdlib.OptionShouldPing decides on it
@@ -66,12 +66,12 @@ func check(ctx context.Context, c *conn) error {
 }
 
 // ready is the core's Prepare.
-func (p *Pool) ready(ctx context.Context, c *conn) (keep bool, err error) {
+func ready(ctx context.Context, c *conn) (keep bool, err error) {
 	if c.reset(ctx) == nil {
 		return true, nil
 	}
 	if ctx.Err() == nil {
-		p.core.Recheck()
+		c.pool.core.Recheck() // connections tend to break together
 	}
 	return false, nil
 }

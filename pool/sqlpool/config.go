@@ -4,7 +4,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/tidemark-pool/tidemark/breaker"
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/wm"
 )
@@ -49,13 +48,15 @@ type Config struct {
 	// keeps prepared. The default is 100: see also [NoStatementCache].
 	StatementCacheSize int
 
-	// EnableController runs the watermark controller, which Controller tunes.
-	EnableController bool
-	Controller       wm.Config
-	// EnableBreaker lets the circuit breaker, which Breaker tunes, trip by itself.
+	// Watermarks runs the watermark controller, as ControllerConfig tunes it.
+	Watermarks       bool
+	ControllerConfig wm.Config
+	// Breaker lets the circuit breaker open by itself, as BreakerConfig tunes it.
 	// SetCircuitBreaker works without it.
-	EnableBreaker bool
-	Breaker       breaker.Config
+	Breaker       bool
+	BreakerConfig pool.BreakerConfig
+
+	EnableController, EnableBreaker bool // going
 
 	// OnEvent is told of what is worth an alert, in order, on a goroutine of the pool's.
 	OnEvent func(wm.Event)
@@ -75,10 +76,10 @@ func Payments() Config {
 		MaxIdleTime:      preset.MaxIdleTime,
 		MaxLifetime:      preset.MaxLifetime,
 		Heartbeat:        preset.Heartbeat,
-		EnableController: !preset.DisableController,
-		Controller:       preset.Controller,
-		EnableBreaker:    !preset.DisableBreaker,
-		Breaker:          preset.Breaker,
+		Watermarks:       !preset.DisableController,
+		ControllerConfig: preset.Controller,
+		Breaker:          !preset.DisableBreaker,
+		BreakerConfig:    preset.Breaker,
 	}
 }
 
@@ -95,10 +96,10 @@ func (c Config) core() pool.Config[*conn] {
 		MaxLifetime:       c.MaxLifetime,
 		Heartbeat:         c.Heartbeat,
 		LeakThreshold:     c.LeakThreshold,
-		Controller:        c.Controller,
-		DisableController: !c.EnableController,
-		Breaker:           c.Breaker,
-		DisableBreaker:    !c.EnableBreaker,
+		Controller:        c.ControllerConfig,
+		DisableController: !c.Watermarks && !c.EnableController,
+		Breaker:           c.BreakerConfig,
+		DisableBreaker:    !c.Breaker && !c.EnableBreaker,
 		OnEvent:           c.OnEvent,
 		Logger:            c.Logger,
 	}

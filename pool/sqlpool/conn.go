@@ -4,42 +4,50 @@ import (
 	"context"
 	"database/sql/driver"
 	"net"
-	"sync"
 	"time"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
 )
 
-// closeTimeout is how long a connection that will not close keeps its place in the pool.
+// closeTimeout is how long a driver that does not return from Close keeps its place in the pool.
 const closeTimeout = 2 * time.Second
 
 // A conn is one connection of the driver's, with what the pool knows of it.
 // It belongs to whoever the core says has it.
 type conn struct {
-	raw driver.Conn
-	pg  session // nil unless the driver is pgx's
+	pool *Pool
+	raw  driver.Conn
 
 	// The optional interfaces of raw that every loan needs; nil where it has none.
 	resetter  driver.SessionResetter
 	validator driver.Validator
 	face      face
 
+	// These are set only if the driver is pgx's.
+	pg           session
+	socket       net.Conn
+	grace        time.Duration // for a cancel request, when closing
+	bornWritable bool
+
 	statements statementCache
 	loans      uint64 // how many leases it has had
 	checks     checks
-
-	// errands is held by a driver call that the pool made itself, which it may
-	// have stopped waiting for. Drivers allow one call at a time.
-	errands sync.Mutex
+	lastErrand chan struct{} // closed when that has ended; nil before the first
 }
 
 func (p *Pool) dial(ctx context.Context) (*conn, error) {
+	<-p.built
+	start := time.Now()
 	raw, err := p.source.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{raw: raw, pg: sessionOf(innermost(raw)), face: faceOf(raw)}
+	c := &conn{pool: p, raw: raw, face: faceOf(raw), statements: statementCache{capacity: p.cacheSize}}
 	c.resetter, _ = raw.(driver.SessionResetter)
 	c.validator, _ = raw.(driver.Validator)
-	c.statements.capacity = p.cacheSize
+	if c.pg = sessionOf(innermost(raw)); c.pg != nil {
+		c.socket, c.grace, c.bornWritable = pgfault.Socket(c.pg), pgfault.Grace(time.Since(start)), p.failover.Opened(c.pg)
+	}
 	return c, nil
 }
 
@@ -52,13 +60,6 @@ func innermost(c driver.Conn) driver.Conn {
 		}
 		c = wrapper.Raw()
 	}
-}
-
-func (c *conn) socket() net.Conn {
-	if c.pg == nil {
-		return nil
-	}
-	return c.pg.Conn()
 }
 
 // lost says whether the driver has given up on the connection.
@@ -74,11 +75,12 @@ func (c *conn) ping(ctx context.Context) error {
 }
 
 func (c *conn) close() error {
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), c.grace+closeTimeout)
 	defer cancel()
 	return c.errand(ctx, func() error {
-		if c.pg != nil {
-			closeSession(c.pg)
+		// First, so that pgx spends no round trip on each statement.
+		if c.pg != nil && pgfault.Close(c.pg, c.grace) {
+			c.pool.core.Recheck()
 		}
 		c.statements.closeAll()
 		return c.raw.Close()
@@ -87,35 +89,32 @@ func (c *conn) close() error {
 
 // errand makes driver calls for the pool, and returns when ctx ends even if
 // they do not: some take no context, and some drivers ignore theirs. After an
-// error the connection is fit only to be closed, which is the next errand.
+// error the connection is fit only to be closed. That is an errand too, and
+// waits its turn, since drivers allow one call at a time.
 func (c *conn) errand(ctx context.Context, calls func() error) error {
-	type outcome struct {
+	var (
 		err      error
 		panicked any
-	}
-	done := make(chan outcome, 1)
-	// The order of errands matters, and one that was given up before it began must not follow the close.
-	first := c.errands.TryLock()
+	)
+	previous, done := c.lastErrand, make(chan struct{})
+	c.lastErrand = done
 	go func() {
-		if !first {
-			c.errands.Lock()
+		defer close(done)
+		defer func() { panicked = recover() }()
+		if previous != nil {
+			<-previous
 		}
-		var err error
-		defer func() {
-			c.errands.Unlock()
-			done <- outcome{err, recover()}
-		}()
 		err = calls()
 	}()
 	select {
-	case o := <-done:
-		if o.panicked != nil {
-			panic(o.panicked) // on the core's goroutine, which reports it
+	case <-done:
+		if panicked != nil {
+			panic(panicked) // on the core's goroutine, which reports it
 		}
-		return o.err
+		return err
 	case <-ctx.Done():
-		if socket := c.socket(); socket != nil {
-			_ = socket.Close() // ends the calls
+		if c.socket != nil {
+			_ = c.socket.Close() // ends the calls
 		}
 		return ctx.Err()
 	}

@@ -1,12 +1,14 @@
 package sqlpool
 
 import (
+	"context"
 	"database/sql/driver"
 	"errors"
 	"reflect"
 	"strings"
 
 	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
 )
 
 var (
@@ -37,7 +39,7 @@ func (e finalError) Is(target error) bool {
 func classify(err error) pool.DialFailure {
 	switch number, _ := mysqlCodes(err); number {
 	case 0:
-		return classifyPostgres(err)
+		return pgfault.Classify(err)
 	case 1040, 1203, 1226: // too many connections: for the server, for any one user, for this user
 		return pool.DialServerFull
 	case 1044, 1045, 1049, 1698: // no right to the database, wrong password, no such database, no right to log in
@@ -77,9 +79,11 @@ func sqlState(err error) string {
 }
 
 // routine says whether err is one that a sound statement meets in its daily
-// work: a violated constraint, a serialization failure or a deadlock. Any other
-// may come of a schema that has changed since the statement was prepared.
+// work: a violated constraint, a serialization failure, a deadlock, a caller who
+// has left or who asks too much. Any other may come of a schema that has changed
+// since the statement was prepared.
 func routine(err error) bool {
 	state := sqlState(err)
-	return strings.HasPrefix(state, "23") || strings.HasPrefix(state, "40")
+	return strings.HasPrefix(state, "23") || strings.HasPrefix(state, "40") ||
+		errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errors.ErrUnsupported)
 }

@@ -77,10 +77,10 @@ func begin(ctx context.Context, raw driver.Conn, opts driver.TxOptions) (driver.
 		return beginner.BeginTx(ctx, opts)
 	}
 	if level := sql.IsolationLevel(opts.Isolation); level != sql.LevelDefault {
-		return nil, fmt.Errorf("sqlpool: the driver cannot set the isolation level %v", level)
+		return nil, fmt.Errorf("sqlpool: the driver cannot set the isolation level %v: %w", level, errors.ErrUnsupported)
 	}
 	if opts.ReadOnly {
-		return nil, errors.New("sqlpool: the driver has no read-only transactions")
+		return nil, fmt.Errorf("sqlpool: the driver has no read-only transactions: %w", errors.ErrUnsupported)
 	}
 	tx, err := raw.Begin() //nolint:staticcheck // Old drivers have no other.
 	if err == nil && ctx.Err() != nil {
@@ -107,7 +107,7 @@ func withoutContext[R any](ctx context.Context, args []driver.NamedValue, call f
 	values := make([]driver.Value, 0, len(args))
 	for _, arg := range args {
 		if arg.Name != "" {
-			return none, fmt.Errorf("sqlpool: the driver takes no named parameters, such as %q", arg.Name)
+			return none, fmt.Errorf("sqlpool: the driver takes no named parameters, such as %q: %w", arg.Name, errors.ErrUnsupported)
 		}
 		values = append(values, arg.Value)
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
 )
 
 // A lease is one loan of a connection, which database/sql takes for the
@@ -30,6 +31,7 @@ type lease struct {
 	returned      bool // database/sql has called IsValid
 	bad           bool // the driver has returned ErrBadConn
 	interrupted   bool // a call has failed after its context ended
+	refusedWrite  bool // PostgreSQL has, as it does after a failover
 	inTransaction bool // a statement's text began one that none has ended
 
 	first stmt // spares the usual lease a second allocation
@@ -92,6 +94,8 @@ func (l *lease) ran(c *conn, query string, err error) error {
 	}
 	if c.pg == nil {
 		l.follow(c, query, err == nil)
+	} else if err != nil && pgfault.RefusedWrite(err) {
+		l.refusedWrite = true
 	}
 	return l.note(err)
 }
@@ -111,15 +115,26 @@ func (l *lease) Close() error {
 	defer l.loan.Destroy() // unless it has ended otherwise; also if the driver panics
 	switch {
 	case l.bad || c.lost():
-		if !l.interrupted && !ended(l.ctx) && !ended(l.txCtx) {
+		if l.serverAtFault(c) {
 			l.loan.Fail(cmp.Or(l.err, errLost))
 		}
 	case (l.returned || l.unclaimed) && l.leftClean(c):
+		if l.refusedWrite {
+			l.followFailover(c)
+		}
 		l.loan.Release()
 	}
 	// A sql.Stmt refers to its last few leases for as long as it lives.
 	l.ctx, l.txCtx, l.err = nil, nil, nil
 	return nil
+}
+
+// serverAtFault says whether the loss of the connection should count towards the breaker.
+func (l *lease) serverAtFault(c *conn) bool {
+	if l.interrupted || ended(l.ctx) || ended(l.txCtx) {
+		return false
+	}
+	return c.pg == nil || l.bad || l.err == nil || pgfault.Broken(l.err)
 }
 
 func ended(ctx context.Context) bool { return ctx != nil && ctx.Err() != nil }

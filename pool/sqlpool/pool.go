@@ -7,10 +7,12 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"net"
 	"sync/atomic"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
 )
 
 // A Pool holds a driver's connections on behalf of a [sql.DB]. It is measured
@@ -20,11 +22,13 @@ type Pool struct {
 	managed
 
 	core      *pool.Pool[*conn]
+	built     chan struct{} // closed once core is set, which may be after it has begun to dial
 	db        *sql.DB
 	source    driver.Connector
 	cacheSize int
 	trustFor  time.Duration // how long a connection may go unheard without a ping
-	drained   atomic.Bool   // Shutdown has done all the waiting that it was allowed
+	failover  pgfault.Failover
+	drained   atomic.Bool // Shutdown has done all the waiting that it was allowed
 }
 
 // managed promotes the core's methods for operators, and none of its others.
@@ -42,18 +46,20 @@ func New(connector driver.Connector, cfg Config) (*Pool, error) {
 	}
 	p := &Pool{
 		source:    connector,
+		built:     make(chan struct{}),
 		cacheSize: max(0, cmp.Or(cfg.StatementCacheSize, defaultStatementCacheSize)),
 		trustFor:  max(pingAfter, cfg.Heartbeat),
 	}
 	core := cfg.core()
 	core.Dial, core.Classify = p.dial, classify
-	core.Close, core.Socket = (*conn).close, (*conn).socket
-	core.ShouldPing, core.Ping, core.Prepare = p.plan, check, p.ready
+	core.Close, core.Socket = (*conn).close, func(c *conn) net.Conn { return c.socket }
+	core.ShouldPing, core.Ping, core.Prepare = plan, check, ready
 
 	var err error
 	if p.core, err = pool.New(core); err != nil {
 		return nil, err
 	}
+	close(p.built)
 	p.managed = p.core
 	p.db = sql.OpenDB(lender{p})
 	p.db.SetMaxIdleConns(0)

@@ -1,24 +1,17 @@
 package sqlpool
 
 import (
-	"context"
 	"database/sql/driver"
-	"net"
 	"reflect"
-	"strings"
-	"time"
 
-	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
 )
 
 // A session is a *pgconn.PgConn.
 type session interface {
-	Close(context.Context) error
-	CleanupDone() chan struct{}
-	Conn() net.Conn
+	pgfault.Conn
 	IsBusy() bool
 	IsClosed() bool
-	ParameterStatus(string) string
 	TxStatus() byte
 }
 
@@ -52,24 +45,14 @@ func result(method reflect.Value) reflect.Value {
 	return reflect.Value{}
 }
 
-func classifyPostgres(err error) pool.DialFailure {
-	switch state := sqlState(err); {
-	case state == "53300":
-		return pool.DialServerFull
-	case strings.HasPrefix(state, "28"), state == "3D000":
-		return pool.DialPermanent
-	default:
-		return pool.DialTransient
-	}
-}
-
-func closeSession(s session) {
-	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
-	defer cancel()
-	_ = s.Close(ctx)
-	select {
-	case <-s.CleanupDone():
-	case <-ctx.Done():
-		_ = s.Conn().Close()
+// followFailover ends a lease whose session refused a write, if the session is
+// left over from a failover.
+func (l *lease) followFailover(c *conn) {
+	switch c.pool.failover.Judge(c.pg, c.bornWritable) {
+	case pgfault.ReplaceAll:
+		c.pool.core.Reset()
+	case pgfault.Replace:
+		l.loan.Destroy()
+	case pgfault.Keep:
 	}
 }

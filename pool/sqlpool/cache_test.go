@@ -1,0 +1,145 @@
+package sqlpool_test
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"weak"
+
+	"github.com/tidemark-pool/tidemark/pool/sqlpool"
+)
+
+func TestTheStatementUnusedForLongestMakesWay(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{StatementCacheSize: 2})
+		hot := prepare(t, db, "hot")
+		for i := range 10 {
+			prepare(t, db, fmt.Sprint("cold ", i))
+			ok(t, run(hot))
+		}
+		f.expect("prepare", 11)
+		f.expect("deallocate", 9)
+	})
+}
+
+func TestWithoutACacheEachUsePrepares(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{StatementCacheSize: sqlpool.NoStatementCache})
+		stmt := prepare(t, db, "x")
+		ok(t, errors.Join(run(stmt), run(stmt), exec(db, "y")))
+		f.expect("prepare", 3)
+		f.expect("deallocate", 3)
+	})
+}
+
+func TestAStatementThatFailsIsPreparedAnewButNotRunAgain(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{})
+		stmt := prepare(t, db, "x")
+		f.on("run", once(errOrdinary))
+		if err := run(stmt); !errors.Is(err, errOrdinary) {
+			t.Errorf("got %v", err)
+		}
+		f.expect("run", 1)
+		ok(t, errors.Join(run(stmt), run(stmt)))
+		f.expect("prepare", 2)
+		f.expect("deallocate", 1)
+	})
+}
+
+func TestAStatementThatIsOpenTwiceIsNotShared(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{})
+		prepare(t, db, "x")
+		conn := borrow(t, db)
+		defer conn.Close()
+		for range 2 {
+			stmt, err := conn.PrepareContext(t.Context(), "x")
+			ok(t, err)
+			defer stmt.Close()
+		}
+		f.expect("prepare", 2)
+	})
+}
+
+func TestAConnectionThatGoesBadWhileTidyingIsNotLent(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{StatementCacheSize: sqlpool.NoStatementCache})
+		prepare(t, db, "x")
+		f.on("deallocate", always(driver.ErrBadConn))
+		ok(t, exec(db, "y"))
+		f.expect("connect", 2)
+	})
+}
+
+func TestCachedStatementsAreClosedBeforeTheirConnection(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{})
+		prepare(t, db, "x")
+		prepare(t, db, "y")
+		ok(t, p.Close())
+		f.expect("deallocate", 2)
+		if calls := f.log(""); !strings.HasPrefix(calls[len(calls)-1], "close") {
+			t.Errorf("%q", calls)
+		}
+	})
+}
+
+func TestALongLivedStatementDoesNotCollectLeases(t *testing.T) {
+	type key struct{}
+	f := &fake{t: t}
+	_, db := f.pool(sqlpool.Config{})
+	stmt := prepare(t, db, "x")
+	var values []weak.Pointer[[64]byte]
+	for range 1000 {
+		value := new([64]byte)
+		values = append(values, weak.Make(value))
+		_, err := stmt.ExecContext(context.WithValue(t.Context(), key{}, value))
+		ok(t, err)
+	}
+	runtime.GC()
+	if alive := slices.DeleteFunc(values, func(p weak.Pointer[[64]byte]) bool { return p.Value() == nil }); len(alive) > 0 {
+		t.Errorf("%d callers' contexts are still held", len(alive))
+	}
+
+	heap := func(uses int) uint64 {
+		for range uses {
+			ok(t, run(stmt))
+			f.calls = nil
+		}
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return m.HeapObjects
+	}
+	if before, after := heap(100), heap(10_000); after > before+5000 {
+		t.Errorf("10,000 uses took the heap from %d objects to %d", before, after)
+	}
+	ok(t, stmt.Close())
+}
+
+func TestStatementsCanBeUsedAndClosedFromManyGoroutines(t *testing.T) {
+	f := &fake{t: t}
+	p, db := f.pool(sqlpool.Config{MaxConns: 3, StatementCacheSize: 4})
+	shared := prepare(t, db, "shared")
+	var callers sync.WaitGroup
+	for caller := range 8 {
+		callers.Go(func() {
+			for i := range 100 {
+				own := prepare(t, db, fmt.Sprint("own ", (caller+i)%7))
+				rows, err := own.QueryContext(t.Context())
+				ok(t, err)
+				ok(t, errors.Join(own.Close(), rows.Close(), run(shared)))
+			}
+		})
+	}
+	callers.Wait()
+	ok(t, p.Close())
+	f.expect("deallocate", len(f.log("prepare")))
+}

@@ -1,0 +1,470 @@
+package sqlpool_test
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/sqlpool"
+	"github.com/tidemark-pool/tidemark/wm"
+)
+
+var _ pool.Managed = (*sqlpool.Pool)(nil)
+
+// bubble runs test in virtual time, on a new fake driver.
+func bubble(t *testing.T, test func(t *testing.T, f *fake)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) { test(t, &fake{t: t}) })
+}
+
+func TestABadSettingIsNamed(t *testing.T) {
+	for field, cfg := range map[string]sqlpool.Config{
+		"MaxConns":           {MaxConns: -1},
+		"MaxCapacity":        {MaxConns: 4, MaxCapacity: 2},
+		"MinIdle":            {MaxConns: 4, MinIdle: 5},
+		"AcquireTimeout":     {AcquireTimeout: -1},
+		"MaxWaiters":         {MaxWaiters: -2},
+		"MaxIdleTime":        {MaxIdleTime: -1},
+		"MaxLifetime":        {MaxLifetime: -1},
+		"Heartbeat":          {Heartbeat: -1},
+		"LeakThreshold":      {LeakThreshold: -1},
+		"StatementCacheSize": {StatementCacheSize: -2},
+	} {
+		if _, err := sqlpool.New(&fake{t: t}, cfg); err == nil || !strings.Contains(err.Error(), field) {
+			t.Errorf("%s: got %v", field, err)
+		}
+	}
+	if _, err := sqlpool.New(nil, sqlpool.Config{}); err == nil {
+		t.Error("a nil connector was accepted")
+	}
+}
+
+func TestThePaymentsPresetStartsWarmWithTheControllerOn(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, _ := f.pool(sqlpool.Payments())
+		time.Sleep(time.Second)
+		if s := p.Stats(); s.IdleConnections != 10 || s.MaxConnections != 50 || s.MaxCapacity != 100 || s.HighMark == 0 {
+			t.Errorf("%+v", s)
+		}
+	})
+}
+
+func TestByDefaultNothingIsDialledAheadOfDemand(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{MaxConns: 16})
+		time.Sleep(time.Minute)
+		f.expect("connect", 0)
+		f.on("exec", takes(time.Minute))
+		ok(t, exec(db, "a report"))
+		f.expect("connect", 1)
+	})
+}
+
+func TestTheBreakerTripsByItselfOnlyWhenEnabled(t *testing.T) {
+	for _, enabled := range []bool{false, true} {
+		bubble(t, func(t *testing.T, f *fake) {
+			_, db := f.pool(sqlpool.Config{Breaker: enabled})
+			f.on("connect", always(errOrdinary))
+			tripped := false
+			for range 100 {
+				tripped = tripped || errors.Is(exec(db, "x"), pool.ErrCircuitOpen)
+				time.Sleep(100 * time.Millisecond)
+			}
+			if tripped != enabled {
+				t.Errorf("enabled %t, tripped %t", enabled, tripped)
+			}
+		})
+	}
+}
+
+func TestOnlyAConnectionThatTheDriverLostCountsAsBroken(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{})
+		broken := func(after string, want int64) {
+			t.Helper()
+			synctest.Wait()
+			if got := p.Stats().ClosedBroken; got != want {
+				t.Errorf("after %s: %d broken, want %d", after, got, want)
+			}
+		}
+		f.on("exec", always(errOrdinary))
+		_ = exec(db, "x")
+		broken("an SQL error", 0)
+
+		f.on("exec", takes(time.Hour))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, _ = db.ExecContext(ctx, "x")
+		broken("a deadline", 0)
+
+		_ = borrow(t, db).Raw(func(any) error { return driver.ErrBadConn })
+		broken("a caller's ErrBadConn", 0)
+
+		f.on("exec", once(driver.ErrBadConn))
+		ok(t, exec(db, "x"))
+		broken("the driver's ErrBadConn", 1)
+	})
+}
+
+func TestNoErrorOfThePoolIsErrBadConn(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{Breaker: true})
+		f.on("connect", always(fmt.Errorf("%w: %w", errOrdinary, driver.ErrBadConn)))
+		var err error
+		for calls := 1; !errors.Is(err, pool.ErrCircuitOpen); calls++ {
+			err = exec(db, "x")
+			var refusal *pool.Error
+			if errors.Is(err, driver.ErrBadConn) || !errors.Is(err, errOrdinary) || !errors.As(err, &refusal) || len(f.log("connect")) > calls {
+				t.Fatalf("call %d, after %d dials: %v", calls, len(f.log("connect")), err)
+			}
+		}
+	})
+}
+
+func TestTheDBKeepsNoneIdleWhateverItIsTold(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{MaxConns: 1})
+		db.SetMaxOpenConns(2)
+		db.SetMaxIdleConns(2)
+		held := borrow(t, db)
+
+		// One caller waits in the pool. When it leaves, database/sql connects for
+		// the other, who waits in the DB, and who leaves in turn.
+		for _, patience := range []time.Duration{time.Second, 2 * time.Second} {
+			go func() {
+				ctx, cancel := context.WithTimeout(t.Context(), patience)
+				defer cancel()
+				_ = db.PingContext(ctx)
+			}()
+			synctest.Wait()
+		}
+		time.Sleep(3 * time.Second)
+		if waiting := p.Stats().WaitingRequests; waiting != 1 {
+			t.Fatalf("%d waiting, want database/sql's own goroutine", waiting)
+		}
+		ok(t, held.Close())
+		synctest.Wait()
+		if s := p.Stats(); db.Stats().Idle != 0 || s.ActiveConnections != 0 || s.IdleConnections != 1 || s.Dials != 1 {
+			t.Errorf("the DB has %d idle; the pool: %+v", db.Stats().Idle, s)
+		}
+	})
+}
+
+func TestSetMaxOpenConnsStillHolds(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{MaxConns: 8})
+		db.SetMaxOpenConns(2)
+		f.on("exec", takes(time.Millisecond))
+		var callers sync.WaitGroup
+		for range 50 {
+			callers.Go(func() { ok(t, exec(db, "x")) })
+		}
+		callers.Wait()
+		if s := p.Stats(); s.Dials != 2 {
+			t.Errorf("%d dials, want 2", s.Dials)
+		}
+	})
+}
+
+func TestRawReachesTheDriverOnlyWhileTheLeaseLasts(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{MaxConns: 1})
+		var (
+			kept     driver.Conn
+			keptStmt driver.Stmt
+		)
+		conn := borrow(t, db)
+		ok(t, conn.Raw(func(driverConn any) (err error) {
+			if own := sqlpool.Unwrap(driverConn); own != f.conns[0] || sqlpool.Unwrap(own) != own {
+				t.Errorf("Unwrap returned %T", own)
+			}
+			kept, _ = driverConn.(driver.Conn)
+			keptStmt, err = kept.Prepare("x")
+			return err
+		}))
+		ok(t, conn.Close())
+
+		next := borrow(t, db)
+		defer next.Close()
+		before := len(f.log(""))
+		_, prepareErr := kept.Prepare("x")
+		_, beginErr := kept.(driver.ConnBeginTx).BeginTx(t.Context(), driver.TxOptions{})
+		_, execErr := kept.(driver.ExecerContext).ExecContext(t.Context(), "x", nil)
+		_, queryErr := kept.(driver.QueryerContext).QueryContext(t.Context(), "x", nil)
+		_, runErr := keptStmt.(driver.StmtExecContext).ExecContext(t.Context(), nil)
+		_, fetchErr := keptStmt.(driver.StmtQueryContext).QueryContext(t.Context(), nil)
+		for i, err := range []error{prepareErr, beginErr, execErr, queryErr, runErr, fetchErr, kept.(driver.Pinger).Ping(t.Context())} {
+			if err == nil {
+				t.Errorf("call %d worked on an ended lease", i)
+			}
+		}
+		ok(t, errors.Join(keptStmt.Close(), kept.Close()))
+		synctest.Wait()
+		if calls := f.log("")[before:]; len(calls) > 0 || sqlpool.Unwrap(kept) != nil || p.Stats().ActiveConnections != 1 {
+			t.Errorf("the ended lease reached its connection: %q", calls)
+		}
+	})
+}
+
+func TestAConnectionIsPingedOnlyAfterASecondUnheard(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{})
+		for _, pause := range []time.Duration{0, 900 * time.Millisecond, 900 * time.Millisecond, 2 * time.Second} {
+			time.Sleep(pause)
+			ok(t, exec(db, "x"))
+		}
+		f.expect("ping", 1)
+		f.expect("reset", 3)
+	})
+}
+
+func TestWithAHeartbeatNoCallerWaitsForAPing(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{Heartbeat: 10 * time.Second})
+		ok(t, exec(db, "x"))
+		time.Sleep(time.Minute + time.Millisecond)
+		beats := len(f.log("ping"))
+		ok(t, exec(db, "x"))
+		if f.expect("ping", beats); beats < 5 {
+			t.Errorf("%d heartbeats in a minute", beats)
+		}
+	})
+}
+
+func TestEachBorrowerResetsTheSessionWithItsOwnContext(t *testing.T) {
+	type tenant struct{}
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{MaxConns: 1})
+		ok(t, exec(db, "x"))
+		var last any
+		f.on("reset", func(ctx context.Context) error {
+			last = ctx.Value(tenant{})
+			return nil
+		})
+		f.on("ping", takes(50*time.Millisecond))
+		time.Sleep(2 * time.Second)
+
+		// The first borrower leaves while its connection is being checked.
+		ctx, cancel := context.WithTimeout(context.WithValue(t.Context(), tenant{}, "a"), 10*time.Millisecond)
+		defer cancel()
+		if _, err := db.ExecContext(ctx, "x"); !errors.Is(err, pool.ErrTimeout) {
+			t.Fatal(err)
+		}
+		_, err := db.ExecContext(context.WithValue(t.Context(), tenant{}, "b"), "x")
+		if f.expect("connect", 1); err != nil || last != "b" {
+			t.Errorf("the session was last reset for %v; error %v", last, err)
+		}
+	})
+}
+
+func TestADriverThatHangsHoldsUpNoCaller(t *testing.T) {
+	for _, kind := range []string{"ping", "reset", "deallocate"} {
+		t.Run(kind, func(t *testing.T) {
+			bubble(t, func(t *testing.T, f *fake) {
+				_, db := f.pool(sqlpool.Config{MaxConns: 1, StatementCacheSize: sqlpool.NoStatementCache})
+				prepare(t, db, "x")
+				time.Sleep(2 * time.Second)
+				release := make(chan struct{})
+				f.on(kind, func(context.Context) error {
+					<-release
+					return nil
+				})
+				ctx, cancel := context.WithTimeout(t.Context(), 9*time.Second)
+				defer cancel()
+				_, err := db.ExecContext(ctx, "x")
+				close(release)
+				ok(t, err)
+				synctest.Wait()
+				f.expect("close", 1)
+			})
+		})
+	}
+}
+
+func TestAPanicInTheDriverLosesNoConnection(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		var panics atomic.Int32
+		_, db := f.pool(sqlpool.Config{MaxConns: 1, OnEvent: func(e wm.Event) {
+			if e.Kind == wm.EventPanic && strings.Contains(e.Err.Error(), "in the driver") {
+				panics.Add(1)
+			}
+		}})
+		ok(t, exec(db, "x"))
+		f.on("ping", func(context.Context) error { panic("in the driver") })
+		time.Sleep(2 * time.Second)
+		ok(t, exec(db, "x"))
+		if synctest.Wait(); panics.Load() != 1 {
+			t.Errorf("%d panics were reported, want 1", panics.Load())
+		}
+	})
+}
+
+func TestOverloadIsShedBeforeItCostsConnections(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		const capacity, seconds = 16 * 50, 5
+		p, db := f.pool(sqlpool.Config{MaxConns: 16})
+		f.on("connect", takes(10*time.Millisecond))
+		f.on("exec", takes(20*time.Millisecond))
+		var (
+			served  atomic.Int64
+			callers sync.WaitGroup
+		)
+		for range 2 * capacity * seconds {
+			callers.Go(func() {
+				ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+				defer cancel()
+				if _, err := db.ExecContext(ctx, "x"); err == nil {
+					served.Add(1)
+				}
+			})
+			time.Sleep(time.Second / (2 * capacity))
+		}
+		callers.Wait()
+		if lost := p.Stats().Dials - 16; served.Load() < capacity*seconds*9/10 || lost > 50 {
+			t.Errorf("served %d of a possible %d, and lost %d connections", served.Load(), capacity*seconds, lost)
+		}
+	})
+}
+
+func TestALeakIsTracedThroughDatabaseSQLToItsCaller(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		reports := make(chan string, 1)
+		_, db := f.pool(sqlpool.Config{LeakThreshold: time.Second, OnEvent: func(e wm.Event) { reports <- e.Reason }})
+		rows, err := prepare(t, db, "x").QueryContext(t.Context())
+		ok(t, err)
+		defer rows.Close()
+		if report := <-reports; !strings.Contains(report, "pool_test.go") {
+			t.Error(report)
+		}
+	})
+}
+
+func TestCloseWakesWaitersAndWaitsForBorrowers(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{MaxConns: 1})
+		held := borrow(t, db)
+		waiter := make(chan error)
+		go func() { waiter <- exec(db, "x") }()
+		synctest.Wait()
+		closed := make(chan error, 1)
+		go func() { closed <- p.Close() }()
+		if err := <-waiter; !errors.Is(err, pool.ErrClosed) {
+			t.Errorf("the waiter got %v", err)
+		}
+		time.Sleep(time.Hour)
+		if ok(t, held.PingContext(t.Context())); len(closed) > 0 {
+			t.Error("Close returned with a connection out")
+		}
+		ok(t, held.Close())
+		ok(t, errors.Join(<-closed, p.Close(), db.Close()))
+		if f.expect("close", 1); f.closes != 1 {
+			t.Errorf("the connector was closed %d times", f.closes)
+		}
+	})
+}
+
+func TestShutdownReturnsAtItsDeadlineAndSaysWhatIsOut(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{})
+		defer borrow(t, db).Close()
+		ok(t, exec(db, "x"))
+		f.on("close", takes(1500*time.Millisecond))
+		start := time.Now()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		var left *pool.ShutdownError
+		if err := p.Shutdown(ctx); !errors.As(err, &left) || left.Out != 1 || time.Since(start) != time.Second {
+			t.Errorf("after %v: %v", time.Since(start), err)
+		}
+	})
+}
+
+func TestClosingTheDBClosesThePoolWithoutWaitingForBorrowers(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{})
+		held := borrow(t, db)
+		ok(t, exec(db, "x"))
+		f.on("close", takes(100*time.Millisecond))
+		ok(t, db.Close())
+		if _, err := p.CurrentWatermark(t.Context()); !errors.Is(err, pool.ErrClosed) || f.conns[0].closed.Load() || !f.conns[1].closed.Load() {
+			t.Errorf("got %v; calls: %q", err, f.log(""))
+		}
+		ok(t, errors.Join(held.Close(), p.Close()))
+		f.expect("close", 2)
+	})
+}
+
+func TestTheDBReportsTheRealDriver(t *testing.T) {
+	f := &fake{t: t}
+	if _, db := f.pool(sqlpool.Config{}); db.Driver() != f {
+		t.Errorf("got %T", db.Driver())
+	}
+}
+
+func TestStatementsThatLeaveATransactionOpenCostTheConnection(t *testing.T) {
+	for query, open := range map[string]bool{
+		"BEGIN": true, "\n\tbegin ;": true, "BEGIN IMMEDIATE": true, "begin tran t1": true, "XA START 'x'": true,
+		"# why\nSTART TRANSACTION READ ONLY": true, "set a = 1; begin; update t": true,
+		"BEGIN; COMMIT AND CHAIN": true, "BEGIN; ROLLBACK WORK TO s": true, "BEGIN; COMMIT; BEGIN": true,
+		"/* first; then */ BEGIN": true, "BEGIN; select 'a; commit; b'": true, "BEGIN; -- ; commit": true,
+
+		"": false, "/*": false, "select 'begin'": false, "begin_day()": false, "START REPLICA": false,
+		"BEGIN NOT ATOMIC select 1; END": false, "BEGIN pay(1); END;": false, "-- begin": false,
+		"BEGIN; update t; COMMIT;": false, "XA START 'x'; XA END 'x'; XA ROLLBACK 'x'": false,
+		"insert into t values ('a; begin; b')": false, "BEGIN; select 'it''s'; COMMIT": false,
+	} {
+		bubble(t, func(t *testing.T, f *fake) {
+			p, db := f.pool(sqlpool.Config{})
+			ok(t, exec(db, query))
+			if closed := p.Stats().IdleConnections == 0; closed != open {
+				t.Errorf("%q: connection closed: %t", query, closed)
+			}
+		})
+	}
+}
+
+func TestARawCommitThatFailsLeavesTheTransactionOpen(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{})
+		conn := borrow(t, db)
+		_, err := conn.ExecContext(t.Context(), "BEGIN")
+		ok(t, err)
+		f.on("exec", once(errOrdinary))
+		_, _ = conn.ExecContext(t.Context(), "COMMIT")
+		if ok(t, conn.Close()); p.Stats().IdleConnections != 0 {
+			t.Error("the connection was kept")
+		}
+	})
+}
+
+func TestALeaseCostsOneAllocation(t *testing.T) {
+	connector := &fake{t: t, showConn: connKinds["nothing"]}
+	// The least that database/sql can do with a new connection for each call.
+	floor := sql.OpenDB(&free{})
+	defer floor.Close()
+	floor.SetMaxIdleConns(0)
+	_, pooled := connector.pool(sqlpool.Config{})
+
+	allocations := func(db *sql.DB) float64 {
+		return testing.AllocsPerRun(200, func() { ok(t, db.PingContext(t.Context())) })
+	}
+	if got, want := allocations(pooled), allocations(floor)+1; got > want {
+		t.Errorf("%v allocations a call, want %v", got, want)
+	}
+}
+
+// free is a connector, and a connection, that costs nothing.
+type free struct{ driver.Conn }
+
+func (f *free) Connect(context.Context) (driver.Conn, error) { return f, nil }
+func (*free) Driver() driver.Driver                          { return nil }
+func (*free) Close() error                                   { return nil }
