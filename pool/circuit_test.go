@@ -209,3 +209,16 @@ func TestAnOutcomeFromBeforeTheLastTransitionIsIgnored(t *testing.T) {
 		r.circuitIs(wm.CircuitClosed)
 	})
 }
+
+func TestDialsThatTimeOutOpenTheBreaker(t *testing.T) {
+	for _, maxConns := range []int{1, 4, 64} {
+		t.Run(fmt.Sprint(maxConns), func(t *testing.T) {
+			bubble(t, config{MaxConns: maxConns, DialTimeout: 2 * time.Second}, behaviour{DialTime: ms}, func(r *rig) {
+				r.take().Destroy()
+				r.server.Set(behaviour{DialTime: fakeconn.Forever})
+				refused := r.offer(50, 30*time.Second, 500*ms, r.query(ms)).Where(refusedByBreaker)
+				between(r, "first refusal", refused.Min(load.Result.End), time.Second, 15*time.Second)
+			})
+		})
+	}
+}

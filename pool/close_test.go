@@ -3,8 +3,10 @@ package pool_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/tidemark-pool/tidemark/internal/fakeconn"
 	"github.com/tidemark-pool/tidemark/pool"
@@ -123,4 +125,18 @@ func TestALeakIsReportedOnceWithWhereItBeganAndIsNotTakenBack(t *testing.T) {
 		}
 		r.equal("leaks", r.Stats().Leaks, int64(2))
 	})
+}
+
+func TestAClosedPoolAndItsConnectionsCanBeCollected(t *testing.T) {
+	cfg := pool.PaymentsCache[conn]()
+	p, err := pool.New(wired(t, cfg))
+	if err != nil {
+		t.Fatal(err)
+	}
+	l, _ := p.Acquire(t.Context())
+	connection, closed := weak.Make(l.Value()), weak.Make(p)
+	l.Destroy()
+	eventually(t, "a closed connection is collected", func() bool { runtime.GC(); return connection.Value() == nil })
+	p.Close()
+	eventually(t, "the pool is collected", func() bool { runtime.GC(); return closed.Value() == nil })
 }

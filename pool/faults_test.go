@@ -225,3 +225,34 @@ func TestTheHeartbeatSparesAnOccasionalCallerThePing(t *testing.T) {
 		}
 	})
 }
+
+// A server that is waking up, or a lost SYN, makes one dial slow.
+func TestOneSlowDialDoesNotDullThePoolForGood(t *testing.T) {
+	for name, faster := range map[string][2]int{"TheFirst": {0, 3}, "TheLast": {3, 0}} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, config{MaxConns: 8, PingAfter: time.Second}, behaviour{DialTime: 5 * ms}, func(r *rig) {
+				held := r.hold(faster[0])
+				r.server.Set(behaviour{DialTime: 15 * time.Second})
+				held = append(held, r.take())
+				r.server.Set(behaviour{DialTime: 5 * ms})
+				releaseAll(append(held, r.hold(faster[1])...))
+				r.offer(0.5, 10*time.Minute, time.Second, r.query(ms))
+
+				r.server.Each(conn.Silence)
+				r.pass(2 * time.Second)
+				c := r.askWith(r.within(5 * time.Second)).wait()
+				r.must(c.err)
+				between(r, "wait", c.waited, 0, 2500*ms)
+			})
+		})
+	}
+}
+
+func TestAHealthyStreamIsServedBesideCallersThatAlwaysTimeOut(t *testing.T) {
+	atEachSite(t, config{}, func(r *rig, s site) {
+		meanwhile(r, func() load.Results {
+			return load.Start(200*ms).Callers(r.Context(), 4*s.conns, 0, 5*time.Second, r.query(time.Minute))
+		})
+		r.equal("failures", len(r.offer(50, 5*time.Second, time.Second, r.query(s.hold)).Failed()), 0)
+	})
+}

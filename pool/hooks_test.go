@@ -163,3 +163,30 @@ func TestAListenerThatBlocksOrPanicsHarmsNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestAcquireIdleClosesWhatPrepareRejects(t *testing.T) {
+	prepare := func(ctx context.Context, c conn) (bool, error) { return c.Use(ctx, 0) == nil, nil }
+	bubble(t, config{Prepare: prepare}, behaviour{}, func(r *rig) {
+		r.warm(3)[1].Kill()
+		defer releaseAll(r.AcquireIdle(r.Context()))
+		r.expect(2, 0, 0)
+	})
+}
+
+func TestAPanicInAcquireIdleGivesTheOtherConnectionsBack(t *testing.T) {
+	calls := 0
+	prepare := func(context.Context, conn) (bool, error) {
+		if calls++; calls == 5 {
+			panic("boom")
+		}
+		return true, nil
+	}
+	bubble(t, config{Prepare: prepare}, behaviour{}, func(r *rig) {
+		defer func() {
+			r.equal("panic", recover(), "boom")
+			r.expect(0, 2, 0)
+		}()
+		r.warm(3)
+		r.AcquireIdle(r.Context())
+	})
+}

@@ -100,3 +100,54 @@ func TestTheQueueForgetsSlowHoldsOnceTheServerRecovers(t *testing.T) {
 		r.equal("failures", len(results.Failed())+len(patient().Failed()), 0)
 	})
 }
+
+// undated hides a context's deadline, which leaves the pool with first in, first out.
+type undated struct{ context.Context }
+
+func (undated) Deadline() (time.Time, bool) { return time.Time{}, false }
+
+// Each workload has a standing queue that first in, first out copes with.
+func TestPassingOverFailsNoMoreCallersThanPlainOrder(t *testing.T) {
+	const lasts = 5 * time.Second
+	queueFor := func(r *rig, wait time.Duration, request load.Request) load.Results {
+		return load.Start(200*ms).Callers(r.Context(), int(4*wait/(5*ms)), 0, lasts, request)
+	}
+	for name, workload := range map[string]func(*rig, func(load.Request) load.Request) load.Results{
+		"ALongQueue": func(r *rig, wrap func(load.Request) load.Request) load.Results {
+			return queueFor(r, 140*ms, wrap(r.queries(uniform(2*ms, 8*ms))))
+		},
+		"OneInTenSlow": func(r *rig, wrap func(load.Request) load.Request) load.Results {
+			return queueFor(r, 130*ms, wrap(r.queries(holdShapes["OneInTenSlow"](5*ms))))
+		},
+		"BesideReports": func(r *rig, wrap func(load.Request) load.Request) load.Results {
+			meanwhile(r, func() load.Results {
+				return load.Start(time.Minute).Callers(r.Context(), 1, 0, lasts, wrap(r.query(300*ms)))
+			})
+			return queueFor(r, 100*ms, wrap(r.query(5*ms)))
+		},
+		"AfterOneReportTimedOut": func(r *rig, wrap func(load.Request) load.Request) load.Results {
+			load.Start(30*time.Second).Run(r.Context(), load.Burst(1), wrap(r.query(time.Minute)))
+			return queueFor(r, 130*ms, wrap(r.query(5*ms)))
+		},
+		"Bursts": func(r *rig, wrap func(load.Request) load.Request) (results load.Results) {
+			for range 10 {
+				results = append(results, load.Start(200*ms).Run(r.Context(), load.Burst(140), wrap(r.queries(uniform(ms, 9*ms))))...)
+			}
+			return results
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var plain int
+			bubble(t, config{MaxConns: 4}, behaviour{DialTime: ms}, func(r *rig) {
+				plain = len(workload(r, func(request load.Request) load.Request {
+					return func(ctx context.Context, acquired func()) error { return request(undated{ctx}, acquired) }
+				}).Failed())
+			})
+			bubble(t, config{MaxConns: 4}, behaviour{DialTime: ms}, func(r *rig) {
+				results := workload(r, func(request load.Request) load.Request { return request })
+				between(r, fmt.Sprint("failures in ", len(results)), len(results.Failed()), 0, plain+len(results)/200)
+			})
+		})
+	}
+}

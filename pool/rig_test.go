@@ -272,3 +272,13 @@ func meanwhile[T any](r *rig, f func() T) func() T {
 	r.Cleanup(func() { result() })
 	return result
 }
+
+// eventually is for the few tests in real time.
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(ms) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting until " + what)
+		}
+	}
+}

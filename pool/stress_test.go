@@ -65,7 +65,7 @@ func (r *rig) borrowAtRandom(random *rand.Rand) bool {
 
 func (r *rig) steerAtRandom(random *rand.Rand) {
 	ctx := r.Context()
-	switch random.IntN(10) {
+	switch random.IntN(12) {
 	case 0:
 		_, _ = r.ResizePool(ctx, 1+random.IntN(r.Stats().MaxCapacity))
 	case 1:
@@ -89,6 +89,8 @@ func (r *rig) steerAtRandom(random *rand.Rand) {
 	case 9:
 		r.server.Set(behaviour{DialErr: fakeconn.ErrRefused})
 		defer r.server.Set(behaviour{})
+	default:
+		r.Spread()
 	}
 	for range random.IntN(20) {
 		runtime.Gosched()
@@ -167,6 +169,9 @@ func TestNoWakeUpIsLostUnderContention(t *testing.T) {
 		bubble(t, config{MaxConns: size, SweepPeriod: time.Hour}, behaviour{}, func(r *rig) {
 			start := time.Now()
 			for round := range 300 {
+				if round == 150 {
+					r.Spread()
+				}
 				var wg sync.WaitGroup
 				for range size + 1 + round%4 {
 					wg.Go(func() {

@@ -14,15 +14,6 @@ import (
 	"github.com/tidemark-pool/tidemark/pool"
 )
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(ms) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting until " + what)
-		}
-	}
-}
-
 // A client is a connection that is no net.Conn itself, and knows its server's end.
 type client struct{ ours, peer net.Conn }
 

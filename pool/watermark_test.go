@@ -107,3 +107,14 @@ func TestControlMethodsReportWhatTheyChanged(t *testing.T) {
 		}
 	})
 }
+
+func TestPeakIdleMissesNoMomentAfterAConnectionWasReplaced(t *testing.T) {
+	bubble(t, config{}, behaviour{}, func(r *rig) {
+		r.warm(1)
+		r.take().Destroy()
+		r.ResetPeak()
+		r.warm(1)
+		r.take()
+		r.equal("peak idle", r.Stats().Peak.IdleConnections, 1)
+	})
+}

@@ -19,12 +19,13 @@ type call struct {
 // A model is what a pool should be at rest.
 type model struct {
 	settings
-	limit, idle    int
-	holders, queue []*call
-	peak, acquires int
-	circuit        wm.CircuitState
-	era            int // counts the breaker's moves
-	down, shut     bool
+	limit, idle           int
+	holders, queue        []*call
+	peakIdle, peakWaiting int
+	peak, acquires        int
+	circuit               wm.CircuitState
+	era                   int // counts the breaker's moves
+	down, shut            bool
 }
 
 func (m *model) room() int { return m.limit - len(m.holders) - m.idle }
@@ -135,4 +136,5 @@ func (m *model) rest() {
 	if !m.down && !m.shut && m.circuit != wm.CircuitOpen {
 		m.idle += max(0, min(m.minIdle-m.idle, m.room()))
 	}
+	m.peakIdle, m.peakWaiting = max(m.peakIdle, m.idle), max(m.peakWaiting, len(m.queue))
 }

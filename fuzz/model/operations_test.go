@@ -106,7 +106,7 @@ func (r *run) drain() {
 func (r *run) resetPeak() {
 	r.note("ResetPeak")
 	r.pool.ResetPeak()
-	r.model.peak = len(r.model.holders)
+	r.model.peak, r.model.peakIdle, r.model.peakWaiting = len(r.model.holders), 0, 0
 }
 
 func (r *run) setCircuit() {

@@ -165,6 +165,7 @@ func (r *run) compare() {
 		MaxConnections: m.limit, UtilizationPercent: float64(len(m.holders)) / float64(m.limit) * 100,
 	})
 	agree(r, "peak active", s.Peak.ActiveConnections, m.peak)
+	agree(r, "whether the peak misses none idle or waiting", s.Peak.IdleConnections >= m.peakIdle && s.Peak.WaitingRequests >= m.peakWaiting, true)
 	agree(r, "acquires", int(s.Acquires), m.acquires)
 	agree(r, "the breaker", s.Circuit, m.circuit)
 }
