@@ -74,19 +74,16 @@ func (p *Pool[T]) check(s *slot[T]) {
 	if !s.seizeIdle() {
 		return
 	}
-	if s.load()&doomed != 0 {
+	if s.isDoomed() {
 		p.retire(s, closeExpired)
 		return
 	}
 	p.upkeep.checking++
 	spawn(func() {
-		timeout := cmp.Or(p.cfg.PingTimeout, max(checkTimeout, 4*p.dialer.takes.Load()))
+		timeout := cmp.Or(p.cfg.PingTimeout, max(checkTimeout, 2*p.slowestPing()))
 		ctx, cancel := context.WithTimeout(p.alive, timeout)
 		defer cancel()
-		var err error
-		p.guard("Ping", func() { err = p.cfg.Ping(ctx, s.value) }, func(panicked error) {
-			p.checked(s, cmp.Or(panicked, err))
-		})
+		p.ping(ctx, s.value, func(err error) { p.checked(s, err) })
 	})
 }
 

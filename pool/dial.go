@@ -152,6 +152,10 @@ func (p *Pool[T]) house(value T, t *tenant, now instant) *slot[T] {
 }
 
 // smoothed adds a sample to a moving average, which is zero before the first.
+// It falls faster than it rises, since it is slow dials that are the freaks.
 func smoothed(average, sample time.Duration) time.Duration {
+	if sample < average {
+		return (average + 3*sample) / 4
+	}
 	return (3*cmp.Or(average, sample) + sample) / 4
 }

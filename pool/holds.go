@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"math/bits"
 	"slices"
 	"time"
 )
@@ -8,8 +9,8 @@ import (
 const (
 	holdsKept = 64
 	// Holds up to this many times the shortest are taken to be the same kind of work.
-	likeHolds = 64
-	// The margin loses this part of itself with each loan that ends in time.
+	likeHolds = 32
+	// A margin loses this part of itself with each loan that ends in time.
 	marginDecay = 512
 
 	firstTrialGap, longestTrialGap = 4, 64
@@ -21,8 +22,9 @@ type holds struct {
 	latest []time.Duration
 	next   int
 
-	// margin is twice the most that a caller had left and yet ran out of time.
-	margin time.Duration
+	// A margin is twice the most that a caller had left after queueing, and yet ran
+	// out of time. Callers with a like allowance share one: see classOf.
+	margins map[int]time.Duration
 
 	// Waiters whose whole allowance is too short either are doomed or have quicker
 	// work than the rest, and only serving one can tell. One is tried after each
@@ -32,9 +34,9 @@ type holds struct {
 
 // A stint is a loan that the queue made.
 type stint struct {
-	generation     uint64
-	from, deadline instant
-	trial          bool
+	generation              uint64
+	arrived, from, deadline instant
+	trial                   bool
 }
 
 func (h *holds) add(s stint, now instant) {
@@ -45,10 +47,15 @@ func (h *holds) add(s stint, now instant) {
 	h.next = (h.next + 1) % holdsKept
 
 	inTime := now < s.deadline
-	if inTime {
-		h.margin -= h.margin / marginDecay
-	} else {
-		h.margin = max(h.margin, 2*(s.deadline-s.from))
+	allowance := s.deadline - s.arrived
+	class := classOf(allowance)
+	if margin := h.margins[class]; inTime && margin > 0 {
+		h.margins[class] = margin - margin/marginDecay
+	} else if queueToBlame := s.from-s.arrived >= allowance/4; !inTime && queueToBlame {
+		if h.margins == nil {
+			h.margins = map[int]time.Duration{}
+		}
+		h.margins[class] = max(margin, 2*(s.deadline-s.from))
 	}
 	if s.trial && inTime {
 		h.trialGap = 0
@@ -70,7 +77,7 @@ func (h *holds) judge(arrived, deadline, now instant, queueAge time.Duration) (s
 	switch {
 	case queueAge <= shortest: // not a standing queue
 		return true, false
-	case left < waited && left < max(h.margin, min(2*slices.Max(h.latest), likeHolds*shortest)):
+	case left < waited && left < max(h.margins[classOf(waited+left)], 2*h.longestUpTo(min(likeHolds*shortest, waited+left))):
 		return false, false
 	case left >= 2*shortest:
 		return true, false
@@ -82,4 +89,16 @@ func (h *holds) judge(arrived, deadline, now instant, queueAge time.Duration) (s
 	}
 	h.sinceTrial = 0
 	return true, true
+}
+
+func classOf(allowance time.Duration) int { return bits.Len64(uint64(allowance)) }
+
+// longestUpTo returns the longest recent hold within limit. Those beyond it are another kind of work.
+func (h *holds) longestUpTo(limit time.Duration) (longest time.Duration) {
+	for _, d := range h.latest {
+		if d <= limit {
+			longest = max(longest, d)
+		}
+	}
+	return longest
 }

@@ -70,8 +70,12 @@ func (p *Pool[T]) aged(t tenancy[T], expires instant, lead time.Duration) {
 func (p *Pool[T]) renew(now instant) {
 	for r := &p.renewal; len(r.due) > 0 && r.underWay < p.few(); r.due = r.due[1:] {
 		t := r.due[0]
-		if !t.current() || t.slot.load()&doomed != 0 {
+		if !t.current() || t.slot.isDoomed() {
 			continue
+		}
+		// Room that is coming, or that an expired connection takes up, is better than making way.
+		if p.room() <= 0 && (p.closing > 0 || p.retireColdest(1, closeExpired, (*slot[T]).isDoomed) > 0) {
+			return
 		}
 		if d := p.dialAhead(now); d != nil {
 			r.underWay++

@@ -30,8 +30,8 @@ func (p *Pool[T]) pingFor(c *call, l Lease[T], now instant) (verdict, error) {
 	cutoff := afterFunc(timeout, cancel)
 	g := &ping{done: newSignal()}
 	spawn(func() {
-		p.guard("Ping", func() { g.err = p.cfg.Ping(ctx, l.value) }, func(panicked error) {
-			g.err = cmp.Or(panicked, g.err)
+		p.ping(ctx, l.value, func(err error) {
+			g.err = err
 			cutoff.Stop()
 			cancel()
 			if g.decided.CompareAndSwap(false, true) {
@@ -66,7 +66,7 @@ func (p *Pool[T]) pingFor(c *call, l Lease[T], now instant) (verdict, error) {
 }
 
 // pingTimeout gives a ping a third of the caller's time, so that a new
-// connection can still serve it. A short deadline spares up to half: any slower
+// connection can still serve it. A short deadline spares a little more: much slower
 // and the caller's own request would not have made it either. The floor keeps a
 // caller that is out of time from condemning a connection that is only far away.
 func (p *Pool[T]) pingTimeout(c *call, now instant) (timeout time.Duration, bounded bool) {
@@ -78,8 +78,26 @@ func (p *Pool[T]) pingTimeout(c *call, now instant) (timeout time.Duration, boun
 		return longestPing, false
 	}
 	left := deadline - now
-	part := min(left/2, max(left/3, time.Second), longestPing)
-	return max(part, shortestPing, 2*p.dialer.takes.Load()), true
+	part := min(left/5*2, max(left/3, time.Second), longestPing)
+	return max(part, shortestPing, p.slowestPing()), true
+}
+
+// slowestPing is more than a ping that works should take. A dial takes a few
+// round trips, and is the measure until pings have been timed.
+func (p *Pool[T]) slowestPing() time.Duration {
+	return min(2*p.dialer.takes.Load(), cmp.Or(8*p.pingTakes.Load(), never))
+}
+
+// ping runs Config.Ping, and then finish however that ended.
+func (p *Pool[T]) ping(ctx context.Context, value T, finish func(error)) {
+	var err error
+	start := p.clock.now()
+	p.guard("Ping", func() { err = p.cfg.Ping(ctx, value) }, func(panicked error) {
+		if err = cmp.Or(panicked, err); err == nil {
+			p.pingTakes.Store(smoothed(p.pingTakes.Load(), max(1, p.clock.now()-start)))
+		}
+		finish(err)
+	})
 }
 
 // failedPing does not count against the breaker: a firewall that forgets idle

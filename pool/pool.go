@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/puzpuzpuz/xsync/v3"
+	uberatomic "go.uber.org/atomic"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/hangup"
 	"github.com/tidemark-pool/tidemark/wm"
@@ -39,6 +40,7 @@ type Pool[T any] struct {
 	observers atomic.Pointer[[]*Observer]
 	canceled  *xsync.Counter
 	cost      costSample
+	pingTakes uberatomic.Duration // a moving average over pings that worked
 	waiters   sync.Pool
 
 	// mu guards all below, and is never held while a caller's code runs.

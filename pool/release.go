@@ -13,7 +13,7 @@ func (l Lease[T]) releaseSlow() {
 	}
 	s, p := l.slot, l.slot.pool
 	heldFor, timed := p.endLoan(s)
-	if p.cfg.AfterRelease != nil && s.load()&doomed == 0 {
+	if p.cfg.AfterRelease != nil && !s.isDoomed() {
 		p.restore(s)
 	} else if p.giveBack(s) {
 		// The waiter is next in line on this processor. Unless it runs now, its
@@ -88,7 +88,7 @@ func (p *Pool[T]) giveBack(s *slot[T]) (handedOver bool) {
 // or to rest, in the hint if it is hot. It says whether a waiter got it. p.mu is held.
 func (p *Pool[T]) place(s *slot[T], now instant, hot bool) bool {
 	// Only p.mu's holder dooms, so the flag cannot change from here on.
-	if s.load()&doomed != 0 || p.excess() > 0 {
+	if s.isDoomed() || p.excess() > 0 {
 		p.retire(s, closeSurplus)
 		return false
 	}

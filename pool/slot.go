@@ -90,6 +90,8 @@ type tenant struct {
 
 func (s *slot[T]) load() word { return word(s.state.Load()) }
 
+func (s *slot[T]) isDoomed() bool { return s.load()&doomed != 0 }
+
 func (s *slot[T]) swap(from, to word) bool {
 	return s.state.CompareAndSwap(uint64(from), uint64(to))
 }

@@ -123,7 +123,7 @@ func (s *slot[T]) unusedFor(now instant) time.Duration {
 
 // sweep closes the idle connections that are doomed or unused.
 func (p *Pool[T]) sweep(now instant) {
-	p.retireColdest(len(p.slots), closeExpired, func(s *slot[T]) bool { return s.load()&doomed != 0 })
+	p.retireColdest(len(p.slots), closeExpired, (*slot[T]).isDoomed)
 	if p.cfg.MaxIdleTime > 0 {
 		p.retireUnused(p.expendable(now), p.cfg.MaxIdleTime, now)
 	}

@@ -156,7 +156,7 @@ func (p *Pool[T]) dismissAll(err error, match func(*waiter[T]) bool) (n int64) {
 
 // grant gives w the loan that was just made of s.
 func (p *Pool[T]) grant(w *waiter[T], s *slot[T], loan word, now instant) {
-	s.stint = stint{loan.generation(), now, w.deadline, w.trial}
+	s.stint = stint{loan.generation(), w.arrived, now, w.deadline, w.trial}
 	p.queue.lastGrant = now
 	p.totals.Waits++
 	p.totals.WaitTime += now - w.arrived
