@@ -64,7 +64,8 @@ func TestTheDemoRestartsItsServerAndReportsBothPools(t *testing.T) {
 			t.Errorf("no %s in the report", want)
 		}
 	}
-	if bad := regexp.MustCompile(`\b(src|href)=|url\(|@import|NaN|\dInf`).Find(report); bad != nil {
+	withoutFonts := regexp.MustCompile(`url\(data:[^)]*\)`).ReplaceAll(report, nil)
+	if bad := regexp.MustCompile(`\b(src|href)=|url\(|@import|NaN|\dInf`).Find(withoutFonts); bad != nil {
 		t.Errorf("the report has %s", bad)
 	}
 	if _, err := png.Decode(bytes.NewReader(read(t, o.picture))); err != nil {

@@ -20,8 +20,8 @@ const (
 	scaleWidth  vg.Length = 36 // left of each panel
 	panelGap    vg.Length = 14
 	panelWidth            = (figureWidth - 2*margin - 2*scaleWidth - panelGap) / 2
-	headHeight  vg.Length = 34 // the pools' names
-	titleHeight vg.Length = 32 // above each chart
+	headHeight  vg.Length = 30 // the pools' names
+	titleHeight vg.Length = 36 // above each chart
 	namesHeight vg.Length = 14 // the phases' names, above the first
 	footHeight  vg.Length = 32 // the time axis
 )
@@ -66,7 +66,7 @@ func (c comparison) drawFigure(dc draw.Canvas) {
 		}
 		for side, p := range c.panels(ch) {
 			if i == len(all)-1 {
-				p.X.Tick.Marker, p.X.Tick.Length = plot.TickerFunc(c.timeTicks), 4
+				p.X.Tick.Marker = plot.TickerFunc(c.timeTicks)
 			}
 			area := vg.Rectangle{Min: vg.Point{X: panelLeft(side), Y: top - ch.height}, Max: vg.Point{X: panelLeft(side) + panelWidth, Y: top}}
 			drawAround(dc, p, area)
@@ -145,7 +145,7 @@ func (c comparison) panels(ch chart) (panels [2]*plot.Plot) {
 	}
 	for _, p := range panels {
 		for _, axis := range []*plot.Axis{&p.X, &p.Y} {
-			axis.Color, axis.Padding, axis.Tick.Length = color.Transparent, 0, 0
+			axis.Color, axis.Padding, axis.Tick.Length = color.Transparent, 0, 3
 			axis.Tick.Color, axis.Tick.Marker = color.Transparent, plot.ConstantTicks{}
 			axis.Tick.Label.Font, axis.Tick.Label.Color = lettering(10, grey, 0).Font, grey
 		}

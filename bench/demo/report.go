@@ -17,7 +17,8 @@ var reportTemplate = template.Must(template.New("report").Parse(reportSource))
 
 // writeReport writes a page that needs no other file. It says nothing of the server, not even its name.
 func (c comparison) writeReport(w io.Writer) error {
-	canvas := vgsvg.New(figureWidth, figureHeight())
+	// The text is placed by its width, so another font would make it overlap.
+	canvas := vgsvg.NewWith(vgsvg.UseWH(figureWidth, figureHeight()), vgsvg.EmbedFonts(true))
 	c.drawFigure(draw.New(canvas))
 	var file strings.Builder
 	if _, err := canvas.WriteTo(&file); err != nil {

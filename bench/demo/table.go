@@ -26,8 +26,9 @@ var columns = []column{
 	{"waiting", peakOf(func(s sample) int { return s.waiting })},
 }
 
-const columnNotes = "Latency is of the served requests, from their planned start. Opened counts new connections. " +
-	"Active, open and waiting are the peaks."
+const columnNotes = "Latency is of the served requests, from their planned start. Opened counts new connections.\n" +
+	"Active, open and waiting are the peaks. An open breaker turns callers away until its next probe,\n" +
+	"so after an outage it can fail a second's worth of requests more."
 
 func servedLatency(q float64) func(load.Results, []sample) string {
 	return func(r load.Results, _ []sample) string {
@@ -98,5 +99,5 @@ func (c comparison) printTable(out io.Writer) {
 		}
 	}
 	fmt.Fprintf(out, "\nEach pair is %s | %s\n%s\n\n%s\n%s\n",
-		c.runs[0].kind, c.runs[1].kind, strings.Join(lines, "\n"), strings.Replace(columnNotes, ". A", ".\nA", 1), c.watermarks())
+		c.runs[0].kind, c.runs[1].kind, strings.Join(lines, "\n"), columnNotes, c.watermarks())
 }

@@ -47,18 +47,18 @@ func All() []Scenario {
 	return []Scenario{
 		{"killed", true, killedVariants},
 		{"restart", true, restartVariants},
-		{"silent", false, silentVariants},
-		{"silent-idle", false, silentIdleVariants},
+		{"silent", true, silentVariants},
+		{"silent-idle", true, silentIdleVariants},
 		{"refused", true, refusedVariants},
-		{"read-only", false, readOnlyVariants},
-		{"role-limit", false, roleLimitVariants},
+		{"read-only", true, readOnlyVariants},
+		{"role-limit", true, roleLimitVariants},
 		{"overload", true, overloadVariants},
 		{"timeouts", false, timeoutsVariants},
 		{"spike", false, spikeVariants},
 		{"lifetime", false, lifetimeVariants},
 		{"ramp", false, rampVariants},
 		{"sparse", false, sparseVariants},
-		{"close", false, closingVariants},
+		{"close", true, closingVariants},
 	}
 }
 

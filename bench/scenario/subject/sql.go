@@ -61,11 +61,11 @@ type pooledSQL struct {
 func openSQLPool(server *pgx.ConnConfig, settings Settings) (Pool, error) {
 	counter := new(opened)
 	p, err := sqlpool.New(stdlib.GetConnector(*server, stdlib.OptionAfterConnect(counter.count)), sqlpool.Config{
-		MaxConns:         settings.MaxConns,
-		AcquireTimeout:   settings.AcquireTimeout,
-		Heartbeat:        settings.Heartbeat,
-		EnableController: settings.Watermarks,
-		EnableBreaker:    settings.Breaker,
+		MaxConns:       settings.MaxConns,
+		AcquireTimeout: settings.AcquireTimeout,
+		Heartbeat:      settings.Heartbeat,
+		Watermarks:     settings.Watermarks,
+		Breaker:        settings.Breaker,
 	})
 	if err != nil {
 		return nil, err
