@@ -88,6 +88,7 @@ func (s *server) newDatabase(tb testing.TB) sqlsuite.Database {
 		},
 		Echo:      "select ?",
 		Sleep:     "select sleep(?)",
+		Sleeping:  "select count(*) from information_schema.processlist where db = database() and state = 'User sleep'",
 		SessionID: "select connection_id()",
 		Prepared: `select sum(if(variable_name = 'COM_STMT_PREPARE', 1, -1) * variable_value) from information_schema.session_status
 			where variable_name in ('COM_STMT_PREPARE', 'COM_STMT_CLOSE')`,

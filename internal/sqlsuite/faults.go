@@ -17,6 +17,7 @@ func faultClauses() []clause {
 	sixteen, two := sqlpool.Config{MaxConns: 16}, sqlpool.Config{MaxConns: 2}
 	return []clause{
 		{"NoQueryFailsAfterIdleSessionsAreKilled", sixteen, killedWhileIdle},
+		{"NoQueryFailsAfterUnusedSessionsAreKilled", sqlpool.Config{MaxConns: 16, MinIdle: 16, Heartbeat: time.Hour}, killedWhileUnused},
 		{"AStatementCutOffInFlightIsNotSentAgain", two, cutOffInFlight},
 		{"DialsArePacedInAnOutage", sixteen, outage},
 		{"CallersQueueWhenTheServerIsFull", sixteen, fullServer},
@@ -41,6 +42,11 @@ func (r *rig) sleep(ctx context.Context, seconds float64) error {
 
 func killedWhileIdle(r *rig) {
 	r.fill(16)
+	killedWhileUnused(r)
+}
+
+func killedWhileUnused(r *rig) {
+	r.await("16 connections are idle", func() bool { return r.pool.Stats().IdleConnections == 16 })
 	r.Kill()
 	r.await("the proxy has passed the hang-ups on", func() bool { return r.proxy.Counts().Open == 0 })
 	time.Sleep(100 * time.Millisecond) // for the kernel to tell the pool, which shows no sign of it
@@ -48,32 +54,22 @@ func killedWhileIdle(r *rig) {
 }
 
 func cutOffInFlight(r *rig) {
-	r.exec("create table t (n int)")
-	stmt := r.prepare("insert into t values (1)")
-	direct := open(r.T, r.Connector(r.Addr, false), sqlpool.Config{}).DB()
-	written := func() (n int) {
-		r.ok(direct.QueryRowContext(r.Context(), "select count(*) from t").Scan(&n))
-		return n
-	}
-	conn, err := r.db.Conn(r.Context())
-	r.ok(err)
-	r.ok(conn.Close())
-
-	// The statement arrives, and the connection is cut while the reply is on its way.
-	r.proxy.SetLatency(2 * time.Second)
-	failed := make(chan error)
+	defer r.Kill()
+	stmt := r.prepare(r.Sleep)
+	failed := make(chan error, 1)
 	go func() {
-		_, err := stmt.ExecContext(r.Context())
+		_, err := stmt.ExecContext(r.Context(), patience.Seconds())
 		failed <- err
 	}()
-	r.await("the row is written", func() bool { return written() > 0 })
+	direct := Plain.Open(r.T, r.Connector(r.Addr, false), 1)
+	r.await("the statement is running", func() bool {
+		var n int
+		r.ok(direct.QueryRowContext(r.Context(), r.Sleeping).Scan(&n))
+		return n == 1
+	})
 	r.proxy.Cut()
-	r.proxy.SetLatency(0)
-	if err := <-failed; err == nil {
-		r.Error("the caller saw no error")
-	}
-	if n, broken := written(), r.pool.Stats().ClosedBroken; n != 1 || broken != 1 {
-		r.Errorf("%d rows and %d broken connections, want 1 and 1", n, broken)
+	if err, s := <-failed, r.pool.Stats(); err == nil || s.Dials != 1 || s.ClosedBroken != 1 {
+		r.Errorf("got %v after %d dials, with %d broken; want an error, 1 and 1", err, s.Dials, s.ClosedBroken)
 	}
 }
 
@@ -135,7 +131,7 @@ func silentInFlight(r *rig) {
 	conn, err := r.db.Conn(r.Context())
 	r.ok(err)
 	r.proxy.SilenceOpen()
-	ctx, cancel := context.WithTimeout(r.Context(), 50*time.Millisecond)
+	ctx, cancel := context.WithTimeout(r.Context(), 500*time.Millisecond)
 	defer cancel()
 	if _, err := conn.ExecContext(ctx, "select 1"); !errors.Is(err, context.DeadlineExceeded) {
 		r.Errorf("got %v, want the deadline's error", err)

@@ -30,6 +30,8 @@ type Database struct {
 	Echo string
 	// Sleep waits for as many seconds as its one argument.
 	Sleep string
+	// Sleeping selects how many of the database's sessions are in Sleep.
+	Sleeping string
 	// SessionID selects a number that no other session has.
 	SessionID string
 	// Prepared selects how many statements the session has prepared and not closed.

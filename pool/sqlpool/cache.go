@@ -25,14 +25,12 @@ type cachedStatement struct {
 // every driver's can have two result sets at once.
 func (c *statementCache) take(query string, loan uint64) *cachedStatement {
 	s := c.byQuery[query]
-	if s == nil || s.taken && s.lastLoan == loan {
+	if s == nil || s.taken {
 		return nil
 	}
 	s.lastLoan, s.taken = loan, true
 	return s
 }
-
-func (c *statementCache) giveBack(s *cachedStatement) { s.taken = false }
 
 // keep adds a statement, in place of the one unused for longest if need be.
 func (c *statementCache) keep(query string, raw driver.Stmt, loan uint64) {

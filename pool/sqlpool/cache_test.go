@@ -68,6 +68,19 @@ func TestAStatementThatIsOpenTwiceIsNotShared(t *testing.T) {
 	})
 }
 
+func TestAStatementThatOutlivesItsConnIsClosedByThePool(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{})
+		shared := prepare(t, db, "shared")
+		conn := borrow(t, db)
+		own, ownErr := conn.PrepareContext(t.Context(), "own")
+		cached, cachedErr := conn.PrepareContext(t.Context(), "shared")
+		ok(t, errors.Join(ownErr, cachedErr, conn.Close(), own.Close(), cached.Close(), run(shared)))
+		f.expect("prepare", 2)
+		f.expect("deallocate", 1)
+	})
+}
+
 func TestAConnectionThatGoesBadWhileTidyingIsNotLent(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fake) {
 		_, db := f.pool(sqlpool.Config{StatementCacheSize: sqlpool.NoStatementCache})

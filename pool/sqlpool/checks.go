@@ -13,6 +13,7 @@ import (
 
 const (
 	pingAfter = time.Second
+	freshFor  = time.Millisecond // a dial that a caller was waiting for reaches it sooner
 
 	// pgx's ResetSession pings by itself, the first time and when it last ran over
 	// a second ago. The margin makes sure that this happens inside check.
@@ -31,7 +32,9 @@ type checks struct {
 // plan says whether the borrower needs a check.
 func plan(_ context.Context, c *conn, idle time.Duration) bool {
 	k := &c.checks
-	k.needsReset = c.loans > 0 && c.resetter != nil
+	// An unused session has nothing to reset, but where the pool cannot watch the
+	// socket, ResetSession is also how a driver finds that it has been killed.
+	k.needsReset = c.resetter != nil && (c.loans > 0 || c.socket == nil && idle > freshFor)
 	k.needsPing = idle > c.pool.trustFor && time.Since(k.lastHeartbeat) > c.pool.trustFor
 	k.forCaller = k.needsPing || c.statements.untidy()
 	if k.needsReset && c.pg != nil {

@@ -8,7 +8,7 @@ import (
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
-// NoStatementCache, as StatementCacheSize, prepares a sql.Stmt anew for each use.
+// NoStatementCache is the StatementCacheSize that prepares a sql.Stmt anew for each use.
 const NoStatementCache = -1
 
 // With MySQL's default 151 connections, this stays under its default limit of

@@ -30,7 +30,8 @@ type conn struct {
 	bornWritable bool
 
 	statements statementCache
-	loans      uint64 // how many leases it has had
+	open       []*stmt // those that the present lease has not closed
+	loans      uint64  // how many leases it has had
 	checks     checks
 	lastErrand chan struct{} // closed when that has ended; nil before the first
 }

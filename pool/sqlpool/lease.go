@@ -30,7 +30,7 @@ type lease struct {
 	unclaimed     bool // perhaps no caller has got it: see Connect
 	returned      bool // database/sql has called IsValid
 	bad           bool // the driver has returned ErrBadConn
-	interrupted   bool // a call has failed after its context ended
+	excused       bool // a call has failed after its context ended, or the caller has had the driver to itself
 	refusedWrite  bool // PostgreSQL has, as it does after a failover
 	inTransaction bool // a statement's text began one that none has ended
 
@@ -54,10 +54,12 @@ func Unwrap(driverConn any) any {
 	if !ok {
 		return driverConn
 	}
-	c, err := faced.base().use(context.Background())
+	l := faced.base()
+	c, err := l.use(context.Background())
 	if err != nil {
 		return nil
 	}
+	l.excused = true
 	return c.raw
 }
 
@@ -78,7 +80,7 @@ func (l *lease) note(err error) error {
 	if err != nil && !errors.Is(err, driver.ErrSkip) {
 		l.err = err
 		l.bad = l.bad || errors.Is(err, driver.ErrBadConn)
-		l.interrupted = l.interrupted || l.ctx.Err() != nil
+		l.excused = l.excused || l.ctx.Err() != nil
 	}
 	return err
 }
@@ -113,6 +115,7 @@ func (l *lease) Close() error {
 		return nil
 	}
 	defer l.loan.Destroy() // unless it has ended otherwise; also if the driver panics
+	c.dropOpenStatements()
 	switch {
 	case l.bad || c.lost():
 		if l.serverAtFault(c) {
@@ -131,7 +134,7 @@ func (l *lease) Close() error {
 
 // serverAtFault says whether the loss of the connection should count towards the breaker.
 func (l *lease) serverAtFault(c *conn) bool {
-	if l.interrupted || ended(l.ctx) || ended(l.txCtx) {
+	if l.excused || ended(l.ctx) || ended(l.txCtx) {
 		return false
 	}
 	return c.pg == nil || l.bad || l.err == nil || pgfault.Broken(l.err)

@@ -109,6 +109,14 @@ func TestOnlyAConnectionThatTheDriverLostCountsAsBroken(t *testing.T) {
 		_ = borrow(t, db).Raw(func(any) error { return driver.ErrBadConn })
 		broken("a caller's ErrBadConn", 0)
 
+		conn := borrow(t, db)
+		ok(t, conn.Raw(func(driverConn any) error {
+			sqlpool.Unwrap(driverConn).(*fakeConn).invalid.Store(true)
+			return nil
+		}))
+		ok(t, conn.Close())
+		broken("the caller's own use of the driver", 0)
+
 		f.on("exec", once(driver.ErrBadConn))
 		ok(t, exec(db, "x"))
 		broken("the driver's ErrBadConn", 1)

@@ -42,6 +42,7 @@ func TestOnPostgreSQL(t *testing.T) {
 			Limit:     func(n int) { ok(t, login.Exec(fmt.Sprintf("alter role %s connection limit %d", login.User, n))) },
 			Echo:      "select $1::int",
 			Sleep:     "select pg_sleep($1)",
+			Sleeping:  "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'",
 			SessionID: "select pg_backend_pid()",
 			Prepared:  "select count(*) from pg_prepared_statements",
 		}
@@ -136,6 +137,18 @@ func TestWithPgx(t *testing.T) {
 		if err := exec(db, "create table t (n int)"); err == nil || number(t, db, "select pg_backend_pid()") != before {
 			t.Errorf("the write returned %v, or the session was replaced", err)
 		}
+	})
+
+	t.Run("WithoutACacheStatementsSurviveAHookThatDiscardsAll", func(t *testing.T) {
+		discard := stdlib.OptionResetSession(func(ctx context.Context, conn *pgx.Conn) error {
+			_, err := conn.Exec(ctx, "discard all")
+			return err
+		})
+		p, err := sqlpool.New(stdlib.GetConnector(parse(t, server.DSN()), discard), sqlpool.Config{StatementCacheSize: sqlpool.NoStatementCache})
+		ok(t, err)
+		defer p.Close()
+		stmt := prepare(t, p.DB(), "select $1::int")
+		ok(t, errors.Join(run(stmt, 1), run(stmt, 2), run(stmt, 3)))
 	})
 
 	t.Run("AnIdleConnectionIsPingedOnceNotTwice", func(t *testing.T) {

@@ -3,6 +3,7 @@ package sqlpool
 import (
 	"context"
 	"database/sql/driver"
+	"slices"
 )
 
 // A stmt is a driver's statement for the length of one lease.
@@ -36,6 +37,7 @@ func (l *lease) PrepareContext(ctx context.Context, query string) (driver.Stmt, 
 	} else if s.raw, err = prepare(ctx, c.raw, query); err != nil {
 		return nil, l.note(err)
 	}
+	c.open = append(c.open, s)
 	if _, ok := s.raw.(driver.ColumnConverter); ok { //nolint:staticcheck // database/sql still uses it.
 		return convertingStmt{s}, nil
 	}
@@ -47,11 +49,17 @@ func (l *lease) PrepareContext(ctx context.Context, query string) (driver.Stmt, 
 // now, as it always did: a bulk copy, for one, is not finished until then.
 func (s *stmt) Close() error {
 	c := s.lease.conn.Load()
-	switch {
-	case c == nil:
+	if c == nil {
 		return nil
+	}
+	i := slices.Index(c.open, s)
+	if i < 0 {
+		return nil
+	}
+	c.open = slices.Delete(c.open, i, i+1)
+	switch {
 	case s.cached != nil:
-		c.statements.giveBack(s.cached)
+		s.cached.taken = false
 		return nil
 	case s.lease.returned:
 		c.statements.keep(s.query, s.raw, c.loans)
@@ -59,6 +67,19 @@ func (s *stmt) Close() error {
 	default:
 		return s.lease.note(s.raw.Close())
 	}
+}
+
+// dropOpenStatements ends a lease's statements that outlive it, as those of
+// Conn.PrepareContext can. Their own Close would come too late to reach the driver.
+func (c *conn) dropOpenStatements() {
+	for _, s := range c.open {
+		if s.cached != nil {
+			s.cached.taken = false
+		} else {
+			c.statements.discard(s.raw)
+		}
+	}
+	c.open = slices.Delete(c.open, 0, len(c.open))
 }
 
 func (s *stmt) NumInput() int {
