@@ -6,11 +6,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tidemark-pool/tidemark/internal/fakepg"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
 )
+
+const stallFunction = `create function stall() returns int language plpgsql as
+	$$begin raise notice 'begun'; perform pg_sleep(60); return 1; end$$`
 
 // slowDial lengthens the time that a cancel request is given, for a loaded machine.
 func slowDial(c *pgxpool.Config) {
@@ -30,8 +34,7 @@ func onNotice(t *testing.T) (next func() context.Context, e edit) {
 func TestKeepOnCancelKeepsTheConnectionAndMatchesBothErrors(t *testing.T) {
 	t.Parallel()
 	db := postgres.NewDatabase(t)
-	ok(t, db.Exec(`create function stall() returns int language plpgsql as $$begin raise notice 'begun'; perform pg_sleep(60); return 1; end$$;
-		create table sink (n int, stalled int default stall())`))
+	ok(t, db.Exec(stallFunction+"; create table sink (n int, stalled int default stall())"))
 	for transport, dsn := range map[string]string{
 		"TCP": db.DSN(), "TLS": postgres.TLSDSN("dbname=" + db.Database), "socket": postgres.SocketDSN("dbname=" + db.Database),
 	} {
@@ -108,7 +111,6 @@ func TestConnectionIsNotReusedWhileACancelMayArrive(t *testing.T) {
 		if next := pid(t, r.Pool); next != first+2 {
 			t.Errorf("got session %d after %d", next, first)
 		}
-		pass(time.Minute) // pgconn's own cancel request
 	})
 }
 
@@ -138,4 +140,41 @@ func TestKeepOnCancelLeavesAWaitForANotificationAlone(t *testing.T) {
 		equal(t, "cancel requests", r.server.Counts().Cancels, 0)
 		ok(t, c.Ping(t.Context()))
 	})
+}
+
+func TestKeepOnCancelAlsoCoversBatchResultsAndCommit(t *testing.T) {
+	t.Parallel()
+	db := postgres.NewDatabase(t)
+	ok(t, db.Exec(stallFunction+`;
+		create function stall_commit() returns trigger language plpgsql as $$begin perform stall(); return null; end$$;
+		create table late (n int);
+		create constraint trigger late after insert on late initially deferred for each row execute function stall_commit()`))
+	next, cancelOnNotice := onNotice(t)
+	p := open(t, db.DSN("pool_max_conns=1", "pool_keep_on_cancel=on"), slowDial, cancelOnNotice)
+	check := func(what string, err error) {
+		is(t, err, context.Canceled)
+		equal(t, what, sqlState(err), "57014")
+	}
+	for name, read := range map[string]func(pgx.BatchResults) error{
+		"Exec":     func(b pgx.BatchResults) error { return second(b.Exec()) },
+		"QueryRow": func(b pgx.BatchResults) error { return b.QueryRow().Scan(nil) },
+		"Query": func(b pgx.BatchResults) error {
+			rows, _ := b.Query()
+			return second(pgx.CollectRows(rows, pgx.RowTo[int]))
+		},
+	} {
+		results := p.SendBatch(next(), batchOf("select stall()"))
+		check(name, read(results))
+		check("Close after "+name, results.Close())
+	}
+
+	var b pgx.Batch
+	b.BeginTx(pgx.TxOptions{})
+	b.Queue("insert into late values (1)")
+	results := p.SendBatch(t.Context(), &b)
+	ok(t, results.Close())
+	ok(t, second(results.Tx().Prepare(t.Context(), "unused", "select 1")))
+	check("Commit", results.Tx().Commit(next()))
+	equal(t, "dials", p.Stat().NewConnsCount(), 1)
+	equal(t, "idle", p.Stat().IdleConns(), 1)
 }

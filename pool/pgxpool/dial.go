@@ -52,6 +52,7 @@ type dialer struct {
 	timeout      time.Duration // of the whole dial; zero for none
 	afterConnect func(context.Context, *pgx.Conn) error
 	beforeClose  func(*pgx.Conn)
+	fastest      pgfault.FastestDial
 	started      chan struct{} // closed once owner.core is set: the core dials before its New returns
 }
 
@@ -71,7 +72,9 @@ func (d *dialer) open(ctx context.Context) (*session, error) {
 		return nil, d.owner.config.source.dialError(err)
 	}
 	s.conn, s.pg = conn, conn.PgConn()
-	s.monitor.Attach(s.pg, time.Since(began))
+	took := time.Since(began)
+	s.monitor.Attach(s.pg, took)
+	d.fastest.Note(took)
 	if err := d.setUp(ctx, s); err != nil {
 		return nil, err
 	}
@@ -92,7 +95,7 @@ func (d *dialer) setUp(ctx context.Context, s *session) (err error) {
 	ready := false
 	defer func() {
 		if !ready {
-			pgfault.Close(s.pg, s.monitor.Grace())
+			pgfault.Close(s.pg, d.fastest.Grace())
 		}
 	}()
 	if d.afterConnect != nil {
@@ -107,7 +110,9 @@ func (d *dialer) setUp(ctx context.Context, s *session) (err error) {
 
 func (d *dialer) close(s *session) error {
 	defer func() { // also if BeforeClose panics
-		if silent := pgfault.Close(s.pg, s.monitor.Grace()); silent {
+		if s.monitor.FailedPing() {
+			pgfault.Close(s.pg, 0) // the core has the siblings checked already
+		} else if silent := pgfault.Close(s.pg, d.fastest.Grace()); silent {
 			<-d.started
 			d.owner.core.Recheck()
 		}

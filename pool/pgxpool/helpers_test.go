@@ -75,6 +75,7 @@ func bubble(t *testing.T, test func(t *testing.T)) {
 
 func newRig(t *testing.T, settings string, edits ...edit) rig {
 	t.Helper()
+	t.Cleanup(func() { pass(time.Minute) }) // after the pool's: the server and pgconn's cancel requests wind down
 	server := new(fakepg.Server)
 	wire := func(c *pgxpool.Config) { server.Wire(&c.ConnConfig.Config) }
 	r := rig{open(t, fakepg.DSN+settings, append(edits, wire)...), server}

@@ -198,3 +198,15 @@ func TestCancelledQueryDoesNotHaveItsSiblingsChecked(t *testing.T) {
 		equal(t, "open", r.server.Counts().Open, 3)
 	})
 }
+
+func TestObserverGetsTheLengthOfALoan(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r := newRig(t, "")
+		var held time.Duration
+		defer r.Observe(pool.Observer{Released: func(d time.Duration) { held = d }})()
+		release := hold(t, r.Pool, 1)
+		pass(7 * ms)
+		release()
+		equal(t, "held", held, 7*ms)
+	})
+}

@@ -240,8 +240,8 @@ func TestSilentConnectionLeavesTimeForAFreshOne(t *testing.T) {
 	for settings, limit := range map[string]time.Duration{
 		"":                        2500 * ms,
 		"pool_keep_on_cancel=on":  2500 * ms,
-		"pool_ping_timeout=100ms": 400 * ms,
-		"pool_ping_timeout=4s":    4300 * ms,
+		"pool_ping_timeout=100ms": 150 * ms,
+		"pool_ping_timeout=4s":    4050 * ms,
 	} {
 		t.Run(settings, func(t *testing.T) {
 			bubble(t, func(t *testing.T) {
@@ -304,7 +304,7 @@ func TestUnfinishedCleanupKeepsItsSlotOnlyBriefly(t *testing.T) {
 		is(t, exec(within(t, 10*ms), r.Pool, "select"), context.DeadlineExceeded)
 		began := time.Now()
 		ok(t, r.Ping(t.Context()))
-		if waited := time.Since(began); waited < 100*ms || waited > 500*ms {
+		if waited := time.Since(began); waited < 50*ms || waited > 150*ms {
 			t.Errorf("waited %v for the slot", waited)
 		}
 	})

@@ -61,12 +61,8 @@ func (s source) dialError(err error) error {
 	var (
 		legacy *pgconn.ConnectError
 		modern *pgconn.ConnectionError
-		parse  *pgconn.ParseConfigError
 		server *pgconn.PgError
 	)
-	if errors.As(err, &parse) {
-		parse.ConnString = withheld
-	}
 	switch {
 	case s.risky == nil || !errors.As(err, &legacy) && !errors.As(err, &modern):
 		return err

@@ -3,6 +3,7 @@ package pgxpool_test
 import (
 	"context"
 	"database/sql/driver"
+	"fmt"
 	"runtime"
 	"testing"
 	"weak"
@@ -42,7 +43,10 @@ func TestResultsReleaseTheirConnection(t *testing.T) {
 		"rows closed": func(t *testing.T) { query(t).Close() },
 		"rows read": func(t *testing.T) {
 			rows := query(t)
-			for rows.Next() {
+			for want := int32(2); rows.Next(); want++ {
+				values, err := rows.Values()
+				ok(t, err)
+				equal(t, "value", values[0].(int32), want)
 			}
 			equal(t, "tag", rows.CommandTag().String(), "SELECT 3")
 		},
@@ -120,4 +124,15 @@ func TestFinishedResultsPinNeitherContextNorArguments(t *testing.T) {
 			return ofRow.Value() == nil && ofRows.Value() == nil
 		})
 	}
+}
+
+func TestRowsOfAFailedQueryAreEmptyAndRepeatItsError(t *testing.T) {
+	t.Parallel()
+	rows, err := open(t, postgres.DSN()).Query(t.Context(), "nonsense")
+	defer rows.Close()
+	for _, repeated := range []error{rows.Err(), rows.Scan(), second(rows.Values())} {
+		is(t, repeated, err)
+	}
+	equal(t, "contents", fmt.Sprint(rows.Next(), rows.CommandTag(), rows.FieldDescriptions(), rows.RawValues(), rows.Conn(), rows.TypeMap()),
+		"false  [] [] <nil> <nil>")
 }

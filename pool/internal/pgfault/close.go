@@ -3,6 +3,7 @@ package pgfault
 import (
 	"context"
 	"net"
+	"sync"
 	"time"
 )
 
@@ -27,10 +28,35 @@ func Socket(conn Conn) net.Conn {
 	}
 }
 
-// Grace is how long to wait for a cancel request to take effect, on a network
-// where a dial took so long. The request is a dial of its own.
-func Grace(dialTook time.Duration) time.Duration {
-	return min(200*time.Millisecond+2*dialTook, 5*time.Second)
+// Grace is how long Close should wait, on a network where a dial takes so long:
+// a cancel request is a dial of its own. Callers wait as long for the slot.
+func Grace(dialTakes time.Duration) time.Duration {
+	return min(100*time.Millisecond+2*dialTakes, 5*time.Second)
+}
+
+// A FastestDial measures a pool's network for Grace. Most dials come in bursts
+// and slow each other down, so a connection's own says little. Its zero value is ready.
+type FastestDial struct {
+	mu   sync.Mutex
+	took time.Duration
+	at   time.Time
+}
+
+// Note takes the time of a dial that worked. A record stands for a minute, in
+// case the server has moved further away.
+func (f *FastestDial) Note(took time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if took <= f.took || time.Since(f.at) > time.Minute {
+		f.took, f.at = took, time.Now()
+	}
+}
+
+// Grace is [Grace] for the fastest recent dial.
+func (f *FastestDial) Grace() time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return Grace(f.took)
 }
 
 // Close ends a session, and says whether it proved silent. After an interrupted

@@ -95,3 +95,20 @@ func TestFailoverResetsAtMostOnceASecondAndNeverForAReplica(t *testing.T) {
 		judge(standby, standby, pgfault.ReplaceAll)
 	})
 }
+
+func TestGraceFollowsTheFastestDialOfTheLastMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var f pgfault.FastestDial
+		for _, step := range []struct{ after, took, counts time.Duration }{
+			{0, time.Second, time.Second},
+			{0, time.Millisecond, time.Millisecond},
+			{time.Second, time.Second, time.Millisecond},
+			{time.Minute, time.Second, time.Second},
+		} {
+			time.Sleep(step.after)
+			if f.Note(step.took); f.Grace() != pgfault.Grace(step.counts) {
+				t.Errorf("%+v: got %v", step, f.Grace())
+			}
+		}
+	})
+}

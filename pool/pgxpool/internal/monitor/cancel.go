@@ -86,8 +86,13 @@ func (m *Monitor) Severed() bool { return m.severed }
 func (m *Monitor) Ping(ctx context.Context, ping func(context.Context) error) error {
 	m.pinging.Store(true)
 	defer m.pinging.Store(false)
-	return ping(ctx)
+	err := ping(ctx)
+	m.failedPing = err != nil
+	return err
 }
+
+// FailedPing says whether the last Ping failed, which leaves no query worth waiting for.
+func (m *Monitor) FailedPing() bool { return m.failedPing }
 
 // Explain makes the server's "query canceled" also match the error of the
 // context that caused it. Other errors are returned as they are.

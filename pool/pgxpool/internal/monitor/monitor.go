@@ -18,8 +18,8 @@ import (
 // through pgx or pgconn directly. It sits in pgconn's hooks, so the connection's
 // net.Conn keeps its type. Call Install before the dial, and Attach after it.
 type Monitor struct {
-	// Only the connection's holder touches these two.
-	refusedWrite, severed bool
+	// Only the connection's holder touches these.
+	refusedWrite, severed, failedPing bool
 
 	keepOnCancel bool
 	pinging      atomic.Bool
@@ -78,12 +78,13 @@ func (m *Monitor) Install(h Hooks, keepOnCancel bool) {
 
 // Attach starts the watch on the connection that the dial produced.
 func (m *Monitor) Attach(conn *pgconn.PgConn, dialTook time.Duration) {
-	m.grace = pgfault.Grace(dialTook)
+	// Longer than a close gets: only the caller waits, and giving up costs the connection.
+	m.grace = min(200*time.Millisecond+2*dialTook, 5*time.Second)
 	m.fault.Store(nil) // from hosts that were tried first
 	m.conn.Store(conn)
 }
 
-// Grace is [pgfault.Grace] for this connection.
+// Grace is how long the server is given to answer a cancel request.
 func (m *Monitor) Grace() time.Duration { return m.grace }
 
 // Fault returns the first error that showed the connection to be broken, if any.
