@@ -7,13 +7,16 @@ import (
 
 const (
 	// More connections are worth having if throughput rises by at least this share
-	// of their own rise: 7.5% for a quarter more.
-	leastReturn = 0.3
-	// A margin of this many standard errors is not put down to chance.
+	// of their own rise: 5% for a fifth more.
+	leastReturn = 0.25
+	// Margins, in standard errors.
 	convincing = 1.5
+	certain    = 3
 
 	// Fewer completions than this say nothing of a limit.
 	fewestToJudge = 16
+	// This many do for a step that the next will build on.
+	ample = 500
 	// A careful measurement has plenty of completions, which makes its error 1.6%,
 	// or else at least enough of them over patience cooldowns.
 	plenty   = 4000
@@ -25,12 +28,12 @@ const (
 type gauge struct {
 	elapsed   time.Duration
 	completed int64
-	active    int // summed over the samples
-	samples   int
+	active    int64 // summed over the samples
+	samples   int64
 }
 
 func (g *gauge) add(elapsed time.Duration, completed int64, active int) {
-	*g = gauge{g.elapsed + elapsed, g.completed + completed, g.active + active, g.samples + 1}
+	*g = gauge{g.elapsed + elapsed, g.completed + completed, g.active + int64(active), g.samples + 1}
 }
 
 func (g *gauge) rate() float64 { return float64(g.completed) / max(g.elapsed, 1).Seconds() }

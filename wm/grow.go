@@ -8,8 +8,9 @@ import "time"
 // Only a queue makes throughput a measure of the limit: without one it is just
 // the load. So a step taken without a queue stands, and one taken under a queue
 // is a trial. The search climbs fast, and gives each step the benefit of the
-// doubt. After a step fails it tries once more on careful measurements, then
-// walks down while that costs little, and then holds the limit as a ceiling.
+// doubt. After a step fails it tries once more on careful measurements, unless
+// the failure was certain. Then it walks down while that costs little, and holds
+// the limit where it ends as a ceiling.
 
 type searchStage int
 
@@ -46,12 +47,14 @@ type growState struct {
 
 func (t *turn) applyGrow() {
 	g := &t.grow
-	pressed, steering := t.stays(&g.pressure, t.limit), !t.pinned && t.admitting()
-	if !steering || t.limit != g.limit {
-		// Someone else is in charge, a resize failed, or Shrink has been at work.
-		g.limit, g.gauge, g.busy, g.trying = t.limit, gauge{}, false, false
+	pressed := t.stays(&g.pressure, t.limit)
+	if t.pinned || t.limit != g.limit {
+		// An operator is in charge, a resize failed, or Shrink has been at work.
+		*g = growState{pressure: g.pressure, moved: g.moved, limit: t.limit}
 	}
-	if !steering {
+	if t.pinned || !t.admitting() {
+		// A search only pauses for the breaker, or one that trips often would never let it end.
+		g.busy, g.busyAt = false, t.now
 		return
 	}
 	t.measure()
@@ -97,10 +100,11 @@ func (t *turn) stepUp() {
 	waiting := t.Current.WaitingRequests
 	to := min(t.limit+t.step()+min(waiting, max(1, t.limit/5)), t.bounds.MaxCapacity)
 	switch {
+	case to <= t.limit && !t.careful(g.gauge):
+	case to <= t.limit && g.unsure:
+		g.stage, g.moved = descending, t.now
 	case to <= t.limit:
-		if g.unsure && t.careful(g.gauge) {
-			g.stage, g.moved = descending, t.now
-		}
+		t.settle(g.gauge)
 	case t.since(t.last.failedAt) < t.cfg.GrowCooldown: // the limit is not what callers lack
 	default:
 		t.moveTo(to, g.gauge.completed >= fewestToJudge)
@@ -132,9 +136,12 @@ func (t *turn) judgeStepUp() {
 	case t.relieved():
 		g.trying, g.stage = false, climbing
 	case t.since(g.moved) < cooldown || g.gauge.elapsed < cooldown/2:
-	case g.stage == climbing && margin <= -convincing, g.stage == retrying && t.concluded() && margin < 0:
+	case margin <= -certain, g.stage == retrying && t.concluded() && margin < 0:
 		t.takeBack()
-		g.stage++
+		g.stage = descending
+	case g.stage == climbing && margin <= -convincing:
+		t.takeBack()
+		g.stage = retrying
 	case g.stage == climbing && (margin >= 0 || g.gauge.elapsed >= times(climbPatience, cooldown)), t.concluded():
 		g.trying, g.stage, g.unsure = false, climbing, margin < convincing
 	}
@@ -147,9 +154,13 @@ func (t *turn) judgeStepDown() {
 	case t.relieved():
 		t.settle(g.before)
 	case g.gauge.elapsed < t.cfg.GrowCooldown:
-	case margin >= 2*convincing || t.concluded() && margin >= 0:
+	case margin >= certain || t.concluded() && margin >= 0:
 		t.takeBack()
-		t.settle(g.before)
+		if t.careful(g.before) { // otherwise it is measured again
+			t.settle(g.before)
+		}
+	case margin <= -convincing && g.gauge.completed >= ample:
+		t.stepDown() // the server is far past its best, and every second there costs
 	case t.concluded():
 		g.trying = false
 	}

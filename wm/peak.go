@@ -20,11 +20,11 @@ func (r *recentPeak) add(value int, now time.Time, period time.Duration) {
 		r.began, r.turned = now, now
 	}
 	width := period/peakBuckets + 1
-	if turns := now.Sub(r.turned) / width; turns > 0 {
-		n := int(min(turns, peakBuckets+1))
+	if passed := now.Sub(r.turned); passed >= width {
+		n := int(min(passed/width, peakBuckets+1))
 		copy(r.buckets[n:], r.buckets[:])
 		clear(r.buckets[:n])
-		r.turned = r.turned.Add(turns * width)
+		r.turned = now.Add(-(passed % width))
 	}
 	r.buckets[0] = max(r.buckets[0], value)
 }

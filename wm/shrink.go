@@ -1,6 +1,9 @@
 package wm
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // This file holds Shrink and Fall back. Both judge by the highest demand in a
 // memory of UnusedFor, so load that recurs within it closes nothing.
@@ -44,7 +47,6 @@ func (t *turn) applyShrink() {
 	floor, reason, due := t.shrinkTarget()
 	reserve := t.reserve()
 	floor = max(floor, reserve)
-	// Noise moves the reserve by a little. Only a larger surplus starts a descent.
 	s.closing = due && t.size > reserve && (s.closing || t.size > reserve+t.slack(reserve))
 	if !due || t.since(s.stepped) < t.cfg.ShrinkCooldown || t.last.asked != 0 || t.Current.WaitingRequests > 0 {
 		return
@@ -114,14 +116,17 @@ func (t *turn) reserve() int {
 	return max(demand+t.bounds.MinIdle, t.bounds.MinConns, t.cfg.WarmSize(demand))
 }
 
+// slack returns the surplus that is left alone. Chance moves the peak of
+// independent requests by about its square root, and Warm overshoots by up to a step.
 func (t *turn) slack(reserve int) int {
+	chance := math.Sqrt(float64(reserve))
 	switch {
 	case t.shrink.demand.max() == 0:
 		return 0
 	case !t.shrink.closed.IsZero(): // demand is on its way down
-		return reserve / 8
+		return int(chance)
 	default:
-		return t.step() + reserve/5
+		return t.step() + int(2*chance)
 	}
 }
 

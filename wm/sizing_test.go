@@ -124,6 +124,31 @@ func TestGrowJudgesOverloadThatComesAndGoes(t *testing.T) {
 	})
 }
 
+func TestGrowLeavesMaxCapacityWhenTheServerSlowsDown(t *testing.T) {
+	control(t, rich, wm.Bounds{MaxConns: 4, MaxCapacity: 40}, wm.Config{}, func(r *rig) {
+		r.want("limit on a fast server", r.load(500, minute).MaxConnections, 40)
+		r.edit(func() { r.throughput = bestAt(10) })
+		r.wantLimitNear(10, r.load(500, 2*minute))
+	})
+}
+
+func TestGrowEndsItsSearchThroughRepeatedTrips(t *testing.T) {
+	control(t, rich, wm.Bounds{MaxConns: 2, MaxCapacity: 200}, wm.Config{TripOnQueue: true}, func(r *rig) {
+		for _, best := range []int{40, 20} {
+			r.edit(func() { r.throughput = func(n int) int64 { return int64(min(n, best)) } })
+			for range 400 {
+				r.load(500, second)
+				r.edit(func() { // as a probe that succeeds would
+					if r.circuit == wm.CircuitHalfOpen {
+						r.circuit = wm.CircuitClosed
+					}
+				})
+			}
+			r.wantLimitNear(best, r.load(500, ms))
+		}
+	})
+}
+
 func TestGrowFollowsAServerThatChanges(t *testing.T) {
 	control(t, rich, wm.Bounds{MaxConns: 4, MaxCapacity: 200}, wm.Config{}, func(r *rig) {
 		serve := func(throughput func(int) int64, d time.Duration) wm.Watermark {

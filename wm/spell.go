@@ -21,10 +21,11 @@ const (
 	// Demand comes and goes from one sample to the next. It "stays" at the high
 	// mark if it keeps coming back there within this time.
 	longestLull = 2 * time.Second
-	// Steady load has rare peaks too. So once a pool has not had to grow for
-	// settledAfter, demand must come back this often to count, or leave at most one to spare.
-	settledAfter = time.Minute
-	settledHits  = 6
+	// Steady load has rare peaks too. So once a pool has kept its size for
+	// settledAfter, demand must spend settledSustain at the mark, or else take
+	// most of the headroom.
+	settledAfter   = time.Minute
+	settledSustain = 2 * time.Second
 )
 
 // A pressure is a spell at the high mark, with lulls allowed.
@@ -32,18 +33,20 @@ type pressure struct {
 	spell  spell
 	high   bool // at the last sample
 	highAt time.Time
-	hits   int
+	total  time.Duration // at the mark
 }
 
 // stays notes whether demand is at the high mark of size, and says whether it has stayed there.
 func (t *turn) stays(p *pressure, size int) bool {
 	if !p.high && t.since(p.highAt) > longestLull {
-		p.spell, p.hits = spell{}, 0
+		p.spell, p.total = spell{}, 0
 	}
 	if p.high = t.busiest >= 1 && t.atHighMark(size); !p.high {
 		return false
 	}
-	p.highAt, p.hits = t.now, min(p.hits+1, settledHits)
-	settled := t.since(t.shrink.grew) >= settledAfter && size-t.busiest > 1
-	return p.spell.lasted(true, t.now, t.cfg.Sustain) && (!settled || p.hits == settledHits)
+	p.highAt, p.total = t.now, p.total+min(t.elapsed, t.cfg.Interval)
+	spare := size - t.busiest
+	settled := min(t.since(t.shrink.grew), t.since(t.shrink.stepped)) >= settledAfter
+	routine := settled && p.total < settledSustain && spare > share((100-t.cfg.HighMark)/4, size)
+	return p.spell.lasted(true, t.now, t.cfg.Sustain) && !routine
 }

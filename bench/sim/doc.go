@@ -1,0 +1,11 @@
+// Package sim drives the real pool and its controller in virtual time, beside a
+// pool of fixed size and upstream pgxpool, which grows on demand. Virtual time
+// comes from testing/synctest, so the simulator is made of tests.
+//
+// The tests assert the controller's promises on a few small traces. This prints
+// the comparison over traces whose sizes and timings are drawn from seeds:
+//
+//	go test ./bench/sim -run Table -v -seeds 5
+//
+// The policy was tuned on seeds under 100. The table starts at 1000, or at -first.
+package sim
