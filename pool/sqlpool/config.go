@@ -56,8 +56,6 @@ type Config struct {
 	Breaker       bool
 	BreakerConfig pool.BreakerConfig
 
-	EnableController, EnableBreaker bool // going
-
 	// OnEvent is told of what is worth an alert, in order, on a goroutine of the pool's.
 	OnEvent func(wm.Event)
 	// Logger gets the same events. The default is slog's default logger.
@@ -97,9 +95,9 @@ func (c Config) core() pool.Config[*conn] {
 		Heartbeat:         c.Heartbeat,
 		LeakThreshold:     c.LeakThreshold,
 		Controller:        c.ControllerConfig,
-		DisableController: !c.Watermarks && !c.EnableController,
+		DisableController: !c.Watermarks,
 		Breaker:           c.BreakerConfig,
-		DisableBreaker:    !c.Breaker && !c.EnableBreaker,
+		DisableBreaker:    !c.Breaker,
 		OnEvent:           c.OnEvent,
 		Logger:            c.Logger,
 	}
