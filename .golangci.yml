@@ -110,10 +110,10 @@ linters:
             - github.com/jackc/pgx/v5$
             - github.com/jackc/pgx/v5/pgconn
             - github.com/jackc/pgx/v5/pgproto3$
+            - github.com/jackc/pgx/v5/pgtype$
             # For the types and errors shared with upstream, never to pool.
             - github.com/jackc/pgx/v5/pgxpool$
             - github.com/jackc/puddle/v2$
-            - github.com/tidemark-pool/tidemark/breaker$ # for its Config
             - github.com/tidemark-pool/tidemark/pool/pgxpool/internal/
             - github.com/tidemark-pool/tidemark/pool$
             - github.com/tidemark-pool/tidemark/pool/internal/
@@ -124,7 +124,6 @@ linters:
           files: ["${base-path}/pool/sqlpool/**", "!$test"]
           allow:
             - $gostd
-            - github.com/tidemark-pool/tidemark/breaker$ # for its Config
             - github.com/tidemark-pool/tidemark/pool$
             - github.com/tidemark-pool/tidemark/pool/internal/
             - github.com/tidemark-pool/tidemark/wm$

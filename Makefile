@@ -64,13 +64,14 @@ explore: ## Run the concurrent code under every schedule, up to a bound
 mutants: ## Plant faults in a copy of the concurrent code, and see each one caught
 	@go -C fuzz run ./mutants $(ARGS)
 
+# Left alone, go test spends up to a minute minimising each new input.
 FUZZTIME ?= 1m
 fuzz: ## Run each fuzz target in turn (FUZZTIME=1m)
 	@grep -rHo --include='*_test.go' --exclude-dir=out --exclude-dir=testdata '^func Fuzz[A-Za-z0-9_]*' . | { \
 		failed=; \
 		while IFS=': ' read -r file _ name; do \
 			echo "== $$file: $$name"; \
-			go -C "$${file%/*}" test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $(ARGS) . || failed="$$failed $$file:$$name"; \
+			go -C "$${file%/*}" test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 50x $(ARGS) . || failed="$$failed $$file:$$name"; \
 		done; \
 		test -z "$$failed" || { echo "FAILED:$$failed"; exit 1; }; }
 
