@@ -20,8 +20,6 @@ type control struct {
 	discarded  int64 // loans that ended in Destroy or Fail, which are not throughput
 }
 
-var errTripped = errors.New("opened by the watermark controller")
-
 func (p *Pool[T]) initControl() (err error) {
 	if p.cfg.DisableController {
 		return nil
@@ -88,6 +86,13 @@ func (p *Pool[T]) heldOpen() bool {
 // what it does, with its reasons, and never overrules an operator.
 type steering[T any] struct{ *Pool[T] }
 
+var _ interface {
+	wm.Sampler
+	wm.Warmer
+	wm.Trimmer
+	wm.Tripper
+} = steering[struct{}]{}
+
 func (p steering[T]) Sample(ctx context.Context) (wm.Window, error) {
 	if err := p.enter(ctx); err != nil {
 		return wm.Window{}, err
@@ -120,7 +125,7 @@ func (p steering[T]) ResizePool(ctx context.Context, newSize int) (int, error) {
 	return p.limit, err
 }
 
-func (p steering[T]) SetCircuitBreaker(ctx context.Context, state wm.CircuitState) error {
+func (p steering[T]) MoveBreaker(ctx context.Context, state wm.CircuitState, reason string) error {
 	if err := p.enter(ctx); err != nil {
 		return err
 	}
@@ -128,7 +133,7 @@ func (p steering[T]) SetCircuitBreaker(ctx context.Context, state wm.CircuitStat
 	if p.heldOpen() {
 		return nil
 	}
-	return p.setCircuit(state, errTripped)
+	return p.setCircuit(state, errors.New("opened by the watermark controller: "+reason))
 }
 
 func (p steering[T]) Warm(ctx context.Context, n int) (started int, err error) {

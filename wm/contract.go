@@ -77,8 +77,15 @@ type Window struct {
 // A Warmer can dial ahead of demand. Without it the Warm rule does nothing.
 type Warmer interface {
 	// Warm starts up to n dials in the background, within the limit, and returns
-	// how many. A dial that fails ends the rest.
+	// how many. A dial that fails is not tried again.
 	Warm(ctx context.Context, n int) (int, error)
+}
+
+// A Tripper reports its breaker's moves itself, so that the controller's appear
+// once, and in order with those that its probes cause.
+type Tripper interface {
+	// MoveBreaker is SetCircuitBreaker with the controller's reason.
+	MoveBreaker(ctx context.Context, state CircuitState, reason string) error
 }
 
 // A Trimmer knows how long each connection has been unused. Without it the

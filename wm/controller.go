@@ -59,11 +59,11 @@ func (c *Controller) Step(ctx context.Context) (next time.Duration, err error) {
 	c.state, decision = c.policy.Decide(c.state, sample, now)
 	for _, action := range decision.Actions {
 		e := Event{Kind: action.Kind, Time: now, Reason: action.Reason, Watermark: sample.Current, State: action.State}
-		happened, actionErr := c.perform(ctx, action, &e)
+		report, actionErr := c.perform(ctx, action, &e)
 		if actionErr != nil {
 			e.Reason = fmt.Sprintf("%v, because %s", action.Kind, action.Reason)
 			err = errors.Join(err, c.failed(ctx, e, actionErr))
-		} else if happened {
+		} else if report {
 			c.events.Emit(e)
 		}
 	}
@@ -115,8 +115,8 @@ func figures(w *Watermark, err error) (Watermark, error) {
 	return *w, nil
 }
 
-// perform does what a says, notes the count in e, and says whether anything came of it.
-func (c *Controller) perform(ctx context.Context, a Action, e *Event) (happened bool, err error) {
+// perform does what a says, notes the count in e, and says whether there is anything to report.
+func (c *Controller) perform(ctx context.Context, a Action, e *Event) (report bool, err error) {
 	switch a.Kind {
 	case EventWarm:
 		if warmer, ok := c.pool.(Warmer); ok {
@@ -134,6 +134,9 @@ func (c *Controller) perform(ctx context.Context, a Action, e *Event) (happened 
 		e.Count, err = c.pool.ResizePool(ctx, a.Count)
 		return e.Count == a.Count, err
 	case EventBreaker:
+		if tripper, ok := c.pool.(Tripper); ok {
+			return false, tripper.MoveBreaker(ctx, a.State, a.Reason)
+		}
 		return true, c.pool.SetCircuitBreaker(ctx, a.State)
 	default:
 		return true, nil
