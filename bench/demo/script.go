@@ -30,9 +30,13 @@ type phase struct {
 
 const stopsAfter = 500 * ms
 
+func poolOf(conns int) subject.Settings {
+	return subject.Settings{MaxConns: conns, AcquireTimeout: 5 * sec, Watermarks: true, Breaker: true}
+}
+
 func fullScript() script {
 	return script{
-		settings: subject.Settings{MaxConns: 16, AcquireTimeout: 5 * sec, Watermarks: true, Breaker: true},
+		settings: poolOf(16),
 		query:    20 * ms, deadline: 250 * ms,
 		phases: []phase{
 			{name: "steady", load: load.Steady(100, 3*sec)},
@@ -48,7 +52,7 @@ func fullScript() script {
 // gentleScript stays within its 8 connections also on a server that is 50 ms away.
 func gentleScript() script {
 	return script{
-		settings: subject.Settings{MaxConns: 8, AcquireTimeout: 5 * sec, Watermarks: true, Breaker: true},
+		settings: poolOf(8),
 		query:    40 * ms, deadline: 5 * sec,
 		phases: []phase{
 			{name: "steady", load: load.Steady(15, 4*sec)},

@@ -26,7 +26,7 @@ func Even(phases ...Phase) Trace { return plan(phases, func() float64 { return 1
 
 // Poisson spaces the requests as independent callers would. A seed always gives the same trace.
 func Poisson(seed uint64, phases ...Phase) Trace {
-	return plan(phases, rand.New(rand.NewPCG(seed, 0)).ExpFloat64) //nolint:gosec // A trace must be repeatable.
+	return plan(phases, rand.New(rand.NewPCG(seed, 0)).ExpFloat64)
 }
 
 // plan starts a request each time the integral of the rate has grown by a gap.

@@ -159,8 +159,8 @@ func (s sparse) run(r *rig) error {
 	r.proxy.SetLatency(s.roundTrip)
 
 	var pooledAt, bareAt load.Trace
-	for i := range time.Duration(s.queries) {
-		pooledAt, bareAt = append(pooledAt, (i+1)*s.every), append(bareAt, (i+1)*s.every-s.every/2)
+	for at := s.every; len(pooledAt) < s.queries; at += s.every {
+		pooledAt, bareAt = append(pooledAt, at), append(bareAt, at-s.every/2)
 	}
 	g := load.Start(patient)
 	bareResults := meanwhile(func() load.Results {
