@@ -22,12 +22,17 @@ const (
 
 // checks is what a connection's next borrower needs, and what has been done for it.
 type checks struct {
-	forCaller     bool // the next check is a borrower's, not one in the background
-	needsPing     bool
-	needsReset    bool
-	lastReset     time.Time // kept for pgx only
-	lastHeartbeat time.Time
+	forCaller  bool // the next check is a borrower's, not one in the background
+	needsPing  bool
+	needsReset bool
+
+	// Times count from the dial, which takes half the clock reads that time.Now does.
+	dialed               time.Time
+	plannedAt, lastReset time.Duration // kept for pgx only
+	lastHeartbeat        time.Duration
 }
+
+func (k *checks) now() time.Duration { return time.Since(k.dialed) }
 
 // plan says whether the borrower needs a check.
 func plan(_ context.Context, c *conn, idle time.Duration) bool {
@@ -35,11 +40,12 @@ func plan(_ context.Context, c *conn, idle time.Duration) bool {
 	// An unused session has nothing to reset, but where the pool cannot watch the
 	// socket, ResetSession is also how a driver finds that it has been killed.
 	k.needsReset = c.resetter != nil && (c.loans > 0 || c.socket == nil && idle > freshFor)
-	k.needsPing = idle > c.pool.trustFor && time.Since(k.lastHeartbeat) > c.pool.trustFor
+	k.needsPing = idle > c.pool.trustFor && k.now()-k.lastHeartbeat > c.pool.trustFor
 	k.forCaller = k.needsPing || c.statements.untidy()
 	if k.needsReset && c.pg != nil {
 		k.needsPing = false // one ping will do, and stdlib.OptionShouldPing decides on it
-		k.forCaller = k.forCaller || time.Since(k.lastReset) > pgxPingsAfter
+		k.plannedAt = k.now()
+		k.forCaller = k.forCaller || k.lastReset == 0 || k.plannedAt-k.lastReset > pgxPingsAfter
 	}
 	return k.forCaller
 }
@@ -48,7 +54,7 @@ func plan(_ context.Context, c *conn, idle time.Duration) bool {
 func check(ctx context.Context, c *conn) error {
 	k := &c.checks
 	if !k.forCaller {
-		k.lastHeartbeat = time.Now()
+		k.lastHeartbeat = k.now()
 		return c.errand(ctx, func() error { return c.ping(ctx) })
 	}
 	k.forCaller = false
@@ -86,10 +92,7 @@ func (c *conn) reset(ctx context.Context) error {
 	if !k.needsReset {
 		return nil
 	}
-	k.needsReset = false
-	if c.pg != nil {
-		k.lastReset = time.Now()
-	}
+	k.needsReset, k.lastReset = false, k.plannedAt
 	if err := c.resetter.ResetSession(ctx); errors.Is(err, driver.ErrBadConn) {
 		return err
 	}

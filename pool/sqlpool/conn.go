@@ -44,10 +44,11 @@ func (p *Pool) dial(ctx context.Context) (*conn, error) {
 		return nil, err
 	}
 	c := &conn{pool: p, raw: raw, face: faceOf(raw), statements: statementCache{capacity: p.cacheSize}}
+	c.checks.dialed = time.Now()
 	c.resetter, _ = raw.(driver.SessionResetter)
 	c.validator, _ = raw.(driver.Validator)
 	if c.pg = sessionOf(innermost(raw)); c.pg != nil {
-		c.socket, c.grace, c.bornWritable = pgfault.Socket(c.pg), pgfault.Grace(time.Since(start)), p.failover.Opened(c.pg)
+		c.socket, c.grace, c.bornWritable = pgfault.Socket(c.pg), pgfault.Grace(c.checks.dialed.Sub(start)), p.failover.Opened(c.pg)
 	}
 	return c, nil
 }

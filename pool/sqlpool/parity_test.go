@@ -156,6 +156,25 @@ var scripts = map[string]script{
 		see(nil, conn.Close())
 		see(nil, exec(db, "next"))
 	},
+	"a context that ends during a call": func(t *testing.T, f *fake, db *sql.DB, see func(any, error)) {
+		during := func(kind string) context.Context {
+			ctx, cancel := context.WithCancel(t.Context())
+			f.on(kind, func(context.Context) error {
+				cancel()
+				return nil
+			})
+			return ctx
+		}
+		_, err := db.BeginTx(during("begin"), nil)
+		see(nil, err)
+		_, err = db.PrepareContext(during("prepare"), "x")
+		see(nil, err)
+		conn := borrow(t, db)
+		defer conn.Close()
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		see(affected(conn.ExecContext(ended, "y")))
+	},
 	"a panic or ErrBadConn in Raw": func(t *testing.T, _ *fake, db *sql.DB, see func(any, error)) {
 		for _, f := range []func(any) error{func(any) error { return driver.ErrBadConn }, func(any) error { panic("in Raw") }} {
 			func() {

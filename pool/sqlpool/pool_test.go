@@ -131,7 +131,7 @@ func TestNoErrorOfThePoolIsErrBadConn(t *testing.T) {
 		for calls := 1; !errors.Is(err, pool.ErrCircuitOpen); calls++ {
 			err = exec(db, "x")
 			var refusal *pool.Error
-			if errors.Is(err, driver.ErrBadConn) || !errors.Is(err, errOrdinary) || !errors.As(err, &refusal) || len(f.log("connect")) > calls {
+			if errors.Is(err, driver.ErrBadConn) || !errors.Is(err, errOrdinary) || !errors.As(err, &refusal) || err.Error() != refusal.Error() || len(f.log("connect")) > calls {
 				t.Fatalf("call %d, after %d dials: %v", calls, len(f.log("connect")), err)
 			}
 		}
@@ -219,6 +219,28 @@ func TestRawReachesTheDriverOnlyWhileTheLeaseLasts(t *testing.T) {
 		synctest.Wait()
 		if calls := f.log("")[before:]; len(calls) > 0 || sqlpool.Unwrap(kept) != nil || p.Stats().ActiveConnections != 1 {
 			t.Errorf("the ended lease reached its connection: %q", calls)
+		}
+	})
+}
+
+func TestALeaseIsAWholeDriverConnection(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{})
+		conn := borrow(t, db)
+		defer conn.Close()
+		ok(t, conn.Raw(func(driverConn any) error {
+			lease := driverConn.(driver.Conn)
+			tx, beginErr := lease.Begin() //nolint:staticcheck // Under test.
+			stmt, prepareErr := lease.Prepare("? ?")
+			_, execErr := stmt.Exec([]driver.Value{"a", "b"})   //nolint:staticcheck // Under test.
+			_, queryErr := stmt.Query([]driver.Value{"a", "b"}) //nolint:staticcheck // Under test.
+			return errors.Join(beginErr, prepareErr, execErr, queryErr, stmt.Close(), stmt.Close(), tx.Commit())
+		}))
+		for _, kind := range []string{"begin", "run", "fetch", "deallocate", "commit"} {
+			f.expect(kind, 1)
+		}
+		if call := f.log("run")[0]; !strings.Contains(call, `Ordinal:2, Value:"b"`) {
+			t.Error(call)
 		}
 	})
 }
@@ -424,6 +446,7 @@ func TestStatementsThatLeaveATransactionOpenCostTheConnection(t *testing.T) {
 		"# why\nSTART TRANSACTION READ ONLY": true, "set a = 1; begin; update t": true,
 		"BEGIN; COMMIT AND CHAIN": true, "BEGIN; ROLLBACK WORK TO s": true, "BEGIN; COMMIT; BEGIN": true,
 		"/* first; then */ BEGIN": true, "BEGIN; select 'a; commit; b'": true, "BEGIN; -- ; commit": true,
+		`BEGIN; select 'a\'; commit; '`: true, "BEGIN; select 'a; commit; b": true,
 
 		"": false, "/*": false, "select 'begin'": false, "begin_day()": false, "START REPLICA": false,
 		"BEGIN NOT ATOMIC select 1; END": false, "BEGIN pay(1); END;": false, "-- begin": false,
