@@ -82,13 +82,16 @@ func (s *server) newDatabase(tb testing.TB) sqlsuite.Database {
 			})
 		},
 		Kill: func() { s.kill(tb, name) },
+		Sleeping: func() (n int) {
+			ok(tb, s.admin.QueryRow("select count(*) from information_schema.processlist where db = ? and state = 'User sleep'", name).Scan(&n))
+			return n
+		},
 		Limit: func(n int) {
 			s.exec(tb, "set global max_connections = %d", n)
 			tb.Cleanup(func() { s.exec(tb, "set global max_connections = default") })
 		},
 		Echo:      "select ?",
 		Sleep:     "select sleep(?)",
-		Sleeping:  "select count(*) from information_schema.processlist where db = database() and state = 'User sleep'",
 		SessionID: "select connection_id()",
 		Prepared: `select sum(if(variable_name = 'COM_STMT_PREPARE', 1, -1) * variable_value) from information_schema.session_status
 			where variable_name in ('COM_STMT_PREPARE', 'COM_STMT_CLOSE')`,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -54,22 +55,28 @@ func killedWhileUnused(r *rig) {
 }
 
 func cutOffInFlight(r *rig) {
-	defer r.Kill()
+	seconds := patience.Seconds()
 	stmt := r.prepare(r.Sleep)
-	failed := make(chan error, 1)
-	go func() {
-		_, err := stmt.ExecContext(r.Context(), patience.Seconds())
-		failed <- err
-	}()
-	direct := Plain.Open(r.T, r.Connector(r.Addr, false), 1)
-	r.await("the statement is running", func() bool {
-		var n int
-		r.ok(direct.QueryRowContext(r.Context(), r.Sleeping).Scan(&n))
-		return n == 1
-	})
-	r.proxy.Cut()
-	if err, s := <-failed, r.pool.Stats(); err == nil || s.Dials != 1 || s.ClosedBroken != 1 {
-		r.Errorf("got %v after %d dials, with %d broken; want an error, 1 and 1", err, s.Dials, s.ClosedBroken)
+	literal := strings.NewReplacer("$1", fmt.Sprint(seconds), "?", fmt.Sprint(seconds)).Replace(r.Sleep)
+	sends := map[string]func() error{
+		"prepared":          func() error { return stmt.QueryRowContext(r.Context(), seconds).Scan(new(any)) },
+		"with arguments":    func() error { return r.sleep(r.Context(), seconds) },
+		"without arguments": func() error { _, err := r.db.ExecContext(r.Context(), literal); return err },
+	}
+	for form, send := range sends {
+		for fault, strike := range map[string]func(){"cut": r.proxy.Cut, "killed": r.Kill} {
+			r.ok(r.db.PingContext(r.Context()))
+			before := r.pool.Stats()
+			failed := make(chan error, 1)
+			go func() { failed <- send() }()
+			r.await("the statement is running", func() bool { return r.Sleeping() == 1 })
+			strike()
+			// Sending it again would take a new connection, and would succeed.
+			if err, s := <-failed, r.pool.Stats(); err == nil || s.Dials != before.Dials || s.ClosedBroken != before.ClosedBroken+1 {
+				r.Errorf("%s, %s: got %v, and %+v after %+v", form, fault, err, s.Totals, before.Totals)
+			}
+			r.Kill()
+		}
 	}
 }
 

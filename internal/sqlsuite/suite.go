@@ -23,6 +23,8 @@ type Database struct {
 	Connector func(addr string, wrong bool) driver.Connector
 	// Kill ends every session in the database, and returns once they are gone.
 	Kill func()
+	// Sleeping counts the sessions in the database that are running Sleep.
+	Sleeping func() int
 	// Limit has the server refuse more than n connections.
 	Limit func(n int)
 
@@ -30,8 +32,6 @@ type Database struct {
 	Echo string
 	// Sleep waits for as many seconds as its one argument.
 	Sleep string
-	// Sleeping selects how many of the database's sessions are in Sleep.
-	Sleeping string
 	// SessionID selects a number that no other session has.
 	SessionID string
 	// Prepared selects how many statements the session has prepared and not closed.

@@ -26,13 +26,13 @@ type conn struct {
 	// These are set only if the driver is pgx's.
 	pg           session
 	socket       net.Conn
-	grace        time.Duration // for a cancel request, when closing
 	bornWritable bool
 
 	statements statementCache
 	open       []*stmt // those that the present lease has not closed
 	loans      uint64  // how many leases it has had
 	checks     checks
+	hung       bool          // an errand ran out of time
 	lastErrand chan struct{} // closed when that has ended; nil before the first
 }
 
@@ -48,7 +48,8 @@ func (p *Pool) dial(ctx context.Context) (*conn, error) {
 	c.resetter, _ = raw.(driver.SessionResetter)
 	c.validator, _ = raw.(driver.Validator)
 	if c.pg = sessionOf(innermost(raw)); c.pg != nil {
-		c.socket, c.grace, c.bornWritable = pgfault.Socket(c.pg), pgfault.Grace(c.checks.dialed.Sub(start)), p.failover.Opened(c.pg)
+		c.socket, c.bornWritable = pgfault.Socket(c.pg), p.failover.Opened(c.pg)
+		p.fastest.Note(c.checks.dialed.Sub(start))
 	}
 	return c, nil
 }
@@ -77,11 +78,15 @@ func (c *conn) ping(ctx context.Context) error {
 }
 
 func (c *conn) close() error {
-	ctx, cancel := context.WithTimeout(context.Background(), c.grace+closeTimeout)
+	var grace time.Duration
+	if c.pg != nil && !c.hung {
+		grace = c.pool.fastest.Grace()
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), grace+closeTimeout)
 	defer cancel()
 	return c.errand(ctx, func() error {
 		// First, so that pgx spends no round trip on each statement.
-		if c.pg != nil && pgfault.Close(c.pg, c.grace) {
+		if c.pg != nil && pgfault.Close(c.pg, grace) {
 			c.pool.core.Recheck()
 		}
 		c.statements.closeAll()
@@ -115,6 +120,7 @@ func (c *conn) errand(ctx context.Context, calls func() error) error {
 		}
 		return err
 	case <-ctx.Done():
+		c.hung = true
 		if c.socket != nil {
 			_ = c.socket.Close() // ends the calls
 		}

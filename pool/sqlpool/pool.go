@@ -27,6 +27,7 @@ type Pool struct {
 	source    driver.Connector
 	cacheSize int
 	trustFor  time.Duration // how long a connection may go unheard without a ping
+	fastest   pgfault.FastestDial
 	failover  pgfault.Failover
 	drained   atomic.Bool // Shutdown has done all the waiting that it was allowed
 }

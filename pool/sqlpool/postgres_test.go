@@ -39,10 +39,14 @@ func TestOnPostgreSQL(t *testing.T) {
 				_, err := login.KillBackends()
 				ok(t, err)
 			},
+			Sleeping: func() int {
+				n, err := login.QueryInt("select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'")
+				ok(t, err)
+				return n
+			},
 			Limit:     func(n int) { ok(t, login.Exec(fmt.Sprintf("alter role %s connection limit %d", login.User, n))) },
 			Echo:      "select $1::int",
 			Sleep:     "select pg_sleep($1)",
-			Sleeping:  "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'",
 			SessionID: "select pg_backend_pid()",
 			Prepared:  "select count(*) from pg_prepared_statements",
 		}
