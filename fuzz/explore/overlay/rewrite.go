@@ -22,10 +22,17 @@ var swapped = map[string][]string{
 	"sync/atomic":                   nil,
 	"sync":                          nil,
 	"time":                          {"Now", "Since", "Until", "AfterFunc", "Timer", "Sleep"},
-	"context":                       {"WithCancel", "WithTimeout", "WithDeadline"},
+	"context":                       {"WithCancel", "WithTimeout", "WithDeadline", "AfterFunc"},
 	"runtime":                       {"Gosched"},
 	"math/rand/v2":                  nil,
 	"github.com/puzpuzpuz/xsync/v3": {"MapOf", "NewMapOf"},
+}
+
+func standIn(pkg, name string) string {
+	if pkg == "context" && name == "AfterFunc" {
+		name = "AfterContext" // the name is package time's
+	}
+	return schedAlias + "." + name
 }
 
 type splice struct {
@@ -100,7 +107,7 @@ func swapImport(file *ast.File, spec *ast.ImportSpec) (splices []splice) {
 			continue
 		}
 		if names == nil || slices.Contains(names, selector.Sel.Name) {
-			splices = append(splices, splice{selector.X.Pos(), selector.X.End(), schedAlias})
+			splices = append(splices, splice{selector.Pos(), selector.End(), standIn(local, selector.Sel.Name)})
 		} else {
 			stillUsed = true
 		}

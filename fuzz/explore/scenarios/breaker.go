@@ -35,7 +35,7 @@ func withBreaker(play func(breakerRig)) func() {
 		cfg := breaker.Config{Failures: 2, Window: time.Second, OpenFor: time.Second, Probes: oneOf(1, 2), ProbeTimeout: time.Second}
 		actual, err := breaker.New(cfg)
 		must(err)
-		if generation := oneOf[uint64](0, math.MaxUint64-2); generation != 0 {
+		if generation := oneOf[uint64](0, math.MaxUint64-1); generation != 0 {
 			actual.StartAt(generation)
 		}
 		b := breakerRig{Breaker: linear.NewBreaker(actual, cfg, sched.Now)}

@@ -14,15 +14,15 @@ var frozenScenarios = []scenario{
 	{"frozen/cycle", func() {
 		r := lockFreePool(2)
 		r.withoutLocks(func() { raceFrozen(inTurn(r.cycle, r.cycle), inTurn(r.cycle, r.cycle)) })
-	}, 1, 3},
+	}, 1, 2},
 	{"frozen/two-held", func() {
 		r := lockFreePool(4)
 		r.withoutLocks(func() { raceFrozen(r.cycleTwo, inTurn(r.cycleTwo, r.cycleTwo)) })
-	}, 1, 2},
+	}, 0, 1},
 	{"frozen/three-threads", func() {
 		r := lockFreePool(3)
 		r.withoutLocks(func() { raceFrozen(r.cycle, r.cycle, inTurn(r.cycle, r.cycle)) })
-	}, 1, 2},
+	}, 0, 1},
 }
 
 func lockFreePool(size int) *rig {

@@ -92,9 +92,7 @@ func (g *groupRig) race(threads ...func()) {
 
 func (g *groupRig) play(threads ...func()) {
 	g.race(threads...)
-	for _, r := range g.routes {
-		r.refusals = 0
-	}
+	g.healed = true
 	g.releaseAll()
 	if r := g.routes[0]; !r.closing {
 		for range g.limit {

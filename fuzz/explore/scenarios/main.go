@@ -30,13 +30,12 @@ type scenario struct {
 const tooBig = -1
 
 var (
-	only     = flag.String("run", "", "run only the scenarios that match this regular expression")
-	quick    = flag.Bool("quick", false, "use the lower bounds, and a twentieth of the random runs")
-	extra    = flag.Int("extra", 0, "allow this many more preemptions")
-	samples  = flag.Int("samples", 10_000, "random runs of each scenario; twenty times as many of one too big to explore")
-	seed     = flag.Uint64("seed", 1, "seed of the random runs")
-	failFast = flag.Bool("failfast", false, "stop at the first violation")
-	replay   = flag.String("replay", "", "run only this schedule, and print its steps")
+	only    = flag.String("run", "", "run only the scenarios that match this regular expression")
+	quick   = flag.Bool("quick", false, "use the lower bounds, and a twentieth of the random runs")
+	extra   = flag.Int("extra", 0, "allow this many more preemptions")
+	samples = flag.Int("samples", 10_000, "random runs of each scenario; twenty times as many of one too big to explore")
+	seed    = flag.Uint64("seed", 1, "seed of the random runs")
+	replay  = flag.String("replay", "", "run only this schedule, and print its steps")
 )
 
 func main() {
@@ -85,9 +84,7 @@ func search(scenarios []scenario) {
 			if show(s, v.Schedule) {
 				log.Fatalf("%s: %s\nSchedule %v did not fail again: the scenario is not deterministic.", s.name, v.Fault, v.Schedule)
 			}
-			if failed++; *failFast {
-				break
-			}
+			failed++
 			continue
 		}
 		shown := fmt.Sprint(bound)

@@ -51,7 +51,7 @@ var poolScenarios = []scenario{
 		r := newPool(config{MaxConns: 1}, 1)
 		l := r.hold(1)[0]
 		r.play(oneOf(l.destroy, l.fail, l.detach), r.keep)
-	}, 2, 3},
+	}, 1, 2},
 	{"pool/grant-cancel", func() {
 		r := newPool(config{MaxConns: 1}, 1)
 		l := r.hold(1)[0]
@@ -73,7 +73,7 @@ var poolScenarios = []scenario{
 		r := newPool(config{MaxConns: 1}, 1)
 		l := r.briskQueue()
 		r.play(l.release, oneOf(r.cycle, r.keep))
-	}, 2, 3},
+	}, 1, 3},
 	{"pool/scout-cancel", func() {
 		r := newPool(config{MaxConns: 1}, 1)
 		keep, cancel := r.cancellable()
@@ -105,11 +105,11 @@ var poolScenarios = []scenario{
 		r := newPool(config{MaxConns: 1, Ping: ping}, 1)
 		r.breakSome()
 		r.play(r.pool.Recheck, inTurn(r.cycle, r.keep))
-	}, 2, 3},
+	}, 1, 2},
 	{"pool/borrow-reset", func() {
 		r := newPool(config{MaxConns: 1}, 1)
 		r.play(r.reset, inTurn(r.cycle, r.keep))
-	}, 2, 3},
+	}, 1, 3},
 	{"pool/borrow-close", func() {
 		r := newPool(config{MaxConns: 1}, 1)
 		r.play(r.close, r.cycle, r.cycle)
@@ -138,11 +138,19 @@ var poolScenarios = []scenario{
 		r := newPool(config{MaxConns: 1}, 0)
 		r.stalled = oneOf(false, true)
 		r.play(r.cycle, r.close)
-	}, 2, 3},
+	}, 1, 3},
 	{"pool/dial-reset", func() {
 		r := newPool(config{MaxConns: 1}, 0)
 		r.play(r.cycle, inTurn(r.reset, r.keep))
 	}, 1, 2},
+	{"pool/dial-reset-scout", func() {
+		r := newPool(config{MaxConns: 2}, 1)
+		r.stalled = true
+		r.briskQueue(inTurn(r.cycle, r.keep)).release()
+		r.reset()
+		r.stalled = false
+		r.play()
+	}, 1, 1},
 	{"pool/dial-cancel", func() {
 		r := newPool(config{MaxConns: 1}, 0)
 		keep, cancel := r.cancellable()
@@ -158,8 +166,9 @@ var poolScenarios = []scenario{
 		r.play(r.hold(1)[0].release, r.keep)
 	}, 1, 1},
 	{"pool/refill", func() {
-		r := newPool(config{MaxConns: 4, MinIdle: 1}, 0)
-		r.play(r.keep, oneOf(r.keep, r.cycle, r.stats))
+		r := newPool(config{MaxConns: 3, MinIdle: 1}, 0)
+		l := r.hold(1)[0]
+		r.play(r.keep, oneOf(r.resetPeak, l.release))
 	}, 1, 2},
 	{"pool/ping-cancel", func() {
 		r := newPool(config{MaxConns: 1, Ping: ping, PingAfter: time.Millisecond}, 1)

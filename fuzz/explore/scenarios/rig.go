@@ -95,9 +95,10 @@ func (r *rig) play(threads ...func()) {
 	r.finish()
 }
 
-// finish gives everything back, has the pool show that it has lost no slot, and closes it.
+// finish gives everything back, has the pool show that it has lost no slot
+// and still wakes a waiter, and closes it.
 func (r *rig) finish() {
-	r.stalled, r.refusals = false, 0
+	r.stalled, r.site.healed = false, true
 	r.settle()
 	r.releaseAll()
 	if !r.closing {
@@ -105,6 +106,7 @@ func (r *rig) finish() {
 	}
 	if !r.closing && !r.tripped {
 		r.hold(r.limit)
+		r.start(r.keep)
 		r.releaseAll()
 	}
 	r.start(r.close)

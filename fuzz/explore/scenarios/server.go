@@ -27,7 +27,10 @@ type server struct {
 }
 
 // A site is the servers of a group, which share a limit.
-type site struct{ size, limit int }
+type site struct {
+	size, limit int
+	healed      bool // no dial fails any more
+}
 
 type conn struct {
 	server *server
@@ -57,7 +60,7 @@ func (s *server) dial(ctx context.Context) (*conn, error) {
 	case s.stalled:
 		s.site.size--
 		return nil, ctx.Err()
-	case s.refusals > 0:
+	case s.refusals > 0 && !s.site.healed:
 		sched.Notef("dial %d is refused", c.number)
 		s.refusals--
 		s.refused = true

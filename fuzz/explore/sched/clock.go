@@ -72,10 +72,12 @@ func AfterFunc(d time.Duration, f func()) *Timer {
 }
 
 // Stop reports whether it kept the timer from firing.
-func (t *Timer) Stop() bool {
-	i := slices.Index(live.timers, t)
+func (t *Timer) Stop() bool { return remove(&live.timers, t) }
+
+func remove[T comparable](list *[]T, item T) bool {
+	i := slices.Index(*list, item)
 	if i >= 0 {
-		live.timers = slices.Delete(live.timers, i, i+1)
+		*list = slices.Delete(*list, i, i+1)
 	}
 	return i >= 0
 }

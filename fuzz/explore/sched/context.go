@@ -2,6 +2,7 @@ package sched
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -29,17 +30,45 @@ func WithCancel(parent context.Context) (context.Context, context.CancelFunc) {
 	return &steppedContext{Context: ctx}, func() {
 		Step()
 		cancel()
+		live.wakeWatchers()
 	}
 }
 
 // WithTimeout stands in for context.WithTimeout, on the scenario's clock.
 func WithTimeout(parent context.Context, d time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(parent)
-	timer := AfterFunc(d, func() { cancel(context.DeadlineExceeded) })
+	timer := AfterFunc(d, func() {
+		cancel(context.DeadlineExceeded)
+		live.wakeWatchers()
+	})
 	return &steppedContext{ctx, Now().Add(d)}, func() {
 		timer.Stop()
 		cancel(nil)
+		live.wakeWatchers()
 	}
+}
+
+type watcher struct {
+	done <-chan struct{}
+	f    func()
+}
+
+// AfterContext stands in for context.AfterFunc.
+func AfterContext(ctx context.Context, f func()) (stop func() bool) {
+	w := &watcher{ctx.Done(), f}
+	live.watchers = append(live.watchers, w)
+	live.wakeWatchers()
+	return func() bool { return remove(&live.watchers, w) }
+}
+
+func (r *run) wakeWatchers() {
+	r.watchers = slices.DeleteFunc(r.watchers, func(w *watcher) bool {
+		ended := Closed(w.done)
+		if ended {
+			Go(w.f)
+		}
+		return ended
+	})
 }
 
 // Closed reports, without taking a step, whether a context's Done channel is closed.

@@ -23,9 +23,10 @@ type run struct {
 	resting bool
 	options []*Thread
 
-	now    time.Duration
-	timers []*Timer
-	locks  int
+	now      time.Duration
+	timers   []*Timer
+	watchers []*watcher
+	locks    int
 
 	fault string
 	trace *trace // nil except in a replay
