@@ -34,7 +34,7 @@ type dialer[T any] struct {
 
 	lastErr   error // nil unless dials are failing
 	failure   DialFailure
-	failures  int
+	failures  int    // of probes in a row
 	failedAt  uint64 // in Pool.sequence
 	lastStart instant
 	cutShort  int     // how often the only dial was abandoned since one worked
@@ -117,14 +117,14 @@ func (p *Pool[T]) dialed(d *dial[T], value T, t *tenant) {
 		p.expel(d.replaces.slot, closeExpired)
 	}
 	if d.sequence < p.resetAt {
-		// Callers from before the Reset may still use it once. Otherwise resets
-		// that come faster than dials would starve them.
-		if w := p.queue.timely.oldest; w != nil && w.sequence < p.resetAt && p.excess() <= 0 {
-			p.grant(w, s, s.lend(), now)
-			p.doom(s, closeReset)
+		// Before the grant, or its waiter could pass it on to a caller from after the Reset.
+		p.doom(s, closeReset)
+		// One from before may still use it once, or resets that come faster than
+		// dials would starve them all. Its lease alone does not show the flag.
+		if w := p.queue.timely.oldest; w != nil && w.sequence < p.resetAt && p.excess() <= 0 && !t.hungUp {
+			p.grant(w, s, s.lend()&^doomed, now)
 			return
 		}
-		p.doom(s, closeReset)
 	}
 	p.place(s, now, false)
 }

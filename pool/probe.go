@@ -34,7 +34,7 @@ const (
 // probe starts the next dial for a queue while dials are failing, if it is due.
 func (p *Pool[T]) probe(now instant) {
 	d := &p.dialer
-	backoff := firstProbeAfter << min(d.failures-1, 7)
+	backoff := firstProbeAfter << min(d.failures, 7)
 	due := d.lastStart + min(backoff, probeEvery)
 	if d.failure == DialServerFull && p.open.Load() > 0 {
 		// While the open connections keep the queue moving there is no hurry.
@@ -58,7 +58,9 @@ func (p *Pool[T]) dialFailed(d *dial[T], err error, failure DialFailure) {
 	}
 	p.totals.DialFailures++
 	p.dialer.lastErr, p.dialer.failure, p.dialer.failedAt = err, failure, p.next()
-	p.dialer.failures++
+	if d.probe {
+		p.dialer.failures++
+	}
 	p.postponeRefill()
 	p.emit(wm.Event{Kind: wm.EventDialFailed, Reason: "a dial failed", Err: err})
 
