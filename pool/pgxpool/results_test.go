@@ -129,7 +129,8 @@ func TestFinishedResultsPinNeitherContextNorArguments(t *testing.T) {
 func TestRowsOfAFailedQueryAreEmptyAndRepeatItsError(t *testing.T) {
 	t.Parallel()
 	rows, err := open(t, postgres.DSN()).Query(t.Context(), "nonsense")
-	defer rows.Close()
+	equal(t, "SQLSTATE", sqlState(err), "42601")
+	rows.Close()
 	for _, repeated := range []error{rows.Err(), rows.Scan(), second(rows.Values())} {
 		is(t, repeated, err)
 	}
