@@ -3,8 +3,10 @@ package pgxpool_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -209,4 +211,31 @@ func TestObserverGetsTheLengthOfALoan(t *testing.T) {
 		release()
 		equal(t, "held", held, 7*ms)
 	})
+}
+
+func TestSilentConnectionsCostLessThanADeadlinesWorthOfRequests(t *testing.T) {
+	for _, load := range []struct {
+		conns, perSecond int
+		deadline         time.Duration
+	}{{4, 20, time.Second}, {16, 200, 500 * ms}, {48, 600, 300 * ms}} {
+		t.Run(fmt.Sprint(load), func(t *testing.T) {
+			bubble(t, func(t *testing.T) {
+				r := newRig(t, fmt.Sprint("pool_max_conns=", load.conns))
+				r.server.Set(fakepg.Behaviour{DialTime: 10 * ms})
+				fill(t, r.Pool, load.conns)
+				r.server.SilenceOpen()
+				var failed atomic.Int32
+				together(2*load.perSecond, func(i int) {
+					time.Sleep(time.Duration(i) * time.Second / time.Duration(load.perSecond))
+					if exec(within(t, load.deadline), r.Pool, "select") != nil {
+						failed.Add(1)
+					}
+				})
+				t.Log(failed.Load(), "failed")
+				if n := float64(failed.Load()); n == 0 || n > load.deadline.Seconds()*float64(load.perSecond) {
+					t.Error("too many, or none")
+				}
+			})
+		})
+	}
 }

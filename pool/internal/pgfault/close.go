@@ -28,12 +28,6 @@ func Socket(conn Conn) net.Conn {
 	}
 }
 
-// Grace is how long Close should wait, on a network where a dial takes so long:
-// a cancel request is a dial of its own. Callers wait as long for the slot.
-func Grace(dialTakes time.Duration) time.Duration {
-	return min(100*time.Millisecond+2*dialTakes, 5*time.Second)
-}
-
 // A FastestDial measures a pool's network for Grace. Most dials come in bursts
 // and slow each other down, so a connection's own says little. Its zero value is ready.
 type FastestDial struct {
@@ -52,11 +46,12 @@ func (f *FastestDial) Note(took time.Duration) {
 	}
 }
 
-// Grace is [Grace] for the fastest recent dial.
+// Grace is how long Close should wait: a cancel request is a dial of its own.
+// Callers may have to wait as long for the slot.
 func (f *FastestDial) Grace() time.Duration {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return Grace(f.took)
+	return min(100*time.Millisecond+2*f.took, 5*time.Second)
 }
 
 // Close ends a session, and says whether it proved silent. After an interrupted

@@ -106,7 +106,7 @@ func TestGraceFollowsTheFastestDialOfTheLastMinute(t *testing.T) {
 			{time.Minute, time.Second, time.Second},
 		} {
 			time.Sleep(step.after)
-			if f.Note(step.took); f.Grace() != pgfault.Grace(step.counts) {
+			if f.Note(step.took); f.Grace() != 100*time.Millisecond+2*step.counts {
 				t.Errorf("%+v: got %v", step, f.Grace())
 			}
 		}
