@@ -115,6 +115,19 @@ func fullServer(r *rig) {
 	if s := r.pool.Stats(); s.DialFailures == 0 || s.Dials > 100 {
 		r.Errorf("%d dials, of which %d failed; want some to fail, and 100 in all at most", s.Dials, s.DialFailures)
 	}
+
+	// With none coming back, a caller still waits a while before it is refused.
+	for {
+		start := time.Now()
+		conn, err := r.db.Conn(r.Context())
+		if err != nil {
+			if waited := time.Since(start); waited < time.Second {
+				r.Errorf("refused after %v: %v", waited, err)
+			}
+			return
+		}
+		defer conn.Close()
+	}
 }
 
 func wrongPassword(r *rig) {

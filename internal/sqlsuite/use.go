@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -82,16 +83,17 @@ func cancelledTransactionIsUndone(r *rig) {
 	}
 }
 
-// cheapest returns the fewest round trips that use takes in some tries. A try
-// after a second's stall would include a ping.
-func (r *rig) cheapest(use func()) int {
-	fewest := 1 << 30
-	for range 10 {
+// roundTrips returns the median of what use takes in some tries. A try after a
+// second's stall would include a ping.
+func (r *rig) roundTrips(use func()) int {
+	tries := make([]int, 11)
+	for i := range tries {
 		r.proxy.ResetCounts()
 		use()
-		fewest = min(fewest, r.proxy.Counts().RoundTrips)
+		tries[i] = r.proxy.Counts().RoundTrips
 	}
-	return fewest
+	slices.Sort(tries)
+	return tries[len(tries)/2]
 }
 
 func oneRoundTrip(r *rig) {
@@ -103,10 +105,10 @@ func oneRoundTrip(r *rig) {
 			r.Fatalf("got %d, want 7", got)
 		}
 	}
-	if n := r.cheapest(func() { echo(stmt) }); n != 1 {
+	if n := r.roundTrips(func() { echo(stmt) }); n != 1 {
 		r.Errorf("a use costs %d round trips, want 1", n)
 	}
-	inTransaction := r.cheapest(func() {
+	inTransaction := r.roundTrips(func() {
 		tx, err := r.db.BeginTx(r.Context(), nil)
 		r.ok(err)
 		echo(tx.StmtContext(r.Context(), stmt)) //nolint:sqlclosecheck // Commit closes it.
@@ -166,7 +168,7 @@ func violatedConstraint(r *rig) {
 	r.exec("create table t (n int primary key)")
 	r.exec("insert into t values (1)")
 	stmt := r.prepare("insert into t values (1)")
-	n := r.cheapest(func() {
+	n := r.roundTrips(func() {
 		if _, err := stmt.ExecContext(r.Context()); err == nil {
 			r.Fatal("a duplicate was accepted")
 		}
