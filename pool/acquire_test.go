@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/internal/fakeconn"
@@ -188,5 +190,21 @@ func TestAcquireIdleTakesAllIdleConnectionsAndNoOthers(t *testing.T) {
 		releaseAll(leases)
 		r.expect(1, 3, 0)
 		r.equal("acquires", r.Stats().Acquires, int64(5))
+	})
+}
+
+func TestMaintenanceDoesNotChangeWhichConnectionWasReleasedLast(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// The one released last answers last, and a refill comes after that.
+		r := newRig(t, config{MaxConns: 3, MinIdle: 3, Ping: func(ctx context.Context, c conn) error {
+			return c.Use(ctx, time.Duration(c.ID)*ms)
+		}}, behaviour{DialTime: 10 * ms})
+		leases := r.hold(3)
+		slices.SortFunc(leases, func(a, b lease) int { return a.Value().ID - b.Value().ID })
+		releaseAll(leases)
+		leases[0].Value().Kill()
+		r.Recheck()
+		r.pass(2 * time.Second)
+		r.equal("connection", r.take().Value().ID, 3)
 	})
 }

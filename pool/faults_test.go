@@ -1,6 +1,7 @@
 package pool_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -255,4 +256,34 @@ func TestAHealthyStreamIsServedBesideCallersThatAlwaysTimeOut(t *testing.T) {
 		})
 		r.equal("failures", len(r.offer(50, 5*time.Second, time.Second, r.query(s.hold)).Failed()), 0)
 	})
+}
+
+func TestOverloadKeepsGoodputInOtherSettings(t *testing.T) {
+	const lasts, capacity = 4 * time.Second, 1600
+	for name, c := range map[string]struct {
+		cfg      config
+		deadline func() time.Duration
+	}{
+		"MixedDeadlines": {config{}, uniform(50*ms, 600*ms)},
+		"TightDeadlines": {config{}, uniform(60*ms, 60*ms)},
+		"LIFO":           {config{LIFO: true}, uniform(200*ms, 200*ms)},
+		"AcquireTimeout": {config{AcquireTimeout: 190 * ms}, uniform(200*ms, 200*ms)},
+		"MaxWaiters":     {config{MaxWaiters: 150}, uniform(200*ms, 200*ms)},
+		"AfterRelease":   {config{AfterRelease: func(conn) bool { return true }}, uniform(200*ms, 200*ms)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c.cfg.MaxConns = 8
+			bubble(t, c.cfg, behaviour{DialTime: 5 * ms}, func(r *rig) {
+				query := r.queries(uniform(10*ms, 30*ms))
+				results := r.offer(2*capacity/lasts.Seconds(), lasts, time.Hour, func(ctx context.Context, acquired func()) error {
+					ctx, cancel := context.WithTimeout(ctx, c.deadline())
+					defer cancel()
+					return query(ctx, acquired)
+				})
+				between(r, "goodput", len(results.EndedIn(0, lasts).Served()), capacity*9/10, len(results))
+				between(r, "connections destroyed", r.seen().Closed, 0, 50)
+			})
+		})
+	}
 }
