@@ -190,6 +190,22 @@ var poolScenarios = []scenario{
 			inTurn(r.cycle, first.release)()
 		})
 	}, 2, 3},
+	{"pool/controller-wakes", func() {
+		const interval = 2 * due
+		r := newPool(config{MaxConns: 2, Controller: wm.Config{Interval: interval}}, 0)
+		must(r.pool.WatchController())
+		r.warm(1)
+		// It is about to doze, or dozes and is about to look round.
+		for range oneOf(0, 1, 3) {
+			r.start(advance(interval))
+		}
+		r.race(r.keep, advance(oneOf(interval, time.Minute)))
+		for range 5 {
+			r.start(advance(interval))
+		}
+		require(r.open == 2, "the controller slept through a loan, and warmed nothing")
+		r.finish()
+	}, 0, 1},
 	{"pool/breaker-opens", func() {
 		r := newPool(config{MaxConns: 1}, 1)
 		r.play(r.setBreaker(wm.CircuitOpen), r.keep, oneOf(r.keep, r.cycle))

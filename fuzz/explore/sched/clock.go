@@ -18,12 +18,8 @@ func Since(t time.Time) time.Duration { return Now().Sub(t) }
 func Until(t time.Time) time.Duration { return t.Sub(Now()) }
 
 // Advance moves the clock, and starts a thread for each timer that falls due.
-// It waits until no mutex is held. A thread that stalls between reading the clock
-// and setting a timer makes that timer as late, which is no fault of the code.
 func Advance(d time.Duration) {
-	Await(func() bool {
-		return !slices.ContainsFunc(live.threads, func(t *Thread) bool { return t.locked > 0 })
-	})
+	Step()
 	live.now += d
 	live.fireDue(math.MaxInt64)
 }
