@@ -83,8 +83,8 @@ func cancelledTransactionIsUndone(r *rig) {
 	}
 }
 
-// roundTrips returns the median of what use takes in some tries. A try after a
-// second's stall would include a ping.
+// roundTrips returns the most that use takes in some tries, but for the worst
+// two: a try after a second's stall would include a ping.
 func (r *rig) roundTrips(use func()) int {
 	tries := make([]int, 11)
 	for i := range tries {
@@ -93,7 +93,7 @@ func (r *rig) roundTrips(use func()) int {
 		tries[i] = r.proxy.Counts().RoundTrips
 	}
 	slices.Sort(tries)
-	return tries[len(tries)/2]
+	return tries[len(tries)-3]
 }
 
 func oneRoundTrip(r *rig) {
