@@ -728,19 +728,38 @@ func TestGroupKeepsARouteThatIsCalledInVain(t *testing.T) {
 	})
 }
 
+// groupGoroutines counts the goroutines of the running bubble that are blocked in
+// the pool's code. runtime.NumGoroutine also counts those that are exiting.
+func groupGoroutines() (n int) {
+	synctest.Wait()
+	dump := make([]byte, 1<<22)
+	for stack := range strings.SplitSeq(string(dump[:runtime.Stack(dump, true)]), "\n\n") {
+		state, frames, _ := strings.Cut(stack, "\n")
+		if strings.Contains(state, "(durable)") && strings.Contains(frames, "tidemark/pool.") {
+			n++
+		}
+	}
+	return n
+}
+
 func TestGroupSpendsNoGoroutineOnAnIdleRoute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const routes = 500
-		before := runtime.NumGoroutine()
-		r := (&groupRig{overall: routes}).start(t)
+		r := (&groupRig{overall: routes, perRoute: 1}).start(t)
 		for i := range routes {
 			r.hold(fmt.Sprint(i), 1)()
 		}
 		time.Sleep(2500 * time.Millisecond)
-		synctest.Wait()
-		if more := runtime.NumGoroutine() - before; more > 10 || r.Stats().IdleConnections != routes {
-			t.Errorf("%d more goroutines for %d idle connections", more, r.Stats().IdleConnections)
+		if n, idle := groupGoroutines(), r.Stats().IdleConnections; n != 0 || idle != routes {
+			t.Errorf("%d goroutines for %d idle connections", n, idle)
 		}
+		release := r.hold("0", 1)
+		go func() { r.hold("0", 1)() }()
+		if n := groupGoroutines(); n != 1 {
+			t.Errorf("counted %d goroutines, with one caller waiting", n)
+		}
+		release()
+		synctest.Wait()
 	})
 }
 
