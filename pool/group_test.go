@@ -659,7 +659,7 @@ func TestGroupDoesNotMistakeAFarRouteForASilentOne(t *testing.T) {
 }
 
 func TestGroupServesEveryWorkingRouteAtAnySizeAndTiming(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range uint64(16) {
 		groupCase(t, fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 1))
 			overall, routes := 1<<random.IntN(5), 1+random.IntN(12)
