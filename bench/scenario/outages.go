@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -38,6 +39,12 @@ func (k killed) run(r *rig) error {
 		return err
 	} else if n != k.conns {
 		return fmt.Errorf("killed %d backends, not %d", n, k.conns)
+	}
+	// A backend leaves pg_stat_activity before its process ends and so closes its socket.
+	for g := load.Start(0); r.proxy.Counts().Open > 0 && r.ctx.Err() == nil; r.pause(ms) {
+		if g.Now() > patient {
+			return errors.New("the killed backends have not hung up")
+		}
 	}
 	r.pause(k.gap)
 	r.figures[Failed] = size(r.play(load.Start(patient), load.Burst(k.conns), quickQuery).Failed())
