@@ -81,7 +81,7 @@ func TestOpensOnTheFifthFailureInARowAndProbesASecondLater(t *testing.T) {
 		b.report(breaker.Failure, 1, 0)
 		time.Sleep(time.Second - 1)
 		b.refused()
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		b.want(breaker.HalfOpen)
 	})
 }
@@ -162,7 +162,7 @@ func TestASilentProbeLosesItsPlaceButStillCounts(t *testing.T) {
 		slow := b.admitted()
 		time.Sleep(time.Minute - 1)
 		b.refused()
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		b.admitted()
 		b.Report(slow, breaker.Success)
 		b.want(breaker.Closed)

@@ -59,9 +59,9 @@ func TestBreakerIsLinearizableOnRealGoroutines(t *testing.T) {
 				t.Fatal(err)
 			}
 			b := linear.NewBreaker(actual, cfg, time.Now)
-			for round, pause := range []time.Duration{1, 1, 11, 1, 2} {
+			for round, pause := range []int{1, 1, 11, 1, 2} {
 				together(seed*8+round, 3, func(r *rand.Rand) { exercise(b, r) })
-				time.Sleep(pause * time.Second)
+				time.Sleep(time.Duration(pause) * time.Second)
 			}
 			if err := b.Check(); err != nil {
 				t.Fatal(err)

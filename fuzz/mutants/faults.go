@@ -69,6 +69,8 @@ var mutants = []mutant{
 		"p.doom(s, reason)\n\tif s.seizeIdle() {", "if !s.seizeIdle() {\n\t\tp.doom(s, reason)\n\t} else {")},
 	{"pool: a dial that outlives a reset is kept", "pool/dial-reset", in("pool/dial.go",
 		"d.sequence < p.resetAt", "false")},
+	{"pool: a stale dial is lent before it is doomed", "pool/dial-reset-scout", in("pool/dial.go",
+		"p.doom(s, closeReset)", "defer func() { if s.tenant != nil { p.expel(s, closeReset) } }()")},
 	{"pool: a waiter joins a closed pool", "pool/borrow-close", in("pool/circuit.go",
 		"if p.gate.has(closed) {", "if false {")},
 	{"pool: a closing connection frees its slot early", "pool/destroy-wait", in("pool/pool.go",

@@ -168,7 +168,7 @@ func (r *rig) setBreaker(state wm.CircuitState) func() {
 
 func advance(d time.Duration) func() {
 	return func() {
-		sched.Advance(d)
+		sched.Pause(d)
 		sched.Notef("%v pass", d)
 	}
 }

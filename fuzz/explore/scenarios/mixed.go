@@ -36,7 +36,7 @@ func mixedPool() {
 	}
 	r := newPool(cfg, sched.Choose(cfg.MaxConns+1))
 	if cfg.MaxConns == 1 && oneOf(false, true) {
-		r.briskQueue()
+		r.briskQueue(r.keep)
 	}
 	sched.Notef("MaxConns %d, MinIdle %d, idle %d", cfg.MaxConns, cfg.MinIdle, r.idle())
 	for range 2 {

@@ -71,13 +71,13 @@ var poolScenarios = []scenario{
 	}, 1, 2},
 	{"pool/scout", func() {
 		r := newPool(config{MaxConns: 1}, 1)
-		l := r.briskQueue()
+		l := r.briskQueue(r.keep)
 		r.play(l.release, oneOf(r.cycle, r.keep))
 	}, 1, 3},
 	{"pool/scout-cancel", func() {
 		r := newPool(config{MaxConns: 1}, 1)
 		keep, cancel := r.cancellable()
-		l := r.briskQueue(keep)
+		l := r.briskQueue(keep, r.keep)
 		r.play(l.release, cancel)
 	}, 2, 3},
 	{"pool/spread", func() {
@@ -118,6 +118,15 @@ var poolScenarios = []scenario{
 		r := newPool(config{MaxConns: 1, AfterRelease: oneOf(nil, (*conn).works)}, 1)
 		r.play(r.hold(1)[0].release, r.close, r.close)
 	}, 1, 2},
+	{"pool/release-shutdown", func() {
+		r := newPool(config{MaxConns: 1}, 1)
+		ctx, cancel := sched.WithCancel(context.Background())
+		r.play(inTurn(r.hold(1)[0].release, cancel), func() {
+			r.closing = true
+			require(r.pool.Shutdown(ctx) != nil || r.size() == 0, "Shutdown succeeded with a connection open")
+			r.close()
+		})
+	}, 1, 3},
 	{"pool/shrink-release", func() {
 		r := newPool(config{MaxConns: 2}, 2)
 		held := r.hold(2)
@@ -142,6 +151,14 @@ var poolScenarios = []scenario{
 	{"pool/dial-reset", func() {
 		r := newPool(config{MaxConns: 1}, 0)
 		r.play(r.cycle, inTurn(r.reset, r.keep))
+	}, 1, 2},
+	{"pool/dial-two-resets", func() {
+		r := newPool(config{MaxConns: 1}, 0)
+		r.stalled = true
+		keep, cancel := r.cancellable()
+		r.start(keep)
+		r.start(inTurn(cancel, r.reset))
+		r.play(r.keep, inTurn(r.reset, func() { r.stalled = false }))
 	}, 1, 2},
 	{"pool/dial-reset-scout", func() {
 		r := newPool(config{MaxConns: 2}, 1)
@@ -191,21 +208,17 @@ var poolScenarios = []scenario{
 		})
 	}, 2, 3},
 	{"pool/controller-wakes", func() {
-		const interval = 2 * due
-		r := newPool(config{MaxConns: 2, Controller: wm.Config{Interval: interval}}, 0)
-		must(r.pool.WatchController())
-		r.warm(1)
-		// It is about to doze, or dozes and is about to look round.
-		for range oneOf(0, 1, 3) {
-			r.start(advance(interval))
-		}
-		r.race(r.keep, advance(oneOf(interval, time.Minute)))
-		for range 5 {
-			r.start(advance(interval))
-		}
+		r := controlledPool(oneOf(0, 1, 3))
+		r.race(r.keep, advance(interval))
+		r.tick(5)
 		require(r.open == 2, "the controller slept through a loan, and warmed nothing")
 		r.finish()
 	}, 0, 1},
+	{"pool/controller-rings-twice", func() {
+		r := controlledPool(3)
+		r.keep()
+		r.play(func() { sched.Advance(time.Minute) })
+	}, 1, 2},
 	{"pool/breaker-opens", func() {
 		r := newPool(config{MaxConns: 1}, 1)
 		r.play(r.setBreaker(wm.CircuitOpen), r.keep, oneOf(r.keep, r.cycle))
@@ -231,17 +244,34 @@ var poolScenarios = []scenario{
 }
 
 // briskQueue hands a connection from waiter to waiter until the pool stops
-// doing so, and sends a scout instead. It returns the loan, with callers waiting.
-func (r *rig) briskQueue(first ...func()) *loan {
+// doing so, and sends a scout instead. It returns the loan, with the waiters queued.
+func (r *rig) briskQueue(waiters ...func()) *loan {
 	r.hold(1)
 	for range 8 {
 		r.start(r.keep)
 		r.start(r.loans[0].release)
 	}
-	for _, waiter := range append(first, r.keep) {
+	for _, waiter := range waiters {
 		r.start(waiter)
 	}
 	return r.loans[0]
+}
+
+const interval = 2 * due
+
+// controlledPool returns a pool whose controller has seen it unused for some ticks, and dozes after the first.
+func controlledPool(ticks int) *rig {
+	r := newPool(config{MaxConns: 2, Controller: wm.Config{Interval: interval}}, 0)
+	must(r.pool.WatchController())
+	r.warm(1)
+	r.tick(ticks)
+	return r
+}
+
+func (r *rig) tick(times int) {
+	for range times {
+		r.start(advance(interval))
+	}
 }
 
 // breakSome leaves the idle connection sound, or breaks it.

@@ -1,7 +1,7 @@
 package sched
 
-// The types of sync/atomic. Each operation is one step, and sequentially
-// consistent, as the Go memory model says it is.
+// Bool and the rest are the types of sync/atomic. Each operation is one step, and
+// sequentially consistent, as the Go memory model says it is.
 type (
 	Bool           = Cell[bool]
 	Pointer[T any] = Cell[*T]

@@ -20,8 +20,21 @@ func Until(t time.Time) time.Duration { return t.Sub(Now()) }
 // Advance moves the clock, and starts a thread for each timer that falls due.
 func Advance(d time.Duration) {
 	Step()
-	live.now += d
-	live.fireDue(math.MaxInt64)
+	live.advance(d)
+}
+
+// Pause is Advance at a moment when no mutex is held. A thread that stalls between
+// reading the clock and setting a timer makes the timer as late, through no fault of the code.
+func Pause(d time.Duration) {
+	Await(func() bool {
+		return !slices.ContainsFunc(live.threads, func(t *Thread) bool { return t.locked > 0 })
+	})
+	live.advance(d)
+}
+
+func (r *run) advance(d time.Duration) {
+	r.now += d
+	r.fireDue(math.MaxInt64)
 }
 
 // FireNext moves the clock to the next timer that was set for at most longest,
