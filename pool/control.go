@@ -14,6 +14,7 @@ import (
 type control struct {
 	controller *wm.Controller
 	alarm      alarm
+	stepping   bool
 	asleep     bool  // the next loan must wake it, whether or not the alarm is set
 	unused     bool  // no connection was out during the last window
 	warmed     bool  // it has dialled ahead of demand
@@ -46,12 +47,17 @@ func (p *Pool[T]) wakeController(now instant) {
 
 func (p *Pool[T]) stepController() {
 	p.mu.Lock()
-	p.control.asleep = false // or a loan would start a second Step beside this one
+	rangTwice := p.control.stepping
+	p.control.stepping, p.control.asleep = true, false
 	p.unlock()
+	if rangTwice {
+		return
+	}
 	next, _ := p.control.controller.Step(p.cfg.Background) // the controller reports its own errors
 	p.mu.Lock()
 	defer p.unlock()
 	c, now := &p.control, p.clock.now()
+	c.stepping = false
 	c.alarm.clear()
 	if p.gate.has(closed) {
 		return
