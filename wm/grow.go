@@ -47,7 +47,7 @@ type growState struct {
 
 func (t *turn) applyGrow() {
 	g := &t.grow
-	pressed := t.stays(&g.pressure, t.limit)
+	pressed := t.stays(&g.pressure, t.limit, 0)
 	if t.pinned || t.limit != g.limit {
 		// An operator is in charge, a resize failed, or Shrink has been at work.
 		*g = growState{pressure: g.pressure, moved: g.moved, limit: t.limit}

@@ -36,17 +36,23 @@ type pressure struct {
 	total  time.Duration // at the mark
 }
 
-// stays notes whether demand is at the high mark of size, and says whether it has stayed there.
-func (t *turn) stays(p *pressure, size int) bool {
+// stays notes whether demand is at the high mark of size, and says whether it has
+// stayed there. Demand that leaves no more than few to spare keeps the spell going too.
+func (t *turn) stays(p *pressure, size, few int) bool {
 	if !p.high && t.since(p.highAt) > longestLull {
 		p.spell, p.total = spell{}, 0
 	}
-	if p.high = t.busiest >= 1 && t.atHighMark(size); !p.high {
+	atMark, spare := t.atHighMark(size), size-t.busiest
+	if p.high = t.busiest >= 1 && (atMark || spare <= few); !p.high {
 		return false
 	}
-	p.highAt, p.total = t.now, p.total+min(t.elapsed, t.cfg.Interval)
-	spare := size - t.busiest
+	p.highAt = t.now
+	lasted := p.spell.lasted(true, t.now, t.cfg.Sustain)
+	if !atMark {
+		return false
+	}
+	p.total += min(t.elapsed, t.cfg.Interval)
 	settled := min(t.since(t.shrink.grew), t.since(t.shrink.stepped)) >= settledAfter
 	routine := settled && p.total < settledSustain && spare > share((100-t.cfg.HighMark)/4, size)
-	return p.spell.lasted(true, t.now, t.cfg.Sustain) && !routine
+	return lasted && !routine
 }

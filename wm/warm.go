@@ -5,8 +5,13 @@ import (
 	"time"
 )
 
-// After a failed dial, Warm sits out this many cooldowns.
-const warmBackoff = 5
+const (
+	// In a small pool the mark is a connection or two from the top, and chance covers
+	// that in one leap. So time spent with this few to spare counts towards Sustain.
+	fewSpare = 5
+	// After a failed dial, Warm sits out this many cooldowns.
+	warmBackoff = 5
+)
 
 type warmState struct {
 	pressure pressure
@@ -16,7 +21,7 @@ type warmState struct {
 // applyWarm dials a step ahead when the open connections are nearly all in use.
 func (t *turn) applyWarm() {
 	w := &t.warm
-	if !t.stays(&w.pressure, t.size) || !t.admitting() ||
+	if !t.stays(&w.pressure, t.size, fewSpare) || !t.admitting() ||
 		t.since(w.stepped) < t.cfg.GrowCooldown || t.since(t.last.failedAt) < times(warmBackoff, t.cfg.GrowCooldown) {
 		return
 	}

@@ -5,7 +5,7 @@
 // The tests assert the controller's promises on a few small traces. This prints
 // the comparison over traces whose sizes and timings are drawn from seeds:
 //
-//	go test ./bench/sim -run Table -v -seeds 5
+//	go test ./bench/sim -run Table -v -seeds 5 -timeout 30m
 //
-// The policy was tuned on seeds under 100. The table starts at 1000, or at -first.
+// The policy was tuned on seeds under 2000. The table starts there, or at -first.
 package sim

@@ -10,7 +10,7 @@ import (
 
 var (
 	seeds     = flag.Uint64("seeds", 0, "print the table, summed over so many seeds")
-	firstSeed = flag.Uint64("first", 1000, "the first of those seeds")
+	firstSeed = flag.Uint64("first", 2000, "the first of those seeds")
 )
 
 type family struct {
