@@ -38,6 +38,7 @@ var (
 	Worst         = Measure{"worst latency", millis}
 	P99           = Measure{"p99 latency", millis}
 	SlowAcquires  = Measure{"acquires over 10 ms", count}
+	FoundEmpty    = Measure{"acquires that found nothing idle", count}
 	OverBare      = Measure{"latency, of a bare connection's", "%.2fx"}
 	RoundTrips    = Measure{"round trips a query, heartbeats included", "%.1f"}
 	ToldFullAfter = Measure{"53300 reaches a stuck caller after", millis}
@@ -47,6 +48,8 @@ var (
 	// Lag is how late the load generator ran at worst. Every open-loop run records it.
 	Lag = Measure{"generator lag", millis}
 )
+
+func (m Measure) String() string { return m.Label }
 
 // never is the time of something that did not happen while the scenario ran.
 var never = math.Inf(1)

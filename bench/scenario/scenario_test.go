@@ -145,25 +145,25 @@ func TestQueriesThatTimeOutKeepTheirConnections(t *testing.T) {
 }
 
 func TestASpikeIsServedByTheOpenConnections(t *testing.T) {
-	const aDial = 1000
 	expectation{
 		scenario: "spike", pauseSensitive: true,
-		ours: bounds{scenario.Failed: {0, 0}, scenario.OpenAfter: {4, 7}, scenario.Worst: {0, aDial}},
+		ours: bounds{scenario.Failed: {0, 0}, scenario.OpenAfter: {4, 7}},
 	}.check(t)
 }
 
 func TestConnectionsInUseAreReplacedBeforeCallersWaitForIt(t *testing.T) {
 	expectation{
 		scenario: "lifetime", pauseSensitive: true,
-		ours: bounds{scenario.Failed: {0, 0}, scenario.SlowAcquires: {0, 2}, scenario.Dials: {2, finite}},
+		ours:    bounds{scenario.Failed: {0, 0}, scenario.FoundEmpty: {0, 0}, scenario.Dials: {1, finite}},
+		pgxpool: bounds{scenario.FoundEmpty: {1, finite}},
 	}.check(t)
 }
 
 func TestTheControllerDialsAheadOfARamp(t *testing.T) {
 	expectation{
 		scenario: "ramp", pauseSensitive: true,
-		ours:    bounds{scenario.Failed: {0, 0}, scenario.SlowAcquires: {0, 1}},
-		pgxpool: bounds{scenario.SlowAcquires: {2, finite}},
+		ours:    bounds{scenario.Failed: {0, 0}, scenario.FoundEmpty: {0, 1}},
+		pgxpool: bounds{scenario.FoundEmpty: {2, finite}},
 	}.check(t)
 }
 

@@ -59,7 +59,7 @@ var lifetimeVariants = variants{
 	Base:  lifetime{conns: 16, rate: 1000, life: 2 * sec, dial: 30 * ms, query: 2 * ms, lasts: 10 * sec},
 	Small: lifetime{conns: 4, rate: 300, life: sec, dial: 60 * ms, query: ms, lasts: 6 * sec},
 	Large: lifetime{conns: 48, rate: 1200, life: 4 * sec, dial: 100 * ms, query: 15 * ms, lasts: 13 * sec},
-	Brief: lifetime{conns: 4, rate: 100, life: sec, dial: 100 * ms, query: ms, lasts: 2500 * ms},
+	Brief: lifetime{conns: 4, rate: 10, life: 3 * sec, dial: 100 * ms, query: ms, lasts: 3500 * ms},
 }
 
 func (s lifetime) String() string {
@@ -71,7 +71,7 @@ func (s lifetime) settings() subject.Settings {
 }
 
 func (lifetime) lines() []Line {
-	return []Line{atMost(Failed, 0), rivalOver(SlowAcquires, 20), shown(P99), shown(Dials)}
+	return []Line{atMost(Failed, 0), rivalOver(SlowAcquires, 20), shown(FoundEmpty), shown(P99), shown(Dials)}
 }
 
 func (s lifetime) run(r *rig) error {
@@ -79,11 +79,13 @@ func (s lifetime) run(r *rig) error {
 	if err := r.warm(s.conns); err != nil {
 		return err
 	}
-	r.recordTail(r.play(load.Start(patient), load.Even(load.Steady(s.rate, s.lasts)), subject.Sleep(s.query)))
+	before := r.pool.Counts()
+	r.recordTail(r.play(load.Start(patient), load.Even(load.Steady(s.rate, s.lasts)), subject.Sleep(s.query)), before)
 	return nil
 }
 
-func (r *rig) recordTail(results load.Results) {
+func (r *rig) recordTail(results load.Results, before subject.Counts) {
+	r.figures[FoundEmpty] = float64(r.pool.Counts().FoundEmpty - before.FoundEmpty)
 	r.figures[Failed], r.figures[SlowAcquires] = size(results.Failed()), slowAcquires(results)
 	r.figures[P99], r.figures[Dials] = inMillis(results.Quantile(0.99, load.Result.Latency)), r.dials()
 }
@@ -98,7 +100,7 @@ var rampVariants = variants{
 	Base:  ramp{conns: 16, load: load.Phase{From: 100, To: 2000, Lasts: 10 * sec}, dial: 20 * ms, query: 4 * ms},
 	Small: ramp{conns: 8, load: load.Phase{From: 20, To: 200, Lasts: 6 * sec}, dial: 50 * ms, query: 30 * ms},
 	Large: ramp{conns: 48, load: load.Phase{From: 30, To: 900, Lasts: 15 * sec}, dial: 40 * ms, query: 40 * ms},
-	Brief: ramp{conns: 16, load: load.Phase{From: 10, To: 60, Lasts: 2500 * ms}, dial: 20 * ms, query: 80 * ms},
+	Brief: ramp{conns: 16, load: load.Phase{From: 2, To: 12, Lasts: 4 * sec}, dial: 20 * ms, query: 450 * ms},
 }
 
 func (s ramp) String() string {
@@ -110,15 +112,20 @@ func (s ramp) settings() subject.Settings {
 }
 
 func (s ramp) lines() []Line {
-	return []Line{atMost(Failed, 0), atMost(SlowAcquires, float64(max(1, s.conns/16))), shown(P99), shown(Dials)}
+	return []Line{atMost(Failed, 0), atMost(SlowAcquires, float64(max(1, s.conns/16))), shown(FoundEmpty), shown(P99), shown(Dials)}
 }
 
 // The ramp starts from a pool that has settled at the first rate.
 func (s ramp) run(r *rig) error {
 	const settling = sec
 	r.proxy.SetDialDelay(s.dial)
-	results := r.play(load.Start(patient), load.Even(load.Steady(s.load.From, settling), s.load), subject.Sleep(s.query))
-	r.recordTail(results.PlannedIn(settling, settling+s.load.Lasts))
+	g := load.Start(patient)
+	settled := meanwhile(func() subject.Counts {
+		g.SleepUntil(r.ctx, settling)
+		return r.pool.Counts()
+	})
+	results := r.play(g, load.Even(load.Steady(s.load.From, settling), s.load), subject.Sleep(s.query))
+	r.recordTail(results.PlannedIn(settling, settling+s.load.Lasts), settled())
 	return nil
 }
 

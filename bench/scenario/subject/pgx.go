@@ -26,6 +26,7 @@ type pgxStat interface {
 	AcquiredConns() int32
 	IdleConns() int32
 	MaxConns() int32
+	EmptyAcquireCount() int64
 }
 
 // pgxAPI drives both pools with the same code, as a program that changed its import would.
@@ -62,7 +63,10 @@ func (p pgxAPI[C, S]) Hold(ctx context.Context, statement string) (func(), error
 func (p pgxAPI[C, S]) Counts() Counts {
 	s := p.stat()
 	active := int(s.AcquiredConns())
-	return Counts{Active: active, Open: active + int(s.IdleConns()), Limit: int(s.MaxConns()), Opened: int(p.opened.Load())}
+	return Counts{
+		Active: active, Open: active + int(s.IdleConns()), Limit: int(s.MaxConns()),
+		Opened: int(p.opened.Load()), FoundEmpty: int(s.EmptyAcquireCount()),
+	}
 }
 
 func (p pgxAPI[C, S]) Shutdown(ctx context.Context) error { return p.shutdown(ctx) }

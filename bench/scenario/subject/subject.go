@@ -50,6 +50,8 @@ type Counts struct {
 	Active, Open, Limit int
 	// Opened counts the connections that it has ever had.
 	Opened int
+	// FoundEmpty counts the acquires that found nothing idle, in DropIn and Pgxpool.
+	FoundEmpty int
 }
 
 // Destroyed counts the connections that the pool had and has no more.
