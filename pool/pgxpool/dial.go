@@ -13,7 +13,11 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/monitor"
 )
 
-const defaultConnectTimeout = 2 * time.Minute
+const (
+	defaultConnectTimeout = 2 * time.Minute
+	// After a failed ping a close waits only long enough to send its Terminate.
+	farewell = 10 * time.Millisecond
+)
 
 // A connector opens one connection. It passes the hooks of the settings that it
 // is about to use to install.
@@ -111,7 +115,7 @@ func (d *dialer) setUp(ctx context.Context, s *session) (err error) {
 func (d *dialer) close(s *session) error {
 	defer func() { // also if BeforeClose panics
 		if s.monitor.FailedPing() {
-			pgfault.Close(s.pg, 0) // the core has the siblings checked already
+			pgfault.Close(s.pg, farewell) // the core has the siblings checked already
 		} else if silent := pgfault.Close(s.pg, d.fastest.Grace()); silent {
 			<-d.started
 			d.owner.core.Recheck()
