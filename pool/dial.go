@@ -18,6 +18,7 @@ const backgroundDialTimeout = time.Minute
 // is first in the queue when it ends gets the connection.
 type dial[T any] struct {
 	sequence  uint64
+	resetAt   uint64 // the first Reset since it began, if any
 	started   instant
 	cancel    context.CancelFunc
 	abandoned bool // cancelled by the pool, so its error says nothing
@@ -116,12 +117,12 @@ func (p *Pool[T]) dialed(d *dial[T], value T, t *tenant) {
 	if d.replaces.current() {
 		p.expel(d.replaces.slot, closeExpired)
 	}
-	if d.sequence < p.resetAt {
+	if d.resetAt != 0 {
 		// Before the grant, or its waiter could pass it on to a caller from after the Reset.
 		p.doom(s, closeReset)
 		// One from before may still use it once, or resets that come faster than
 		// dials would starve them all. Its lease alone does not show the flag.
-		if w := p.queue.timely.oldest; w != nil && w.sequence < p.resetAt && p.excess() <= 0 && !t.hungUp {
+		if w := p.queue.timely.oldest; w != nil && w.sequence < d.resetAt && p.excess() <= 0 && !t.hungUp {
 			p.grant(w, s, s.lend()&^doomed, now)
 			return
 		}

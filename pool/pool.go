@@ -52,7 +52,6 @@ type Pool[T any] struct {
 	closing   int
 	returning int    // inside AfterRelease
 	sequence  uint64 // orders arrivals, dials, resets and breaker moves
-	resetAt   uint64
 	queue     queue[T]
 	dialer    dialer[T]
 	renewal   renewal[T]

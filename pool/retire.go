@@ -130,7 +130,10 @@ func (p *Pool[T]) Reset() {
 }
 
 func (p *Pool[T]) expelAll() {
-	p.resetAt = p.next()
+	resetAt := p.next()
+	for _, d := range p.dialer.inFlight {
+		d.resetAt = cmp.Or(d.resetAt, resetAt)
+	}
 	for _, s := range p.slots {
 		if s.tenant != nil {
 			p.expel(s, closeReset)
