@@ -201,10 +201,9 @@ func TestMaintenanceDoesNotChangeWhichConnectionWasReleasedLast(t *testing.T) {
 		}}, behaviour{DialTime: 10 * ms})
 		leases := r.hold(3)
 		slices.SortFunc(leases, func(a, b lease) int { return a.Value().ID - b.Value().ID })
-		releaseAll(leases)
-		leases[0].Value().Kill()
-		r.Recheck()
+		releaseAll(leases[:2])
+		leases[2].Fail(fakeconn.ErrKilled)
 		r.pass(2 * time.Second)
-		r.equal("connection", r.take().Value().ID, 3)
+		r.equal("connection", r.take().Value().ID, 2)
 	})
 }
