@@ -91,7 +91,7 @@ func (o outcome) connectionSeconds() (sum float64) {
 // churn counts the dials and closes after the time allowed for settling.
 func (o outcome) churn() (n int) {
 	for _, c := range o.changes {
-		if c.at > o.settled {
+		if c.at > o.settled && c.at <= o.lasts {
 			n++
 		}
 	}
