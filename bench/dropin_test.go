@@ -122,7 +122,7 @@ func BenchmarkQuery(b *testing.B) {
 			defer cancel()
 			bare, err := pgx.Connect(ctx, pg.DSN())
 			check(b, err)
-			defer bare.Close(ctx) //nolint:errcheck // the server is thrown away
+			defer bare.Close(ctx)
 			names, subjects := []string{"tidemark", "pgxpool", "bare"}, []querier{newDropIn(b, pg.DSN()), newUpstream(b, pg.DSN()), bare}
 
 			const turn = 20

@@ -16,7 +16,7 @@ import (
 const (
 	// MaxSize is the most connections that one pool can have.
 	MaxSize = 1 << 16
-	// NoWaiting, as MaxWaiters, fails a caller at once when the pool is at its limit with nothing idle.
+	// NoWaiting is the MaxWaiters that fails a caller at once when the pool is at its limit with nothing idle.
 	NoWaiting = -1
 )
 

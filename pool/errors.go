@@ -54,7 +54,7 @@ func (e *Error) Error() string {
 
 // Is matches the kind of refusal.
 func (e *Error) Is(target error) bool {
-	return errors.Is(e.kind, target) || e.Timeout() && errors.Is(context.DeadlineExceeded, target)
+	return errors.Is(e.kind, target) || e.Timeout() && target == context.DeadlineExceeded
 }
 
 // Unwrap returns the error of the dial or connection behind the refusal, if any.

@@ -66,22 +66,22 @@ func (p *Pool[T]) hintAt(i int) *hint[T] {
 }
 
 // placeFor returns the hint that names s, or else an empty one, or else the last.
-func (r *hintRow[T]) placeFor(s *slot[T]) (h *hint[T], there bool) {
+func (r *hintRow[T]) placeFor(s *slot[T]) (h *hint[T]) {
 	for i := range r {
 		h = &r[i]
 		if named := h.Load(); named == s || named == nil {
-			return h, named == s
+			break
 		}
 	}
-	return h, false
+	return h
 }
 
 // park puts s in a hint, and the slot that it displaces on the stack.
 func (p *Pool[T]) park(s *slot[T], g gate) {
-	h, there := &p.last, false
+	h := &p.last
 	if g&spread == 0 {
 		p.noteWriter()
-	} else if h, there = p.ownRow().placeFor(s); there {
+	} else if h = p.ownRow().placeFor(s); h.Load() == s {
 		return
 	}
 	if displaced := h.Swap(s); displaced != nil && displaced != s {

@@ -50,7 +50,12 @@ func (p *Pool[T]) aged(t tenancy[T], expires instant, lead time.Duration) {
 	}
 	s, now := t.slot, p.clock.now()
 	s.ageing.clear()
-	switch uses := s.load().generation(); {
+	w, wasLent := s.load(), s.lentAtStage
+	s.lentAtStage = w.owner() == lent
+	switch uses := w.generation(); {
+	case now >= expires && wasLent:
+		// Its release may have come after the expiry, and yet before this timer.
+		p.expel(s, closeExpired)
 	case now >= expires:
 		// Only marked: an idle one goes at the next acquire or sweep.
 		p.doom(s, closeExpired)

@@ -34,11 +34,12 @@ func (p *Pool[T]) pingFor(c *call, l Lease[T], now instant) (verdict, error) {
 			g.err = err
 			cutoff.Stop()
 			cancel()
-			if g.decided.CompareAndSwap(false, true) {
+			switch {
+			case g.decided.CompareAndSwap(false, true):
 				g.done.notify()
-			} else if g.err == nil {
+			case err == nil:
 				p.returnUnused(l)
-			} else {
+			default:
 				p.failedPing(l)
 			}
 		})

@@ -83,9 +83,10 @@ type tenant struct {
 
 	stint stint // the loan that the queue made last
 
-	ageing  alarm
-	stage   lifeStage
-	stageAs uint64
+	ageing      alarm
+	stage       lifeStage
+	stageAs     uint64
+	lentAtStage bool
 }
 
 func (s *slot[T]) load() word { return word(s.state.Load()) }
