@@ -19,19 +19,19 @@ var groupScenarios = []scenario{
 	{"group/last-unit", func() {
 		g := newGroup(1, 2)
 		g.play(g.routes[0].cycle, g.routes[1].cycle)
-	}, 0, 1},
+	}, 1, 2},
 	{"group/hand-over", func() {
 		g := newGroup(1, 2)
 		l := g.routes[0].hold(1)[0]
 		g.play(oneOf(l.release, l.destroy), g.routes[1].keep)
-	}, 1, 1},
+	}, 1, 2},
 	{"group/unit-cancel", func() {
 		g := newGroup(1, 2)
 		l := g.routes[0].hold(1)[0]
 		keep, cancel := g.routes[1].cancellable()
 		g.race(keep)
 		g.play(l.destroy, cancel)
-	}, 1, 1},
+	}, 1, 2},
 	{"group/borrow-drop", func() {
 		g := newGroup(1, 1)
 		g.routes[0].warm(1)

@@ -23,6 +23,9 @@ func mixedPool() {
 		oneOf(
 			func() {},
 			func() { cfg.MinIdle = 1 },
+			func() { cfg.MinConns = 1 },
+			func() { cfg.LeakThreshold = 4 * time.Second },
+			func() { cfg.ShouldPing = func(context.Context, *conn, time.Duration) bool { return true } },
 			func() { cfg.LIFO = true },
 			func() { cfg.AcquireTimeout = time.Second },
 			func() { cfg.MaxWaiters = 3 },
@@ -77,6 +80,11 @@ func (r *rig) anyBorrower() func() {
 	return oneOf(r.cycle, r.cycle, r.keep, endOldest((*loan).release), endOldest((*loan).release),
 		func() { r.take(context.Background()).destroy() },
 		func() {
+			ctx, stop := sched.WithTimeout(context.Background(), time.Second)
+			defer stop()
+			r.take(ctx).release()
+		},
+		func() {
 			sched.Go(cancel)
 			keep()
 		})
@@ -92,6 +100,7 @@ func (r *rig) anyCall() func() {
 		advance(2*time.Millisecond), advance(oneOf(time.Second, 4*time.Second)),
 		func() { r.pool.Spread(oneOf(false, true)) },
 		func() { r.refusals = 1 },
+		func() { r.stalled = !r.stalled },
 		func() { r.take(context.Background()).fail() },
 		oneOf(r.close, r.setBreaker(wm.CircuitOpen), inTurn(r.setBreaker(wm.CircuitOpen), r.setBreaker(wm.CircuitHalfOpen))),
 	)

@@ -147,7 +147,7 @@ var poolScenarios = []scenario{
 		r := newPool(config{MaxConns: 1}, 0)
 		r.stalled = oneOf(false, true)
 		r.play(r.cycle, r.close)
-	}, 1, 3},
+	}, 1, 2},
 	{"pool/dial-reset", func() {
 		r := newPool(config{MaxConns: 1}, 0)
 		r.play(r.cycle, inTurn(r.reset, r.keep))
@@ -172,7 +172,7 @@ var poolScenarios = []scenario{
 		r := newPool(config{MaxConns: 1}, 0)
 		keep, cancel := r.cancellable()
 		r.play(keep, inTurn(cancel, r.keep))
-	}, 1, 3},
+	}, 1, 2},
 	{"pool/dial-fails", func() {
 		r := newPool(config{MaxConns: 1, AcquireTimeout: oneOf(0, time.Minute)}, 0)
 		r.refusals = 1
@@ -181,7 +181,7 @@ var poolScenarios = []scenario{
 	{"pool/hook-panics", func() {
 		r := newPool(config{MaxConns: 1, AfterRelease: func(*conn) bool { panic("in a hook") }}, 0)
 		r.play(r.hold(1)[0].release, r.keep)
-	}, 1, 1},
+	}, 1, 2},
 	{"pool/refill", func() {
 		r := newPool(config{MaxConns: 3, MinIdle: 1}, 0)
 		l := r.hold(1)[0]

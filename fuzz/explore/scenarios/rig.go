@@ -98,7 +98,7 @@ func (r *rig) play(threads ...func()) {
 // finish gives everything back, has the pool show that it has lost no slot
 // and still wakes a waiter, and closes it.
 func (r *rig) finish() {
-	r.stalled, r.site.healed = false, true
+	r.site.healed = true
 	r.settle()
 	r.releaseAll()
 	if !r.closing {

@@ -29,7 +29,7 @@ type server struct {
 // A site is the servers of a group, which share a limit.
 type site struct {
 	size, limit int
-	healed      bool // no dial fails any more
+	healed      bool // no dial fails or hangs any more
 }
 
 type conn struct {
@@ -54,10 +54,11 @@ func (s *server) dial(ctx context.Context) (*conn, error) {
 	c := &conn{server: s, number: s.dials}
 
 	sched.Notef("dial %d begins", c.number)
-	sched.Await(func() bool { return !s.stalled || sched.Closed(ctx.Done()) })
+	hangs := func() bool { return s.stalled && !s.site.healed }
+	sched.Await(func() bool { return !hangs() || sched.Closed(ctx.Done()) })
 	s.opening--
 	switch {
-	case s.stalled:
+	case hangs():
 		s.site.size--
 		return nil, ctx.Err()
 	case s.refusals > 0 && !s.site.healed:
