@@ -78,6 +78,8 @@ func (op operation) ready(b *testing.B, subject Subject, connector driver.Connec
 	if err != nil {
 		b.Fatal(err)
 	}
+	// Another text, or the statement cache would spare sqlpool's plain queries their preparation.
+	echo += " as n"
 	repeat := func(n int) {
 		var (
 			callers sync.WaitGroup
