@@ -103,10 +103,11 @@ func (op operation) ready(b *testing.B, subject Subject, connector driver.Connec
 	return repeat
 }
 
-// Bench times each operation with and without sqlpool. echo is as in [Database].
-func Bench(b *testing.B, connector driver.Connector, echo string) {
+// Bench times each operation with and without sqlpool, and on any other subjects.
+// echo is as in [Database].
+func Bench(b *testing.B, connector driver.Connector, echo string, others ...Subject) {
 	for _, op := range operations() {
-		for _, subject := range []Subject{Plain, Pooled} {
+		for _, subject := range append([]Subject{Plain, Pooled}, others...) {
 			b.Run(fmt.Sprintf("op=%s/pool=%s", op.name, subject.Name), func(b *testing.B) {
 				repeat := op.ready(b, subject, connector, echo)
 				b.ReportAllocs()
