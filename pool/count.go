@@ -53,11 +53,11 @@ func (p *Pool[T]) active() int {
 }
 
 // noteIdle records the idle count in its peak. It also empties the hints whose
-// slots are not idle, so that their next release, which adds to it, is noted too.
+// slots are vacant or in use, so that their next release, which adds to it, is noted too.
 func (p *Pool[T]) noteIdle() {
 	for i := range p.hintsInUse() {
 		h := p.hintAt(i)
-		if s := h.Load(); s != nil && s.load().owner() != idle {
+		if s := h.Load(); s != nil && (s.tenant == nil || s.load().inUse()) {
 			p.evict(h, s)
 		}
 	}

@@ -41,6 +41,9 @@ func (w word) ownedBy(o word) word { return w&^ownerMask | o }
 func (w word) generation() uint64  { return uint64(w / oneUse) }
 func (w word) loaned() word        { return (w.ownedBy(lent)+oneUse)&^outdated | counted }
 
+// inUse is true also while the pool holds a connection that is on its way back, but not for a check.
+func (w word) inUse() bool { return w.owner() == lent || w&(ownerMask|counted) == held|counted }
+
 // A slot holds one connection after another, and lives as long as its pool.
 type slot[T any] struct {
 	// Keeps the word off any cache line that a neighbour in memory uses.

@@ -113,7 +113,7 @@ func (p *Pool[T]) lookAtAll(now instant) {
 // unusedFor returns how long an open connection is known to have been unused.
 func (s *slot[T]) unusedFor(now instant) time.Duration {
 	w := s.load()
-	if w.owner() == lent || w&(ownerMask|counted) == held|counted {
+	if w.inUse() {
 		s.seenAs, s.seenAt = w.generation()-1, now // so that the release counts as news
 	} else if w.generation() != s.seenAs {
 		s.seenAs, s.seenAt = w.generation(), now
