@@ -78,7 +78,9 @@ func TestPeakMissesNoBurstBetweenTheControllersSamples(t *testing.T) {
 
 func TestTheControllerGrowsTheLimitUnlessAnOperatorSetIt(t *testing.T) {
 	bubble(t, config{MaxConns: 4, MaxCapacity: 16, Controller: controlled}, behaviour{}, func(r *rig) {
-		busy := func() { load.Start(time.Minute).Callers(r.Context(), 32, 0, 20*time.Second, r.queries(uniform(30*ms, 40*ms))) }
+		busy := func() {
+			load.Start(time.Minute).Callers(r.Context(), 32, 0, 20*time.Second, r.queries(uniform(30*ms, 40*ms)))
+		}
 		r.resize(6)
 		busy()
 		r.pass(10 * time.Minute)
