@@ -185,7 +185,13 @@ var poolScenarios = []scenario{
 	{"pool/refill", func() {
 		r := newPool(config{MaxConns: 3, MinIdle: 1}, 0)
 		l := r.hold(1)[0]
-		r.play(r.keep, oneOf(r.resetPeak, l.release))
+		r.stalled = true // or the end of a dial would make up for a missed alert
+		r.play(r.keep, oneOf(r.resetPeak, l.release, r.cycle))
+	}, 1, 2},
+	{"pool/refill-twice", func() {
+		r := newPool(config{MaxConns: 4, MinIdle: 2}, 0)
+		r.stalled = true
+		r.play(r.keep, r.keep)
 	}, 1, 2},
 	{"pool/ping-cancel", func() {
 		r := newPool(config{MaxConns: 1, Ping: ping, PingAfter: time.Millisecond}, 1)
