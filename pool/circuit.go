@@ -114,8 +114,8 @@ func (p *Pool[T]) reportLoan(s *slot[T], outcome breaker.Outcome, cause error) {
 }
 
 // reportDial counts a failed dial, if callers wait and there is no connection for them to wait for.
-func (p *Pool[T]) reportDial(cause error) {
-	if p.queue.length == 0 || p.open.Load() > 0 {
+func (p *Pool[T]) reportDial(d *dial[T], cause error) {
+	if p.queue.length == 0 || p.open.Load() > 0 || d.sequence < p.circuit.movedAt {
 		return
 	}
 	p.reportClosed(breaker.Failure, cause)

@@ -100,6 +100,16 @@ func TestFailedDialsDoNotOpenTheBreakerWhileSlowRequestsSucceed(t *testing.T) {
 	})
 }
 
+func TestDialsThatHangOpenTheBreakerWithinSecondsAndACureClosesIt(t *testing.T) {
+	bubble(t, config{MaxConns: 4}, behaviour{DialTime: fakeconn.Forever}, func(r *rig) {
+		r.offer(50, 10*time.Second, 500*ms, r.query(ms))
+		between(r, "callers turned away", r.Stats().Refused, 50, 500)
+		r.server.Set(behaviour{DialTime: ms})
+		r.offer(50, 3*time.Second, 500*ms, r.query(ms))
+		r.equal("failures after the cure", len(r.offer(50, time.Second, 500*ms, r.query(ms)).Failed()), 0)
+	})
+}
+
 func TestOccasionalBrokenConnectionsDoNotOpenTheBreaker(t *testing.T) {
 	bubble(t, config{}, behaviour{}, func(r *rig) {
 		for range 50 {

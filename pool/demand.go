@@ -54,8 +54,12 @@ func (p *Pool[T]) dialForQueue(now instant) {
 // mayStall says whether there is anything to call d slow against: other dials,
 // or the patience of the callers who were waiting when it began.
 func (p *Pool[T]) mayStall(d *dial[T]) bool {
-	return p.dialer.takes.Load() > 0 || p.dialer.lastErr != nil || p.queue.since > d.started ||
-		p.queue.timely.oldest != nil && p.queue.timely.oldest.arrived > d.started
+	return p.dialer.takes.Load() > 0 || p.dialer.lastErr != nil || p.outlastedItsCallers(d)
+}
+
+func (p *Pool[T]) outlastedItsCallers(d *dial[T]) bool {
+	oldest := p.queue.timely.oldest
+	return p.queue.since > d.started || oldest != nil && oldest.arrived > d.started
 }
 
 // dialForWaiters starts up to n dials, each with the context values of one of the newest waiters.
@@ -124,6 +128,9 @@ func (p *Pool[T]) abandonStalled(now instant) {
 		d.abandon()
 		if len(dials) == 1 {
 			p.dialer.cutShort++
+		}
+		if p.outlastedItsCallers(dials[0]) {
+			p.reportDial(d, errDialsHang)
 		}
 	}
 }

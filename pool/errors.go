@@ -23,6 +23,7 @@ var (
 	ErrClosed = wm.ErrPoolClosed
 
 	errDialFailed = errors.New("dial failed")
+	errDialsHang  = errors.New("dials get no answer")
 	errAllUnfit   = errors.New("too many failed attempts acquiring connection: Ping or Prepare rejected every one")
 )
 

@@ -64,8 +64,8 @@ func (p *Pool[T]) dialFailed(d *dial[T], err error, failure DialFailure) {
 	p.postponeRefill()
 	p.emit(wm.Event{Kind: wm.EventDialFailed, Reason: "a dial failed", Err: err})
 
-	if failure != DialServerFull && d.sequence > p.circuit.movedAt {
-		p.reportDial(err)
+	if failure != DialServerFull {
+		p.reportDial(d, err)
 	}
 	// Of a batch of dials, the last has the word: any of the others may yet work.
 	lastOfBatch := d.probe || len(p.dialer.inFlight) == 0
