@@ -4,7 +4,8 @@ package ring
 // through several calls while the cache lines are its own. It waits for nobody.
 type backoff uint
 
-const minSpins, maxSpins = 1 << 10, 1 << 13
+// A few microseconds, up to about ten. A pause of a few cache misses' length gains nothing.
+const minSpins, maxSpins = 1 << 13, 1 << 15
 
 func (b *backoff) pause() {
 	*b = min(max(*b*2, minSpins), maxSpins)

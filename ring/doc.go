@@ -7,7 +7,8 @@
 //
 // Both are lock-free: a call repeats a step only because another call succeeded,
 // and a goroutine stopped at any instruction hides no item and takes up no room.
-// They are not wait-free: one caller may lose many times in a row.
+// They are not wait-free: one caller may lose many times in a row, and after each
+// loss it spins for some microseconds, which trades its latency for throughput.
 //
 // The algorithm is NCQ, from Ruslan Nikolaev, "A Scalable, Portable, and
 // Memory-Efficient Lock-Free FIFO Queue" (DISC 2019), with two changes. Push
