@@ -9,6 +9,11 @@ import (
 // read-only too. The pause bounds the dials that this costs.
 const resetPause = time.Second
 
+// A pool that has never had a writable session is probably aimed at a replica,
+// but may have started during a failover. If writes keep failing, it looks again
+// after pauses that double.
+const firstReplicaPause, longestReplicaPause = 5 * time.Second, 10 * time.Minute
+
 // ReadOnly says whether the session itself is read-only, whatever transaction
 // it is in. Servers report that from version 14.
 func ReadOnly(conn Conn) bool {
@@ -30,9 +35,10 @@ const (
 // A Failover tells a pool whose primary was demoted from one that is aimed at a
 // replica, which has never had a writable session. Its zero value is ready.
 type Failover struct {
-	mu          sync.Mutex
-	wasWritable bool
-	lastReset   time.Time
+	mu           sync.Mutex
+	wasWritable  bool
+	lastReset    time.Time
+	replicaPause time.Duration
 }
 
 // Opened notes a new session, once it is set up. Its result is for Judge.
@@ -60,6 +66,12 @@ func (f *Failover) Judge(conn Conn, bornWritable bool) Remedy {
 		return ReplaceAll
 	case bornWritable:
 		return Replace
+	case f.wasWritable:
+	case f.replicaPause == 0:
+		f.lastReset, f.replicaPause = time.Now(), firstReplicaPause
+	case time.Since(f.lastReset) >= f.replicaPause:
+		f.lastReset, f.replicaPause = time.Now(), min(2*f.replicaPause, longestReplicaPause)
+		return ReplaceAll
 	}
 	return Keep
 }

@@ -76,7 +76,7 @@ func (s session) ParameterStatus(key string) string {
 	return "off"
 }
 
-func TestFailoverResetsAtMostOnceASecondAndNeverForAReplica(t *testing.T) {
+func TestFailoverResetsAtMostOnceASecondAndSeldomForAReplica(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		writable, demoted, standby := session{}, session{on: "default_transaction_read_only"}, session{on: "in_hot_standby"}
 		var f pgfault.Failover
@@ -87,6 +87,13 @@ func TestFailoverResetsAtMostOnceASecondAndNeverForAReplica(t *testing.T) {
 			}
 		}
 		judge(standby, standby, pgfault.Keep)
+		for _, pause := range []time.Duration{5 * time.Second, 10 * time.Second, 20 * time.Second} {
+			time.Sleep(pause - time.Millisecond)
+			judge(standby, standby, pgfault.Keep)
+			time.Sleep(time.Millisecond)
+			judge(standby, standby, pgfault.ReplaceAll)
+		}
+		time.Sleep(time.Second)
 		judge(writable, writable, pgfault.Keep)
 		judge(writable, demoted, pgfault.ReplaceAll)
 		judge(writable, demoted, pgfault.Replace)
