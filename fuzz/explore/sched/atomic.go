@@ -1,15 +1,24 @@
 package sched
 
-// Bool and the rest are the types of sync/atomic. Each operation is one step, and
-// sequentially consistent, as the Go memory model says it is.
-type (
-	Bool           = Cell[bool]
-	Pointer[T any] = Cell[*T]
-	Int32          = Integer[int32]
-	Int64          = Integer[int64]
-	Uint32         = Integer[uint32]
-	Uint64         = Integer[uint64]
-)
+// Each operation here is one step, and sequentially consistent, as the Go memory model says it is.
+
+// Bool stands in for atomic.Bool.
+type Bool = Cell[bool]
+
+// Pointer stands in for atomic.Pointer.
+type Pointer[T any] = Cell[*T]
+
+// Int32 stands in for atomic.Int32.
+type Int32 = Integer[int32]
+
+// Int64 stands in for atomic.Int64.
+type Int64 = Integer[int64]
+
+// Uint32 stands in for atomic.Uint32.
+type Uint32 = Integer[uint32]
+
+// Uint64 stands in for atomic.Uint64.
+type Uint64 = Integer[uint64]
 
 // A Cell stands in for an atomic variable.
 type Cell[T comparable] struct{ value T }
