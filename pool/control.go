@@ -28,7 +28,10 @@ func (p *Pool[T]) initControl() (err error) {
 	bounds := wm.Bounds{MaxConns: p.cfg.MaxConns, MaxCapacity: p.cfg.MaxCapacity, MinIdle: p.cfg.MinIdle, MinConns: p.cfg.MinConns}
 	hooks := wm.Hooks{Forward: func(e wm.Event) {
 		e.Pool = p.cfg.Name
-		p.env.events.Emit(e)
+		// Or thousands of routes would fill the backlog with routine that nobody reads.
+		if p.cfg.OnEvent != nil || e.Logged(p.cfg.Logger) {
+			p.env.events.Emit(e)
+		}
 	}}
 	if p.control.controller, err = wm.NewController(steering[T]{p}, bounds, p.cfg.Controller, hooks); err != nil {
 		return fmt.Errorf("pool: Controller: %w", err)
@@ -63,7 +66,7 @@ func (p *Pool[T]) stepController() {
 		return
 	}
 	if next > 0 {
-		c.alarm.set(now, after(now, next))
+		c.alarm.set(now, after(now, max(next, p.share.stepPause())))
 	}
 	c.asleep = next == 0 || c.unused
 }

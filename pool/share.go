@@ -159,3 +159,9 @@ func (s *share[T]) obstacle() error {
 	}
 	return nil
 }
+
+// stepPause keeps a group's controllers to 10,000 steps a second between them.
+func (s *share[T]) stepPause() (pause time.Duration) {
+	s.locked(func(q *quota[T]) { pause = time.Duration(len(q.holders)) * 100 * time.Microsecond })
+	return pause
+}

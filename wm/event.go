@@ -55,10 +55,14 @@ type Event struct {
 // Log writes the event to logger, or to slog's default logger if that is nil.
 // Routine events go at Debug, so a healthy pool prints nothing by default.
 func (e Event) Log(logger *slog.Logger) {
-	logger, level := cmp.Or(logger, slog.Default()), e.level()
-	if ctx := context.Background(); logger.Enabled(ctx, level) {
-		logger.LogAttrs(ctx, level, "tidemark: "+e.Kind.String(), e.attrs()...)
+	if e.Logged(logger) {
+		cmp.Or(logger, slog.Default()).LogAttrs(context.Background(), e.level(), "tidemark: "+e.Kind.String(), e.attrs()...)
 	}
+}
+
+// Logged says whether Log would write anything.
+func (e Event) Logged(logger *slog.Logger) bool {
+	return cmp.Or(logger, slog.Default()).Enabled(context.Background(), e.level())
 }
 
 func (e Event) level() slog.Level {

@@ -14,11 +14,16 @@ type Stat struct {
 
 // Stat returns the pool's present figures. It also works after Close.
 func (p *Pool) Stat() *Stat {
-	s := &Stat{stats: p.core.Stats()}
+	s := new(Stat) // on the caller's stack, since this much is inlined
+	s.read(p)
+	return s
+}
+
+func (s *Stat) read(p *Pool) {
+	s.stats = p.core.Stats()
 	if s.maxConns = int32(s.stats.MaxConnections); s.maxConns == pool.MaxSize {
 		s.maxConns = max(s.maxConns, p.maxConns)
 	}
-	return s
 }
 
 // AcquireCount counts the acquires that got a connection.
