@@ -14,6 +14,7 @@ import (
 
 const (
 	roundPause = 5 * time.Millisecond
+	fewRoutes  = 256
 	// A unit that was promised is not counted on for longer than this, nor one
 	// whose connection is closing for longer than stalledAfter.
 	promiseLasts = 50 * time.Millisecond
@@ -35,14 +36,15 @@ func (a *arbiter[T]) promiseKept() { a.promised = max(0, a.promised-1) }
 // callArbiter schedules a round: at once for a new need, unless the last one was in vain.
 func (q *quota[T]) callArbiter(newNeed bool) {
 	a, now := &q.arbiter, q.clock.now()
+	// A round's work grows with the routes, so its pause does too.
+	routes := time.Duration(len(q.holders) + q.hungry.Len())
 	switch {
 	case a.running:
 		a.again = true
 	case newNeed && !a.fruitless:
-		a.alarm.set(now, now)
+		a.alarm.set(now, now+max(0, routes-fewRoutes)*time.Microsecond)
 	default:
-		// A round's work grows with the routes, so its pause does too.
-		a.alarm.set(now, now+max(roundPause, time.Duration(len(q.holders))*10*time.Microsecond))
+		a.alarm.set(now, now+max(roundPause, routes*10*time.Microsecond))
 	}
 }
 
@@ -62,6 +64,7 @@ func (q *quota[T]) arbitrate() {
 	if len(r.hungry) == 0 {
 		a.forgive()
 	}
+	a.debtors = slices.DeleteFunc(a.debtors, func(s *share[T]) bool { return s.pool.gate.has(closed) })
 	r.run()
 
 	q.mu.Lock()

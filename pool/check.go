@@ -16,9 +16,9 @@ const (
 )
 
 // Recheck pings every idle connection in the background, and closes those that
-// do not answer. None is lent meanwhile. The pool does this by itself after
-// Fail, a failed ping and a suspension; call it on other signs of trouble. It
-// needs Config.Ping.
+// do not answer. None is lent during its ping. Rounds keep 250 ms apart. The
+// pool does this by itself after Fail, a failed ping and a suspension; call it
+// on other signs of trouble. It needs Config.Ping.
 func (p *Pool[T]) Recheck() {
 	p.mu.Lock()
 	defer p.unlock()
@@ -38,7 +38,7 @@ func (p *Pool[T]) doubt(now instant) {
 	}
 	u.doubted, u.nextDoubt = now, never
 	for _, s := range p.slots {
-		p.check(s)
+		p.check(s, false)
 	}
 }
 
@@ -64,13 +64,14 @@ func (p *Pool[T]) needsHeartbeat(s *slot[T], now instant) bool {
 func (p *Pool[T]) sendHeartbeats(now instant) {
 	for u := &p.upkeep; len(u.unheard) > 0 && u.checking < p.few(); u.unheard = u.unheard[1:] {
 		if s := p.slots[u.unheard[0]]; p.needsHeartbeat(s, now) {
-			p.check(s)
+			p.check(s, true)
 		}
 	}
 }
 
-// check pings s if it is idle. p.mu is held.
-func (p *Pool[T]) check(s *slot[T]) {
+// check pings s if it is idle. Only a heartbeat that fails casts doubt on the
+// rest: if a round of doubt did, it would chase the refills for ever. p.mu is held.
+func (p *Pool[T]) check(s *slot[T], heartbeat bool) {
 	if !s.seizeIdle() {
 		return
 	}
@@ -83,18 +84,20 @@ func (p *Pool[T]) check(s *slot[T]) {
 		timeout := cmp.Or(p.cfg.PingTimeout, max(checkTimeout, 2*p.slowestPing()))
 		ctx, cancel := context.WithTimeout(p.alive, timeout)
 		defer cancel()
-		p.ping(ctx, s.value, func(err error) { p.checked(s, err) })
+		p.ping(ctx, s.value, func(err error) { p.checked(s, err, heartbeat) })
 	})
 }
 
-func (p *Pool[T]) checked(s *slot[T], err error) {
+func (p *Pool[T]) checked(s *slot[T], err error, heartbeat bool) {
 	p.mu.Lock()
 	defer p.unlock()
 	now := p.clock.now()
 	p.upkeep.checking--
 	if err != nil {
 		p.retire(s, closeBroken)
-		p.doubt(now)
+		if heartbeat {
+			p.doubt(now)
+		}
 	} else {
 		s.heard, s.checked = now, now
 		p.place(s, now, false)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/bench/load"
@@ -207,4 +208,14 @@ func TestChecksCondemnNothingOnASlowButWorkingNetwork(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestChecksDoNotChaseRefillsOnAServerThatFailsEveryPing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, config{MaxConns: 4, MinIdle: 4, Ping: func(context.Context, conn) error { return fakeconn.ErrKilled }}, behaviour{DialTime: ms})
+		r.pass(time.Second)
+		r.Recheck()
+		r.pass(time.Minute)
+		r.equal("dials", r.seen().Dials, 8)
+	})
 }

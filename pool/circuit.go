@@ -118,7 +118,10 @@ func (p *Pool[T]) reportDial(d *dial[T], cause error) {
 	if p.queue.length == 0 || p.open.Load() > 0 || d.sequence < p.circuit.movedAt {
 		return
 	}
-	p.reportClosed(breaker.Failure, cause)
+	if p.circuit.state != wm.CircuitHalfOpen {
+		p.reportClosed(breaker.Failure, cause)
+		return
+	}
 	for w := range p.queue.all {
 		if w.probing {
 			p.circuit.breaker.Report(w.ticket, breaker.Failure)

@@ -63,7 +63,7 @@ type Config[T any] struct {
 	// LIFO serves the newest waiter first.
 	LIFO bool
 	// DialTimeout bounds Dial. The default is a minute, which is also the most
-	// that a dial gets when no caller is waiting for it.
+	// that a dial gets if no caller asked for it.
 	DialTimeout time.Duration
 
 	// MaxIdleTime closes a connection that has been unused for so long, down to the minimums.

@@ -6,7 +6,8 @@
 // same pool under pgx and database/sql.
 //
 // With a connection idle, Acquire and Release are one compare-and-swap each: they
-// take no lock and allocate nothing. A caller that has to wait takes a mutex.
+// take no lock and allocate nothing. A caller that has to wait takes a mutex, and
+// one that makes a refill due starts a goroutine.
 //
 // These always hold:
 //   - Open, opening and closing connections together stay within the limit, except

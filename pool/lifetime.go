@@ -50,6 +50,11 @@ func (p *Pool[T]) aged(t tenancy[T], expires instant, lead time.Duration) {
 	}
 	s, now := t.slot, p.clock.now()
 	s.ageing.clear()
+	if now >= expires && s.stage == makingWay {
+		// It is out on a long loan, and must not hold up the others' renewal.
+		s.stage = old
+		p.renewal.underWay--
+	}
 	w, wasLent := s.load(), s.lentAtStage
 	s.lentAtStage = w.owner() == lent
 	switch uses := w.generation(); {

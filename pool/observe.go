@@ -10,7 +10,7 @@ import (
 // An Observer is told how long things took, for histograms. Its functions run
 // on the goroutine that did the thing, and must be quick. Any may be nil.
 type Observer struct {
-	// Acquired gets the time that a caller waited; zero if a connection was idle.
+	// Acquired gets the time that a caller waited, for a connection or its ping; mostly zero.
 	Acquired func(waited time.Duration)
 	// Released gets the time from an acquire to the end of its lease.
 	Released func(held time.Duration)

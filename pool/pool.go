@@ -146,9 +146,8 @@ func (p *Pool[T]) rebalance() {
 	p.unlock()
 }
 
-// balance does whatever the pool's state calls for. Nothing else starts a
-// dial, and no event needs its own wake-up logic: it changes the state and
-// calls this. p.mu is held.
+// balance does whatever the pool's state calls for. So no event needs wake-up
+// logic of its own: it changes the state and calls this. p.mu is held.
 func (p *Pool[T]) balance(now instant) {
 	// Each gate flag is raised before the search that relies on it: see publish.
 	p.gate.set(surplus, p.excess() > 0)

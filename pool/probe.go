@@ -6,7 +6,7 @@ import (
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
-// This file paces dials once they fail. Callers share one probe at a time, so
+// This file paces dials once they fail. Callers share probing dials, so
 // that a server on its knees sees ten attempts a second, not ten thousand.
 
 // A DialFailure says what a dial error means for the callers that are waiting.

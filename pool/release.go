@@ -129,6 +129,8 @@ func (p *Pool[T]) restore(s *slot[T]) {
 			p.mu.Lock()
 			defer p.unlock()
 			p.returning--
+			p.serveQueue(p.clock.now())
+			p.trimQueue(p.unopened())
 		})
 	})
 }

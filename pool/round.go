@@ -44,7 +44,10 @@ func (r *round[T]) run() {
 	}
 	if !r.sawIdle && r.want > 0 {
 		for _, h := range r.hungry {
-			h.share.pool.visit((*Pool[T]).trimQueue)
+			// Its own limit leaves room that the group does not have.
+			if p := h.share.pool; p.cfg.MaxWaiters != 0 {
+				p.visit(func(*Pool[T], instant) { p.trimQueue(len(p.dialer.inFlight)) })
+			}
 		}
 	}
 }
@@ -117,14 +120,4 @@ func (r *round[T]) promise(s *share[T]) {
 		q.arbiter.promised++
 		q.arbiter.promisedAt = q.clock.now()
 	})
-}
-
-// trimQueue applies MaxWaiters to a route whose own limit leaves room that the group does not have.
-func (p *Pool[T]) trimQueue(instant) {
-	for w := range p.queue.all {
-		if !p.queueOverflows(len(p.dialer.inFlight)) {
-			return
-		}
-		p.reject(w)
-	}
 }

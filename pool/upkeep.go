@@ -6,7 +6,8 @@ import (
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
-// This file runs periodic maintenance from one timer. An empty pool has none.
+// This file runs periodic maintenance from one timer. It stops while the pool is
+// empty, unless the breaker is open.
 
 const (
 	longestTick = time.Second

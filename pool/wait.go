@@ -68,7 +68,7 @@ func (p *Pool[T]) enqueue(c *call, w *waiter[T]) instant {
 	p.queue.add(w, now, again)
 	p.balance(now)
 	// Judged after balance, so that nobody is turned away beside a free connection or slot.
-	if w.line != nil && !again && p.queueOverflows(max(0, p.limit-int(p.open.Load()))) {
+	if w.line != nil && !again && p.queueOverflows(p.unopened()) {
 		p.reject(w)
 		p.balance(now)
 	}
@@ -79,6 +79,18 @@ func (p *Pool[T]) enqueue(c *call, w *waiter[T]) instant {
 // queueOverflows leaves out the callers for whom a connection can be opened, or is on its way back.
 func (p *Pool[T]) queueOverflows(openable int) bool {
 	return p.cfg.MaxWaiters != 0 && p.queue.length > max(p.cfg.MaxWaiters, openable+p.returning+p.upkeep.checking)
+}
+
+func (p *Pool[T]) unopened() int { return max(0, p.limit-int(p.open.Load())) }
+
+// trimQueue turns away those who were let in for a connection that has not come.
+func (p *Pool[T]) trimQueue(openable int) {
+	for w := range p.queue.all {
+		if !p.queueOverflows(openable) {
+			return
+		}
+		p.reject(w)
+	}
 }
 
 func (p *Pool[T]) reject(w *waiter[T]) {
