@@ -91,4 +91,4 @@ bench: ## Time the pools beside their rivals (BENCH=regexp COUNT=6 BENCHTIME=300
 	@mkdir -p out
 	set -o pipefail; go -C bench/rivals test $(BENCH_FLAGS) . | tee out/bench.txt
 	set -o pipefail; go test $(BENCH_FLAGS) -skip '^BenchmarkCore$$' ./bench | tee -a out/bench.txt
-	go run $(BENCHSTAT) -col /pool -filter '.unit:(ns/op OR allocs/op OR p99-ns OR worst-ns)' out/bench.txt
+	go run $(BENCHSTAT) -table .name -col /pool -filter '.unit:(ns/op OR allocs/op OR p99-ns OR worst-ns)' out/bench.txt

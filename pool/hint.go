@@ -24,7 +24,7 @@ const (
 	// collisionWindow. Callers that do any I/O between Acquire and Release stay
 	// far below that.
 	collisionsToSpread = 16
-	collisionWindow    = 10 * time.Microsecond
+	collisionWindow    = 40 * time.Microsecond
 	spreadFor          = time.Millisecond
 )
 
