@@ -78,7 +78,7 @@ func (p *Pool[T]) aged(t tenancy[T], expires instant, lead time.Duration) {
 
 // renew replaces the connections that are due, a few at a time.
 func (p *Pool[T]) renew(now instant) {
-	for r := &p.renewal; len(r.due) > 0 && r.underWay < p.few(); r.due = r.due[1:] {
+	for r := &p.renewal; len(r.due) > 0 && r.underWay < p.renewalsAtOnce(); r.due = r.due[1:] {
 		t := r.due[0]
 		if !t.current() || t.slot.isDoomed() {
 			continue
@@ -96,6 +96,15 @@ func (p *Pool[T]) renew(now instant) {
 			p.expel(t.slot, closeExpired)
 		}
 	}
+}
+
+// renewalsAtOnce is higher while there is room, since then nothing goes out of
+// service, and a large pool with slow dials would not get round in time.
+func (p *Pool[T]) renewalsAtOnce() int {
+	if p.room() > 0 {
+		return max(p.few(), int(p.open.Load())/4)
+	}
+	return p.few()
 }
 
 // replaceLate dials in the place of a connection that made way.
