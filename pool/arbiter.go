@@ -37,14 +37,14 @@ func (a *arbiter[T]) promiseKept() { a.promised = max(0, a.promised-1) }
 func (q *quota[T]) callArbiter(newNeed bool) {
 	a, now := &q.arbiter, q.clock.now()
 	// A round's work grows with the routes, so its pause does too.
-	routes := time.Duration(len(q.holders) + q.hungry.Len())
+	routes := len(q.holders) + q.hungry.Len()
 	switch {
 	case a.running:
 		a.again = true
 	case newNeed && !a.fruitless:
-		a.alarm.set(now, now+max(0, routes-fewRoutes)*time.Microsecond)
+		a.alarm.set(now, now+time.Duration(max(0, routes-fewRoutes))*time.Microsecond)
 	default:
-		a.alarm.set(now, now+max(roundPause, routes*10*time.Microsecond))
+		a.alarm.set(now, now+max(roundPause, time.Duration(routes)*10*time.Microsecond))
 	}
 }
 
