@@ -1,7 +1,6 @@
 package wm
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
@@ -35,7 +34,7 @@ type Notifier struct {
 	mu      sync.Mutex
 	backlog []Event
 	dropped int
-	drained chan struct{} // closed when the goroutine ends; nil without one
+	running bool // a goroutine is delivering
 	// justReported keeps reports of loss from crowding out the events that are left.
 	justReported bool
 }
@@ -56,25 +55,9 @@ func (n *Notifier) Emit(e Event) {
 		n.dropped++
 	}
 	n.backlog = append(n.backlog, e)
-	if n.drained == nil {
-		n.drained = make(chan struct{})
+	if !n.running {
+		n.running = true
 		go n.deliverNext()
-	}
-}
-
-// Flush waits until no event is left to deliver, or ctx ends. A listener must not call it.
-func (n *Notifier) Flush(ctx context.Context) error {
-	n.mu.Lock()
-	drained := n.drained
-	n.mu.Unlock()
-	if drained == nil {
-		return nil
-	}
-	select {
-	case <-drained:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
 
@@ -105,8 +88,7 @@ func (n *Notifier) take() (e Event, ok bool) {
 	case len(n.backlog) > 0:
 		e, n.backlog = n.backlog[0], n.backlog[1:]
 	default:
-		close(n.drained)
-		n.drained, n.backlog = nil, nil
+		n.running, n.backlog = false, nil
 		return e, false
 	}
 	n.justReported = e.Kind == EventDropped

@@ -1,8 +1,6 @@
 package wm_test
 
 import (
-	"context"
-	"errors"
 	"log/slog"
 	"runtime"
 	"slices"
@@ -28,15 +26,8 @@ func TestAStuckListenerBlocksNobodyAndLosesTheOldestEvents(t *testing.T) {
 		for i := range 5000 {
 			n.Emit(wm.Event{Kind: wm.EventResize, Count: i})
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), second)
-		defer cancel()
-		if err := n.Flush(ctx); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("Flush returned %v with the listener stuck", err)
-		}
 		close(unstick)
-		if err := n.Flush(t.Context()); err != nil {
-			t.Fatal(err)
-		}
+		synctest.Wait()
 		if len(counts) > 1100 || len(counts)+dropped != 5000 || !slices.IsSorted(counts) || counts[len(counts)-1] != 4999 {
 			t.Errorf("%d delivered and %d reported lost", len(counts), dropped)
 		}
@@ -44,22 +35,25 @@ func TestAStuckListenerBlocksNobodyAndLosesTheOldestEvents(t *testing.T) {
 }
 
 func TestDeliveryOutlivesAListenerThatPanicsOrExits(t *testing.T) {
-	var log strings.Builder
-	delivered := 0
-	n := wm.NewNotifier(wm.Hooks{Logger: slog.New(slog.NewTextHandler(&log, nil)), OnEvent: func(wm.Event) {
-		switch delivered++; delivered {
-		case 1:
-			panic("the listener's own bug")
-		case 2:
-			runtime.Goexit()
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		delivered := 0
+		n := wm.NewNotifier(wm.Hooks{Logger: slog.New(slog.NewTextHandler(&log, nil)), OnEvent: func(wm.Event) {
+			switch delivered++; delivered {
+			case 1:
+				panic("the listener's own bug")
+			case 2:
+				runtime.Goexit()
+			}
+		}})
+		for range 3 {
+			n.Emit(wm.Event{Kind: wm.EventWarm})
 		}
-	}})
-	for range 3 {
-		n.Emit(wm.Event{Kind: wm.EventWarm})
-	}
-	if err := n.Flush(t.Context()); err != nil || delivered != 3 || !strings.Contains(log.String(), "the listener's own bug") {
-		t.Errorf("%v after %d events, and the log says %q", err, delivered, log.String())
-	}
+		synctest.Wait()
+		if delivered != 3 || !strings.Contains(log.String(), "the listener's own bug") {
+			t.Errorf("%d delivered, with the log %q", delivered, log.String())
+		}
+	})
 }
 
 func TestOnlyTroubleIsLoggedAtTheDefaultLevel(t *testing.T) {
