@@ -117,7 +117,7 @@ var poolScenarios = []scenario{
 	{"pool/release-close", func() {
 		r := newPool(config{MaxConns: 1, AfterRelease: oneOf(nil, (*conn).works)}, 1)
 		r.play(r.hold(1)[0].release, r.close, r.close)
-	}, 1, 2},
+	}, 2, 2},
 	{"pool/release-shutdown", func() {
 		r := newPool(config{MaxConns: 1}, 1)
 		ctx, cancel := sched.WithCancel(context.Background())
