@@ -143,7 +143,7 @@ func (p *Pool[T]) house(value T, t *tenant, now instant) *slot[T] {
 	_, w := s.update(func(w word) word { return w.ownedBy(held) })
 	s.value, s.tenant = value, t
 	s.heard, s.released = now, now
-	t.housedIn, t.seenAs, t.seenAt = s.index, w.generation(), now
+	t.housedIn, t.opened, t.seenAs, t.seenAt = s.index, now, w.generation(), now
 	p.open.Add(1)
 	p.startAgeing(s, now)
 	if t.hungUp {

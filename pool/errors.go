@@ -58,6 +58,12 @@ func (e *Error) Is(target error) bool {
 	return errors.Is(e.kind, target) || e.Timeout() && target == context.DeadlineExceeded
 }
 
+// As lets a timeout be found as a [net.Error], as the context's own error would
+// be. Without this the search would stop at the last dial error, or find nothing.
+func (e *Error) As(target any) bool {
+	return e.Timeout() && errors.As(context.DeadlineExceeded, target)
+}
+
 // Unwrap returns the error of the dial or connection behind the refusal, if any.
 func (e *Error) Unwrap() error { return e.cause }
 

@@ -3,6 +3,7 @@ package pool_test
 import (
 	"context"
 	"errors"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -32,6 +33,8 @@ func TestRefusalsAreDistinctAndSafeToRetry(t *testing.T) {
 			}
 			timeout := errors.Is(kind, pool.ErrTimeout)
 			r.equal(err.Error()+" is a timeout", [2]bool{errors.Is(err, context.DeadlineExceeded), os.IsTimeout(err)}, [2]bool{timeout, timeout})
+			var netErr net.Error
+			r.equal(err.Error()+" is a net.Error that timed out", errors.As(err, &netErr) && netErr.Timeout(), timeout)
 			var safe interface{ SafeToRetry() bool }
 			r.equal(err.Error()+" is safe to retry", errors.As(err, &safe) && safe.SafeToRetry(), true)
 		}

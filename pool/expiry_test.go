@@ -184,3 +184,32 @@ func TestResetsThatComeFasterThanDialsStarveNobody(t *testing.T) {
 		r.equal("failures", len(results().Failed()), 0)
 	})
 }
+
+func TestExpireOlderThanSparesTheYoungAndWaitsForBorrowers(t *testing.T) {
+	bubble(t, config{MaxConns: 3}, behaviour{}, func(r *rig) {
+		busy, old := r.take(), r.take()
+		r.pass(time.Minute)
+		young := r.take()
+		releaseAll([]lease{old, young})
+		r.ExpireOlderThan(time.Minute)
+		r.expect(1, 1, 0)
+		busy.Release()
+		r.expect(0, 1, 0)
+		r.equal("the connection that is left", r.take().Value(), young.Value())
+		r.equal("closed as expired", r.Stats().ClosedExpired, int64(2))
+	})
+}
+
+func TestExpireUnusedLeavesThoseInUseAndThoseToKeep(t *testing.T) {
+	bubble(t, config{MaxConns: 4}, behaviour{}, func(r *rig) {
+		releaseAll([]lease{r.take(), r.take(), r.take(), r.take()})
+		r.pass(time.Minute)
+		r.take().Release()
+		r.ExpireUnused(time.Hour, 0)
+		r.expect(0, 4, 0)
+		r.ExpireUnused(30*time.Second, 2)
+		r.expect(0, 2, 0)
+		r.ExpireUnused(30*time.Second, 0)
+		r.expect(0, 1, 0)
+	})
+}

@@ -77,6 +77,7 @@ type tenant struct {
 	hungUp   bool
 	reason   closeReason
 	unwatch  func()
+	opened   instant
 	checked  instant
 
 	// The last generation that maintenance saw, and when it first saw it. The
