@@ -14,9 +14,6 @@ import (
 
 const module = "github.com/tidemark-pool/tidemark"
 
-// rewritten lists the packages whose steps are explored.
-var rewritten = []string{"ring", "breaker", "wm", "pool"}
-
 // The folder testdata mirrors the module. Its files replace those of the same name,
 // or are added, to reach what a package does not export.
 //
@@ -40,8 +37,12 @@ func load(ctx context.Context, edits []Edit) (*tree, error) {
 		return nil, err
 	}
 	t := &tree{root: strings.TrimSpace(root), files: map[string]string{}}
-	for _, dir := range rewritten {
-		if err := t.read(os.DirFS(t.root), dir+"/*.go"); err != nil {
+	shipped, err := t.importedFiles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range shipped {
+		if err := t.read(os.DirFS(t.root), name); err != nil {
 			return nil, err
 		}
 	}
@@ -55,33 +56,40 @@ func load(ctx context.Context, edits []Edit) (*tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t, t.read(added, "*/*.go")
-}
-
-func (t *tree) read(from fs.FS, pattern string) error {
-	names, err := fs.Glob(from, pattern)
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		if strings.HasSuffix(name, "_test.go") {
-			continue
-		}
-		source, err := fs.ReadFile(from, name)
-		if err != nil {
+	return t, fs.WalkDir(added, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
 			return err
 		}
-		t.files[name] = string(source)
-	}
-	return nil
+		return t.read(added, name)
+	})
+}
+
+// importedFiles lists the files of every shipped package that the scenarios
+// import, directly or not, so that a new package is explored without being named.
+func (t *tree) importedFiles(ctx context.Context) ([]string, error) {
+	const format = `{{if and .Module (eq .Module.Path "` + module + `")}}{{range .GoFiles}}{{$.ImportPath}}/{{.}} {{end}}{{end}}`
+	out, err := goCommand(ctx, filepath.Join(t.root, "fuzz"), "list", "-deps", "-tags", "explore", "-f", format, "./explore/scenarios")
+	return strings.Fields(strings.ReplaceAll(out, module+"/", "")), err
+}
+
+func (t *tree) read(from fs.FS, name string) error {
+	source, err := fs.ReadFile(from, name)
+	t.files[name] = string(source)
+	return err
 }
 
 // build compiles the scenarios in the empty folder dir, and returns the program's path.
 func (t *tree) build(ctx context.Context, dir string) (string, error) {
 	replace := map[string]string{}
 	for name, source := range t.files {
+		if unexplored[name] != "" {
+			continue
+		}
 		source, err := rewrite(name, source)
 		if err != nil {
+			return "", err
+		}
+		if err := checkRewritten(name, source); err != nil {
 			return "", err
 		}
 		stand := filepath.Join(dir, strings.ReplaceAll(name, "/", "-"))

@@ -25,7 +25,8 @@ var swapped = map[string][]string{
 	"context":                       {"WithCancel", "WithTimeout", "WithDeadline", "AfterFunc"},
 	"runtime":                       {"Gosched"},
 	"math/rand/v2":                  nil,
-	"github.com/puzpuzpuz/xsync/v3": {"MapOf", "NewMapOf"},
+	"go.uber.org/atomic":            nil,
+	"github.com/puzpuzpuz/xsync/v3": nil,
 }
 
 func standIn(pkg, name string) string {
@@ -93,10 +94,7 @@ func swapImport(file *ast.File, spec *ast.ImportSpec) (splices []splice) {
 	if !ok {
 		return nil
 	}
-	local := path.Base(strings.TrimSuffix(strings.TrimSuffix(imported, "/v2"), "/v3"))
-	if spec.Name != nil {
-		local = spec.Name.Name
-	}
+	local := localName(spec)
 	stillUsed := false
 	for node := range ast.Preorder(file) {
 		selector, ok := node.(*ast.SelectorExpr)
@@ -116,4 +114,13 @@ func swapImport(file *ast.File, spec *ast.ImportSpec) (splices []splice) {
 		splices = append(splices, splice{spec.Pos(), spec.Path.Pos(), "_ "})
 	}
 	return splices
+}
+
+// localName returns the name by which a file refers to an import.
+func localName(spec *ast.ImportSpec) string {
+	if spec.Name != nil {
+		return spec.Name.Name
+	}
+	imported, _ := strconv.Unquote(spec.Path.Value) // it has been parsed
+	return path.Base(strings.TrimSuffix(strings.TrimSuffix(imported, "/v2"), "/v3"))
 }

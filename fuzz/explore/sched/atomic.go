@@ -1,5 +1,7 @@
 package sched
 
+import "time"
+
 // Each operation here is one step, and sequentially consistent, as the Go memory model says it is.
 
 // Bool stands in for atomic.Bool.
@@ -19,6 +21,21 @@ type Uint32 = Integer[uint32]
 
 // Uint64 stands in for atomic.Uint64.
 type Uint64 = Integer[uint64]
+
+// Duration stands in for the Duration of go.uber.org/atomic.
+type Duration = Integer[time.Duration]
+
+// A Counter stands in for xsync.Counter.
+type Counter struct{ Int64 }
+
+// NewCounter returns a counter at zero.
+func NewCounter() *Counter { return new(Counter) }
+
+// Inc adds one.
+func (c *Counter) Inc() { c.Add(1) }
+
+// Value returns the count.
+func (c *Counter) Value() int64 { return c.Load() }
 
 // A Cell stands in for an atomic variable.
 type Cell[T comparable] struct{ value T }
