@@ -35,12 +35,16 @@ type cursors struct {
 
 // init returns the number of cells that the capacity needs.
 func (c *cursors) init(capacity int) int {
-	if capacity < 1 || capacity > maxCapacity {
-		panic(fmt.Sprintf("ring: capacity must be from 1 to %d, but is %d", maxCapacity, capacity))
-	}
+	checkCapacity(capacity, maxCapacity)
 	cells := 1 << bits.Len(uint(capacity-1))
 	c.capacity, c.mask = int64(capacity), uint64(cells-1)
 	return cells
+}
+
+func checkCapacity(capacity, most int) {
+	if capacity < 1 || capacity > most {
+		panic(fmt.Sprintf("ring: capacity must be from 1 to %d, but is %d", most, capacity))
+	}
 }
 
 // Cap returns the most items that the ring holds.

@@ -29,3 +29,15 @@ func ExampleIndices() {
 	}
 	// Output: wrote 5 bytes to buffer 0
 }
+
+// Reusing the newest keeps a few connections busy, and leaves the oldest to be closed.
+func ExampleDeque() {
+	idle := ring.NewDeque(100)
+	for connection := range uint32(3) {
+		idle.Push(connection)
+	}
+	reused, _ := idle.PopNewest()
+	closed, _ := idle.PopOldest()
+	fmt.Println("reused", reused, "closed", closed, "left", idle.Len())
+	// Output: reused 2 closed 0 left 1
+}

@@ -26,7 +26,7 @@ func NewIndices(capacity int) *Indices {
 
 // Push adds index as the newest item, or returns false if the ring is full.
 func (r *Indices) Push(index uint32) bool {
-	for lost := backoff(0); ; lost.pause() {
+	for lost := backoff(0); ; lost.pause(forThroughput) {
 		tail := r.tail.Load()
 		pos := tail
 		old := r.cells[pos&r.mask].Load()
@@ -46,7 +46,7 @@ func (r *Indices) Push(index uint32) bool {
 
 // Pop removes the oldest item, or returns false if the ring is empty.
 func (r *Indices) Pop() (index uint32, ok bool) {
-	for lost := backoff(0); ; lost.pause() {
+	for lost := backoff(0); ; lost.pause(forThroughput) {
 		head := r.head.Load()
 		// Load the cell first: once head has moved, a producer may refill it.
 		cell := r.cells[head&r.mask].Load()

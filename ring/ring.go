@@ -29,7 +29,7 @@ func New[T any](capacity int) *Ring[T] {
 // Push adds value as the newest item, or returns false if the ring is full.
 func (r *Ring[T]) Push(value T) bool {
 	var item *box[T]
-	for lost := backoff(0); ; lost.pause() {
+	for lost := backoff(0); ; lost.pause(forThroughput) {
 		tail := r.tail.Load()
 		pos := tail
 		old := r.cells[pos&r.mask].Load()
@@ -54,7 +54,7 @@ func (r *Ring[T]) Push(value T) bool {
 // Pop removes the oldest item, or returns false if the ring is empty. The ring
 // keeps no reference to the value.
 func (r *Ring[T]) Pop() (value T, ok bool) {
-	for lost := backoff(0); ; lost.pause() {
+	for lost := backoff(0); ; lost.pause(forThroughput) {
 		head := r.head.Load()
 		// Load the cell first: once head has moved, a producer may refill it.
 		item := r.cells[head&r.mask].Load()
