@@ -15,7 +15,7 @@ import (
 func (p *Pool[T]) Acquire(ctx context.Context) (Lease[T], error) {
 	g := p.gate.load()
 	if g&acquireDetour != 0 || ctx.Err() != nil {
-		return p.acquireSlow(ctx, Lease[T]{})
+		return p.acquireSlow(call{ctx: ctx}, Lease[T]{})
 	}
 	s := p.hintFor(g).Load()
 	var w word
@@ -25,12 +25,19 @@ func (p *Pool[T]) Acquire(ctx context.Context) (Lease[T], error) {
 	if w&(ownerMask|counted) == idle|counted && s.swap(w, w.loaned()) {
 		w = w.loaned()
 	} else if s, w = p.takeIdle(); s == nil {
-		return p.acquireSlow(ctx, Lease[T]{})
+		return p.acquireSlow(call{ctx: ctx}, Lease[T]{})
 	}
 	if w&doomed != 0 || p.pingAfter != 0 && !p.heardLately(s) {
-		return p.acquireSlow(ctx, Lease[T]{s, w, s.value})
+		return p.acquireSlow(call{ctx: ctx}, Lease[T]{s, w, s.value})
 	}
 	return Lease[T]{s, w, s.value}, nil
+}
+
+// TryAcquire is Acquire for a caller that must not queue. It fails with
+// [ErrNoneIdle] where Acquire would wait, and starts no dial. It still runs the
+// ping and Prepare.
+func (p *Pool[T]) TryAcquire(ctx context.Context) (Lease[T], error) {
+	return p.acquireSlow(call{ctx: ctx, noWait: true}, Lease[T]{})
 }
 
 // A call is one Acquire that left the hot path.
@@ -38,12 +45,12 @@ type call struct {
 	ctx     context.Context
 	ticket  breaker.Ticket
 	probing bool    // ticket is a half-open breaker's
+	noWait  bool    // it is a TryAcquire
 	arrived instant // when it first had to wait; zero until then
 }
 
 // acquireSlow takes over from Acquire, with the lease that it took, if any.
-func (p *Pool[T]) acquireSlow(ctx context.Context, l Lease[T]) (Lease[T], error) {
-	c := call{ctx: ctx}
+func (p *Pool[T]) acquireSlow(c call, l Lease[T]) (Lease[T], error) {
 	if l.slot == nil {
 		if err := p.admit(&c); err != nil {
 			return Lease[T]{}, err
@@ -101,6 +108,9 @@ func (p *Pool[T]) obtain(c *call) (Lease[T], error) {
 	s, w := p.takeIdle()
 	if start != 0 {
 		p.cost.each.Store(p.clock.now() - start)
+	}
+	if s == nil && c.noWait {
+		return Lease[T]{}, ErrNoneIdle
 	}
 	if s == nil {
 		return p.wait(c)

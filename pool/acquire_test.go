@@ -207,3 +207,17 @@ func TestMaintenanceDoesNotChangeWhichConnectionWasReleasedLast(t *testing.T) {
 		r.equal("connection", r.take().Value().ID, 2)
 	})
 }
+
+func TestTryAcquireLendsWhatIsIdleAndNeitherWaitsNorDials(t *testing.T) {
+	bubble(t, config{MaxConns: 2}, behaviour{}, func(r *rig) {
+		first := r.take()
+		_, err := r.TryAcquire(r.Context())
+		r.is(err, pool.ErrNoneIdle)
+		first.Release()
+		again, err := r.TryAcquire(r.Context())
+		r.must(err)
+		defer again.Release()
+		r.equal("the connection", again.Value(), first.Value())
+		r.equal("dials", r.seen().Dials, 1)
+	})
+}

@@ -19,6 +19,8 @@ var (
 	// ErrCircuitOpen: the breaker is open, or half-open with its probes out. The
 	// error wraps what opened it.
 	ErrCircuitOpen = errors.New("circuit breaker is open")
+	// ErrNoneIdle is returned as it is, by TryAcquire alone.
+	ErrNoneIdle = errors.New("no connection is idle")
 	// ErrClosed is [wm.ErrPoolClosed].
 	ErrClosed = wm.ErrPoolClosed
 
