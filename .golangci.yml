@@ -82,12 +82,19 @@ linters:
           files: ["${base-path}/ring/*.go", "${base-path}/breaker/*.go", "!$test"]
           allow:
             - $gostd
+        notify:
+          list-mode: strict
+          files: ["${base-path}/internal/notify/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/tidemark-pool/tidemark/ring$
         wm:
           list-mode: strict
           files: ["${base-path}/wm/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/tidemark-pool/tidemark/breaker$
+            - github.com/tidemark-pool/tidemark/internal/notify$
             - go.uber.org/atomic$
         pool:
           list-mode: strict
@@ -96,6 +103,7 @@ linters:
             - $gostd
             - github.com/puzpuzpuz/xsync/v3$
             - github.com/tidemark-pool/tidemark/breaker$
+            - github.com/tidemark-pool/tidemark/internal/notify$
             - github.com/tidemark-pool/tidemark/pool$
             - github.com/tidemark-pool/tidemark/pool/internal/
             - github.com/tidemark-pool/tidemark/ring$
@@ -135,6 +143,7 @@ linters:
             - $gostd
             - github.com/tidemark-pool/tidemark/pool$
             - github.com/tidemark-pool/tidemark/pool/internal/
+            - github.com/tidemark-pool/tidemark/ring$
             - github.com/tidemark-pool/tidemark/wm$
             - go.opentelemetry.io/otel
           deny:

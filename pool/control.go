@@ -26,14 +26,7 @@ func (p *Pool[T]) initControl() (err error) {
 		return nil
 	}
 	bounds := wm.Bounds{MaxConns: p.cfg.MaxConns, MaxCapacity: p.cfg.MaxCapacity, MinIdle: p.cfg.MinIdle, MinConns: p.cfg.MinConns}
-	hooks := wm.Hooks{Forward: func(e wm.Event) {
-		e.Pool = p.cfg.Name
-		// Or thousands of routes would fill the backlog with routine that nobody reads.
-		if p.cfg.OnEvent != nil || e.Logged(p.cfg.Logger) {
-			p.env.events.Emit(e)
-		}
-	}}
-	if p.control.controller, err = wm.NewController(steering[T]{p}, bounds, p.cfg.Controller, hooks); err != nil {
+	if p.control.controller, err = wm.NewController(steering[T]{p}, bounds, p.cfg.Controller, wm.Hooks{}); err != nil {
 		return fmt.Errorf("pool: Controller: %w", err)
 	}
 	p.control.alarm.ring, p.control.asleep = p.stepController, true
@@ -162,4 +155,13 @@ func (p steering[T]) CloseUnused(ctx context.Context, n int, unusedFor time.Dura
 	}
 	defer p.unlock()
 	return p.retireUnused(n, unusedFor, p.clock.now()), nil
+}
+
+// EmitEvent puts the controller's event in line with the pool's own. It leaves
+// out one that nobody would read, or thousands of routes would fill the backlog.
+func (p steering[T]) EmitEvent(e wm.Event) {
+	e.Pool = p.cfg.Name
+	if p.cfg.OnEvent != nil || e.Logged(p.cfg.Logger) {
+		p.env.events.Emit(e)
+	}
 }

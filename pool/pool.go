@@ -9,6 +9,7 @@ import (
 	"github.com/puzpuzpuz/xsync/v3"
 	uberatomic "go.uber.org/atomic"
 
+	"github.com/tidemark-pool/tidemark/internal/notify"
 	"github.com/tidemark-pool/tidemark/pool/internal/hangup"
 	"github.com/tidemark-pool/tidemark/wm"
 )
@@ -67,7 +68,7 @@ type Pool[T any] struct {
 
 // An environment is what the pools of a Group have in common.
 type environment struct {
-	events  *wm.Notifier
+	events  *notify.Notifier[wm.Event]
 	hangups hangup.Watcher
 }
 
@@ -100,7 +101,10 @@ func New[T any](cfg Config[T]) (*Pool[T], error) {
 }
 
 func newEnvironment[T any](cfg Config[T]) *environment {
-	return &environment{events: wm.NewNotifier(wm.Hooks{Logger: cfg.Logger, OnEvent: cfg.OnEvent})}
+	dropReport := func(count int, reason string) wm.Event {
+		return wm.Event{Kind: wm.EventDropped, Time: time.Now(), Reason: reason, Count: count}
+	}
+	return &environment{events: notify.New(cfg.Logger, dropReport, cfg.OnEvent)}
 }
 
 // build makes a pool from a resolved Config. It does nothing until the first rebalance.

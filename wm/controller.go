@@ -11,7 +11,7 @@ import (
 type Controller struct {
 	pool   PoolWatermarker
 	policy *Policy
-	events *Notifier
+	emit   func(Event)
 	state  State
 	peak   Watermark // as PeakWatermark last gave it, for a pool that is no Sampler
 }
@@ -26,7 +26,7 @@ func NewController(pool PoolWatermarker, bounds Bounds, cfg Config, hooks Hooks)
 	if err != nil {
 		return nil, err
 	}
-	return &Controller{pool: pool, policy: policy, events: NewNotifier(hooks)}, nil
+	return &Controller{pool: pool, policy: policy, emit: hooks.emitter(pool)}, nil
 }
 
 // Run calls Step at every Interval. It returns ctx's error or [ErrPoolClosed],
@@ -64,7 +64,7 @@ func (c *Controller) Step(ctx context.Context) (next time.Duration, err error) {
 			e.Reason = fmt.Sprintf("%v, because %s", action.Kind, action.Reason)
 			err = errors.Join(err, c.failed(ctx, e, actionErr))
 		} else if report {
-			c.events.Emit(e)
+			c.emit(e)
 		}
 	}
 	return decision.Next, err
@@ -74,7 +74,7 @@ func (c *Controller) Step(ctx context.Context) (next time.Duration, err error) {
 func (c *Controller) failed(ctx context.Context, e Event, err error) error {
 	if ctx.Err() == nil && !errors.Is(err, ErrPoolClosed) {
 		e.Kind, e.Err = EventError, err
-		c.events.Emit(e)
+		c.emit(e)
 	}
 	return err
 }

@@ -66,9 +66,9 @@ func rewrite(name, source string) (string, error) {
 	return source, nil
 }
 
-// starter names what replaces a file's go statements. Those of package wm only deliver events.
+// starter names what replaces a file's go statements. Those of package notify only deliver events.
 func starter(name string) string {
-	if path.Dir(name) == "wm" {
+	if path.Dir(name) == "internal/notify" {
 		return schedAlias + ".GoAside("
 	}
 	return schedAlias + ".Go("
