@@ -24,6 +24,16 @@ func (q xsyncQueue) Push(item uint32) bool { return q.TryEnqueue(item) }
 
 func (q xsyncQueue) Pop() (uint32, bool) { return q.TryDequeue() }
 
+// A deque is timed from each of its ends.
+type (
+	newestFirst struct{ *ring.Deque }
+	oldestFirst struct{ *ring.Deque }
+)
+
+func (q newestFirst) Pop() (uint32, bool) { return q.PopNewest() }
+
+func (q oldestFirst) Pop() (uint32, bool) { return q.PopOldest() }
+
 type channelQueue chan uint32
 
 func (q channelQueue) Push(item uint32) bool {
@@ -50,6 +60,8 @@ func BenchmarkRing(b *testing.B) {
 		name  string
 		build func() tryQueue
 	}{
+		{"ring.Deque-newest", func() tryQueue { return newestFirst{ring.NewDeque(ringCapacity)} }},
+		{"ring.Deque-oldest", func() tryQueue { return oldestFirst{ring.NewDeque(ringCapacity)} }},
 		{"ring.Indices", func() tryQueue { return ring.NewIndices(ringCapacity) }},
 		{"ring.Ring", func() tryQueue { return ring.New[uint32](ringCapacity) }},
 		{"xsync", func() tryQueue { return xsyncQueue{xsync.NewMPMCQueueOf[uint32](ringCapacity)} }},

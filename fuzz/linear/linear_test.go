@@ -50,6 +50,21 @@ func TestRingsAreLinearizableOnRealGoroutines(t *testing.T) {
 	}
 }
 
+func TestDequeIsLinearizableOnRealGoroutines(t *testing.T) {
+	for seed := range 300 {
+		d := linear.NewDeque(ring.NewDeque(1 + seed%5))
+		calls := []func(){d.Push, d.Push, d.PopNewest, d.Pop, d.Len}
+		together(seed, 3, func(r *rand.Rand) {
+			for range 100 {
+				calls[r.IntN(len(calls))]()
+			}
+		})
+		if err := d.Check(); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 func TestBreakerIsLinearizableOnRealGoroutines(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for seed := range 1000 {

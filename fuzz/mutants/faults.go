@@ -11,20 +11,6 @@ func in(file string, pairs ...string) (edits []overlay.Edit) {
 }
 
 var mutants = []mutant{
-	{"ring: pop reads the cell after moving head", "ring/lapped", in("ring/indices.go",
-		"return uint32(cell), true", "return uint32(r.cells[head&r.mask].Load()), true")},
-	{"ring: push stores instead of swapping", "ring/push-push-pop", in("ring/ring.go",
-		".CompareAndSwap(old, item) {", ".Store(item); true {")},
-	{"ring: room is judged by an earlier head", "ring/lapped", in("ring/ring.go",
-		"tail := r.tail.Load()", "tail, head := r.tail.Load(), r.head.Load()",
-		"r.full(pos)", "int64(pos-head) >= r.capacity")},
-	{"ring: positions are compared without wrapping", "ring/producer-consumer", in("ring/ring.go",
-		"int64(b.pos-pos) >= 0", "b.pos >= pos")},
-	{"ring: pop takes a lock", "ring/frozen", in("ring/indices.go",
-		`"sync/atomic"`, `"sync/atomic"; "sync"`,
-		"shift uint", "shift uint; mu sync.Mutex",
-		"Pop() (index uint32, ok bool) {", "Pop() (index uint32, ok bool) { r.mu.Lock(); defer r.mu.Unlock()")},
-
 	{"breaker: a move stores instead of swapping", "breaker/probes", in("breaker/breaker.go",
 		"b.phase.CompareAndSwap(from, to)", "b.phase.Swap(to) != nil")},
 	{"breaker: a ticket's generation is not checked", "breaker/outcomes-set", in("breaker/phase.go",

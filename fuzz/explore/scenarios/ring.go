@@ -21,6 +21,32 @@ var ringScenarios = []scenario{
 	{"ring/frozen", withRing(func(push, pop func()) {
 		raceFrozen(oneOf(inTurn(push, pop), inTurn(pop, push)), inTurn(push, pop, push, pop, pop, push))
 	}), 0, 1},
+
+	{"deque/any-two", withDeque(func(d dequeRig) { race(d.anyCall(), d.anyCall()) }), 2, 4},
+	{"deque/push-push-any", withDeque(func(d dequeRig) { race(d.push, d.push, d.anyCall()) }), 1, 2},
+	{"deque/both-ends", withDeque(func(d dequeRig) { race(inTurn(d.push, d.push), d.popNewest, d.popOldest) }), 1, 2},
+	// One call stops while the others bring the deque back to the same shape, with other items or the same.
+	{"deque/overtaken", withDeque(func(d dequeRig) {
+		race(d.anyCall(), oneOf(
+			inTurn(d.popNewest, d.push, d.pushAgain, d.popNewest),
+			inTurn(d.popNewest, d.pushAgain, d.push, d.popNewest),
+			inTurn(d.popNewest, d.popNewest, d.push, d.push, d.push, d.popNewest),
+			inTurn(d.popOldest, d.push, d.popOldest, d.push, d.popOldest, d.push, d.popOldest, d.push),
+		))
+	}), 1, 2},
+	// A push that stopped in its flush wakes while another flushes a later item to the same cell.
+	{"deque/stale-flush", func() {
+		actual := ring.NewDeque(3)
+		actual.StartAt(4)
+		d := linear.NewDeque(actual)
+		d.Push()
+		race(d.Push, inTurn(d.PopNewest, d.Push, d.Push))
+		inTurn(d.Pop, d.Pop, d.Pop)()
+		must(d.Check())
+	}, 3, 6},
+	{"deque/frozen", withDeque(func(d dequeRig) {
+		raceFrozen(inTurn(d.push, oneOf(d.popNewest, d.popOldest)), inTurn(d.push, d.popOldest, d.push, d.push, d.popNewest, d.length))
+	}), 0, 1},
 }
 
 type testRing interface {
@@ -51,5 +77,44 @@ func withRing(play func(push, pop func())) func() {
 			}
 		}
 		must(q.Check())
+	}
+}
+
+type dequeRig struct{ push, pushAgain, popNewest, popOldest, length func() }
+
+func (d dequeRig) anyCall() func() { return oneOf(d.push, d.popNewest, d.popOldest, d.length) }
+
+// withDeque runs play at capacities 1 to 3 and at every fill. The deque is new, so
+// that it grows during the race, or has four cells and its items wrap round them.
+// Its newest item is pending or in its cell, and its version is new or about to run out.
+func withDeque(play func(dequeRig)) func() {
+	return func() {
+		capacity := oneOf(1, 2, 3)
+		actual := ring.NewDeque(capacity)
+		d := linear.NewDeque(actual)
+		const usual = math.MaxUint16 // the one item that recurs; StartAt leaves it in every cell
+		if oneOf(false, true) {
+			actual.StartAt(4)
+		}
+		items := sched.Choose(capacity + 1)
+		for range items {
+			d.Push()
+		}
+		if items > 0 && items < capacity && oneOf(false, true) {
+			d.PushItem(usual)
+			d.PopNewest()
+		}
+		if pushes := oneOf(0, 1, 2); pushes > 0 {
+			actual.SealAfter(pushes)
+		}
+		begun := func(call func()) func() { return inTurn(sched.Begin, call) }
+		play(dequeRig{begun(d.Push), begun(func() { d.PushItem(usual) }), begun(d.PopNewest), begun(d.Pop), begun(d.Len)})
+		d.Len()
+		for _, call := range []func(){d.Push, d.Pop} {
+			for range capacity + 1 {
+				call()
+			}
+		}
+		must(d.Check())
 	}
 }
