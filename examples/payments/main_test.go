@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,7 +17,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tidemark-pool/tidemark/examples/internal/scrape"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 )
 
@@ -184,11 +185,22 @@ func TestBalancesSumAcrossARestartAndGaugesMatchTheServer(t *testing.T) {
 		s.expectBalance(fmt.Sprint(i), balances[i].Load())
 	}
 	eventually(t, "the gauges match pg_stat_activity", func() bool {
-		gauges := scrape.Get(t, "http://"+s.addr+"/metrics").Where("db_client_connection_pool_name", "payments").Named("db_client_connection_count")
-		idle := gauges.Where("db_client_connection_state", "idle").Sum()
 		const presetMinIdle = 10
-		return idle >= presetMinIdle && gauges.Sum() == idle && int(idle) == s.backends()
+		idle := s.connectionGauge("idle")
+		return idle >= presetMinIdle && s.connectionGauge("used") == 0 && idle == s.backends()
 	})
+}
+
+// connectionGauge returns the number of connections in a state, as Prometheus would read it.
+func (s *service) connectionGauge(state string) int {
+	_, page := s.call(http.MethodGet, "/metrics", "")
+	labels := `db_client_connection_pool_name="payments",db_client_connection_state="` + state + `"`
+	found := regexp.MustCompile(`(?m)^db_client_connection_count\{` + labels + `.*\} (\d+)$`).FindStringSubmatch(page)
+	if found == nil {
+		s.t.Fatalf("no gauge of %s connections in\n%s", state, page)
+	}
+	n, _ := strconv.Atoi(found[1]) // it is all digits
+	return n
 }
 
 // insist sends a request again for as long as the service asks for that.

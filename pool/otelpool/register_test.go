@@ -14,7 +14,7 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/otelpool"
 )
 
-// The tests against the real SDK are in examples/metrics. These need one that misbehaves.
+// The tests against the real SDK are in sdktest. These need one that misbehaves.
 type stubProvider struct {
 	noop.MeterProvider
 	meter stubMeter

@@ -1,5 +1,4 @@
-// Package scrape reads a Prometheus endpoint for tests, with Prometheus's own parser.
-package scrape
+package sdktest_test
 
 import (
 	"net/http"
@@ -10,11 +9,11 @@ import (
 	"github.com/prometheus/common/model"
 )
 
-// Samples are the series of one scrape.
-type Samples model.Vector
+// series are those of one scrape.
+type series model.Vector
 
-// Get scrapes url, and fails the test if the answer is not valid.
-func Get(tb testing.TB, url string) Samples {
+// scrape reads url with Prometheus's own parser, and fails the test if the answer is not valid.
+func scrape(tb testing.TB, url string) series {
 	tb.Helper()
 	request, err := http.NewRequestWithContext(tb.Context(), http.MethodGet, url, http.NoBody)
 	if err != nil {
@@ -30,7 +29,7 @@ func Get(tb testing.TB, url string) Samples {
 	if err != nil || response.StatusCode != http.StatusOK {
 		tb.Fatalf("scraping %s: %s, %v", url, response.Status, err)
 	}
-	var all Samples
+	var all series
 	for _, family := range families {
 		samples, err := expfmt.ExtractSamples(&expfmt.DecodeOptions{}, family)
 		if err != nil {
@@ -42,17 +41,17 @@ func Get(tb testing.TB, url string) Samples {
 }
 
 // Where returns the series whose label has the value.
-func (s Samples) Where(label, value string) Samples {
+func (s series) Where(label, value string) series {
 	return slices.DeleteFunc(slices.Clone(s), func(sample *model.Sample) bool {
 		return string(sample.Metric[model.LabelName(label)]) != value
 	})
 }
 
 // Named returns the series of one metric.
-func (s Samples) Named(name string) Samples { return s.Where(model.MetricNameLabel, name) }
+func (s series) Named(name string) series { return s.Where(model.MetricNameLabel, name) }
 
 // Sum adds up the values.
-func (s Samples) Sum() (sum float64) {
+func (s series) Sum() (sum float64) {
 	for _, sample := range s {
 		sum += float64(sample.Value)
 	}

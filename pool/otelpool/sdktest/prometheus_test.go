@@ -1,4 +1,4 @@
-package metrics_test
+package sdktest_test
 
 import (
 	"net/http/httptest"
@@ -14,19 +14,18 @@ import (
 	exporter "go.opentelemetry.io/otel/exporters/prometheus"
 	sdk "go.opentelemetry.io/otel/sdk/metric"
 
-	"github.com/tidemark-pool/tidemark/examples/internal/scrape"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool/otelpool"
 )
 
 const (
-	alertRules = "../../pool/otelpool/alerts.yml"
-	manual     = "../../docs/metrics.md"
+	alertRules = "../alerts.yml"
+	manual     = "../../../docs/metrics.md"
 )
 
 // scrapeOf returns what Prometheus gets from a program with a pool "db" and a
 // group "rpc", after one call on the pool and on each route.
-func scrapeOf(t *testing.T, routes ...string) scrape.Samples {
+func scrapeOf(t *testing.T, routes ...string) series {
 	t.Helper()
 	registry := prometheus.NewRegistry()
 	provider := sdk.NewMeterProvider(sdk.WithReader(must(exporter.New(exporter.WithRegisterer(registry)))(t)))
@@ -39,20 +38,20 @@ func scrapeOf(t *testing.T, routes ...string) scrape.Samples {
 	for _, route := range routes {
 		use(t, g, route, 1)
 	}
-	return scrape.Get(t, server.URL)
+	return scrape(t, server.URL)
 }
 
 func TestPrometheusScrapesAPoolBesideAGroup(t *testing.T) {
 	all := scrapeOf(t, "visa", "amex")
 	for name, calls := range map[string]float64{"db": 1, "rpc": 2} {
 		samples := all.Where("db_client_connection_pool_name", name)
-		for _, series := range []scrape.Samples{
+		for _, got := range []series{
 			samples.Named("db_client_connection_count").Where("db_client_connection_state", "idle"),
 			samples.Named("db_client_connection_use_time_seconds_bucket").Where("le", "10"),
 			samples.Named("tidemark_breaker_state").Where("tidemark_state", "closed"),
 		} {
-			if series.Sum() != calls {
-				t.Errorf("%s: got %v, want %v in all", name, series, calls)
+			if got.Sum() != calls {
+				t.Errorf("%s: got %v, want %v in all", name, got, calls)
 			}
 		}
 	}

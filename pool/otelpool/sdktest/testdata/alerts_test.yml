@@ -1,6 +1,6 @@
 # For `promtool test rules`. Each rule has a pool that must fire and one that must not.
 rule_files:
-  - ../../../pool/otelpool/alerts.yml
+  - ../../alerts.yml
 evaluation_interval: 30s
 tests:
   - name: a breaker that swings between open and half-open fires, and a blip does not

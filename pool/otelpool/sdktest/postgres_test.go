@@ -1,4 +1,4 @@
-package metrics_test
+package sdktest_test
 
 import (
 	"context"
