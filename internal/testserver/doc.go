@@ -9,8 +9,9 @@
 // The Start functions are for programs and TestMain. The New functions are for
 // one test: they fail it on an error and close the server when it ends.
 //
-// A missing program is installed from the system's packages. TIDEMARK_PG_BIN
-// names the bin folder of another PostgreSQL to use. No server is ever taken
-// from the environment: the first PostgreSQL to start unsets this process's
-// PG* variables, which pgx would otherwise mix into every connection string.
+// A missing program is installed from the system's packages, with no service
+// started or enabled. TIDEMARK_PG_BIN names the bin folder of another
+// PostgreSQL to use. No server is ever taken from the environment: the first
+// PostgreSQL to start unsets this process's PG* variables, which pgx would
+// otherwise mix into every connection string.
 package testserver

@@ -12,18 +12,17 @@ import (
 
 const postgresBinVariable = "TIDEMARK_PG_BIN"
 
-// A program is an executable, with the Debian package that has it and the
-// service which that package would start.
+// A program is an executable, with the Debian package that has it.
 type program struct {
-	name, debianPackage, service string
+	name, debianPackage string
 }
 
 var (
-	initdbProgram    = program{"initdb", "postgresql", "postgresql"}
-	pgBouncerProgram = program{"pgbouncer", "pgbouncer", "pgbouncer"}
-	mariaDBProgram   = program{"mariadbd", "mariadb-server", "mariadb"}
-	redisProgram     = program{"redis-server", "redis-server", "redis-server"}
-	promtoolProgram  = program{"promtool", "prometheus", "prometheus"}
+	initdbProgram    = program{"initdb", "postgresql"}
+	pgBouncerProgram = program{"pgbouncer", "pgbouncer"}
+	mariaDBProgram   = program{"mariadbd", "mariadb-server"}
+	redisProgram     = program{"redis-server", "redis-server"}
+	promtoolProgram  = program{"promtool", "prometheus"}
 )
 
 // foldersOffPath are where packages put servers out of an ordinary user's PATH.
@@ -91,11 +90,10 @@ func (p program) find() (string, error) {
 }
 
 func installMissing(programs ...program) error {
-	var packages, services []string
+	var packages []string
 	for _, p := range programs {
 		if _, err := p.find(); err != nil && p.chosenFolder() == "" {
 			packages = append(packages, p.debianPackage)
-			services = append(services, p.service)
 		}
 	}
 	if len(packages) == 0 {
@@ -105,8 +103,8 @@ func installMissing(programs ...program) error {
 	if _, err := exec.LookPath("apt-get"); err != nil {
 		return fmt.Errorf("testserver: this system has no apt-get; install these with its package manager: %s", list)
 	}
-	fmt.Fprintf(os.Stderr, "Installing from the system's packages (their services will not be started): %s\n", list)
-	args := []string{"sh", "-c", installScript, "install", list, strings.Join(services, " ")}
+	fmt.Fprintf(os.Stderr, "Installing from the system's packages (their services will be neither started nor enabled): %s\n", list)
+	args := []string{"sh", "-c", installScript, "install", list}
 	if os.Geteuid() != 0 {
 		args = slices.Insert(args, 0, "sudo")
 	}
