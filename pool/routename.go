@@ -2,19 +2,14 @@ package pool
 
 import (
 	"fmt"
-	"regexp"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/redact"
 )
 
-// Names end up in logs and labels, and a route may be a connection string in
-// any dialect, well-formed or not. These hide too much rather than too little.
-var (
-	passwordSetting = regexp.MustCompile(`(?i)((?:password|passwd|pwd|secret|token)\s*[=:]\s*)(?:'(?:\\.|[^'\\])*'?|"(?:\\.|[^"\\])*"?|(?:\\.|[^\s\\])*)`)
-	passwordInURL   = regexp.MustCompile(`(?s)(:)(?:[^/]|/[^/]).*@|(://[^:]*:).*@`)
-)
-
+// routeName names a route's pool. Names end up in logs and labels, and a route
+// may be a connection string, so passwords are masked.
 func routeName[K comparable](group string, route K) string {
-	name := passwordSetting.ReplaceAllString(fmt.Sprintf("%+v", route), "${1}xxxxx")
-	name = passwordInURL.ReplaceAllString(name, "${1}${2}xxxxx@")
+	name := redact.Mask(fmt.Sprintf("%+v", route))
 	if group == "" {
 		return name
 	}

@@ -1,0 +1,81 @@
+package redact
+
+import (
+	"context"
+	"errors"
+	"net"
+	"regexp"
+	"strings"
+	"syscall"
+)
+
+var (
+	passwordSetting = regexp.MustCompile(`(?i)((?:password|passwd|pwd|secret|token)\s*[=:]\s*)(?:'(?:\\.|[^'\\])*'?|"(?:\\.|[^"\\])*"?|(?:\\.|[^\s\\])*)`)
+	passwordInURL   = regexp.MustCompile(`(?s)(:)(?:[^/]|/[^/]).*@|(://[^:]*:).*@`)
+	passwordInside  = regexp.MustCompile(`(?is)password\s*=|://.*:.*@`)
+
+	// The credentials end at the first @, unless a / comes before it.
+	urlParts      = regexp.MustCompile(`(?s)^[\w+.-]+://((?:([^@/]*)@)?([^/?]*)([^?]*)(.*))`)
+	hostsAndPorts = regexp.MustCompile(`^(?:(?:\[[^\]@]*\]|[^:,@\[]*)(?::\d*)?(?:,|$))*$`)
+)
+
+// Mask returns text with xxxxx in place of whatever may be a password.
+func Mask(text string) string {
+	text = passwordSetting.ReplaceAllString(text, "${1}xxxxx")
+	return passwordInURL.ReplaceAllString(text, "${1}${2}xxxxx@")
+}
+
+// HoldsPassword says whether a value, such as a user name, has swallowed a
+// password setting or a URL with a password.
+func HoldsPassword(value string) bool { return passwordInside.MatchString(value) }
+
+var errMisplaced = errors.New("the URL's host, port, database or settings are invalid, or may have part of the password in them: " +
+	"percent-encode any @, / or ? in the user name, the password and the settings, and begin the settings with /?")
+
+// CheckURL returns an error if a driver may read part of a URL's password as
+// something that its errors show, such as the host. The error quotes nothing.
+// Text that is not a URL passes.
+func CheckURL(text string) error {
+	parts := urlParts.FindStringSubmatch(text)
+	if parts == nil {
+		return nil
+	}
+	afterScheme, credentials, hosts, path, query := parts[1], parts[2], parts[3], parts[4], parts[5]
+	user, _, _ := strings.Cut(credentials, ":")
+	// Whoever wrote the URL may have meant all from the first colon to the last @ as the password.
+	_, afterColon, _ := strings.Cut(afterScheme, ":")
+	endsInQuery := strings.Contains(query, "@") && strings.Contains(afterColon, "@")
+	if endsInQuery || HoldsPassword(user) || HoldsPassword(hosts+path) || !hostsAndPorts.MatchString(hosts) || strings.Contains(path, "@") {
+		return errMisplaced
+	}
+	return nil
+}
+
+// Replace returns an error to use in place of err, whose text may show a
+// password. Its text is that of reason, after the kind of network failure, if
+// any. It matches what err matches under [errors.Is], but does not wrap err.
+func Replace(err, reason error) error {
+	var (
+		errno  syscall.Errno
+		lookup *net.DNSError
+		kind   string
+	)
+	switch {
+	case errors.As(err, &lookup):
+		kind = "the host's name did not resolve; "
+	case errors.As(err, &errno):
+		kind = errno.Error() + "; "
+	case errors.Is(err, context.DeadlineExceeded):
+		kind = "timed out; "
+	}
+	// A function keeps err from formats such as %#v, which print fields.
+	return &replacement{kind + reason.Error(), func(target error) bool { return errors.Is(err, target) }}
+}
+
+type replacement struct {
+	text    string
+	matches func(target error) bool
+}
+
+func (r *replacement) Error() string        { return r.text }
+func (r *replacement) Is(target error) bool { return r.matches(target) }

@@ -1,0 +1,62 @@
+package redact_test
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/redact"
+)
+
+func TestMaskHidesPasswordsInAnyDialect(t *testing.T) {
+	for text, want := range map[string]string{
+		"db:5432":                              "db:5432",
+		"host=db password='a b' user=app":      "host=db password=xxxxx user=app",
+		"postgres://app:x1@part?k=z9@db/shop":  "postgres://app:xxxxx@db/shop",
+		"app:a/b@tcp(db:3306)/shop":            "app:xxxxx@tcp(db:3306)/shop",
+		"Server=db;Pwd=hush":                   "Server=db;Pwd=xxxxx",
+		"postgres://db/shop?sslpassword=a%20b": "postgres://db/shop?sslpassword=xxxxx",
+	} {
+		if got := redact.Mask(text); got != want {
+			t.Errorf("Mask(%q) = %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestCheckURLDoubtsAPasswordThatMayEndElsewhere(t *testing.T) {
+	for text, doubtful := range map[string]bool{
+		"postgres://app:p%40ss@a:1,[::1]:2/shop?user=a%40b": false,
+		"postgres://app:a?b@db/shop":                        false,
+		"postgres://db/shop?user=a@b":                       false,
+		"host=db user=a@b":                                  false,
+		"postgres://app:x1@part?k=z9@db/shop":               true,
+		"postgres://app:x1@part/more?k=z9@db/shop":          true,
+		"postgres://app:12/part?k=z9@db/shop":               true,
+		"postgres://a@b:12?k=z9@db":                         true,
+		"mysql://app:x1@part@db/shop":                       true,
+		"postgres://app:12/part@db/shop":                    true,
+		"postgres://db/shop&password=x":                     true,
+	} {
+		if err := redact.CheckURL(text); (err != nil) != doubtful {
+			t.Errorf("CheckURL(%q) = %v", text, err)
+		}
+	}
+}
+
+func TestReplaceKeepsTheKindOfFailureButNoName(t *testing.T) {
+	for want, cause := range map[string]error{
+		"did not resolve":            &net.DNSError{Name: "hush"},
+		syscall.ECONNREFUSED.Error(): syscall.ECONNREFUSED,
+	} {
+		err := redact.Replace(fmt.Errorf("dial hush: %w", cause), errors.New("reason"))
+		if text := fmt.Sprintf("%v %#v", err, err); strings.Contains(text, "hush") || !strings.Contains(text, want) {
+			t.Errorf("got %s, want %q and no name", text, want)
+		}
+		if !errors.Is(err, cause) || errors.Unwrap(err) != nil {
+			t.Errorf("%v must match its cause without wrapping it", err)
+		}
+	}
+}
