@@ -41,8 +41,14 @@ func decoded(t *testing.T, s string) string {
 
 var errOffline = errors.New("offline")
 
-func lookup(context.Context, string) ([]string, error)       { return nil, errOffline }
-func dial(context.Context, string, string) (net.Conn, error) { return nil, errOffline }
+// Like the real ones, these name what they failed to reach.
+func lookup(_ context.Context, host string) ([]string, error) {
+	return nil, fmt.Errorf("lookup %s: %w", host, errOffline)
+}
+
+func dial(_ context.Context, _, address string) (net.Conn, error) {
+	return nil, fmt.Errorf("dial %s: %w", address, errOffline)
+}
 
 var (
 	offline = pgx.ConnectOptions2{ConnectOptions2: pgconn.ConnectOptions2{LookupFunc: lookup, DialFunc: dial}}

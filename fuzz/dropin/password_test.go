@@ -2,6 +2,7 @@ package dropin_test
 
 import (
 	"context"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,8 @@ import (
 
 const secret = "Zq7Xk9"
 
+var namesPool = regexp.MustCompile(`(?s)^postgres://app:.*[?&] *pool_name *=[^&]*` + strings.ToLower(secret))
+
 // Each shape has the password in it, and two holes for whatever else someone typed.
 var shapes = []string{
 	"{1} password=" + secret + " {2}",
@@ -18,6 +21,9 @@ var shapes = []string{
 	"{1} sslpassword=" + secret + "{2}",
 	"{1} PASSWORD=" + secret + "{2}",
 	"postgres://app:" + secret + "{1}@db/shop{2}",
+	// The first hole is inside the password, where it can make the rest look like a host or a setting.
+	"postgres://app:x{1}" + secret + "{2}@db/shop",
+	"postgres://app:12{1}" + secret + "{2}@db",
 	"{1}postgres://app:" + secret + "@db{2}",
 	"postgres://{1}?password=" + secret + "{2}",
 	"postgres://db/shop?{1}&pass%77ord=" + secret + "{2}",
@@ -28,6 +34,7 @@ func FuzzPassword(f *testing.F) {
 		for _, holes := range [][2]string{
 			{"", ""}, {"user=", ""}, {"host=db", "port=x"}, {"pool_name=", "'"}, {"/x", "?sslmode=x"},
 			{"@x", "?pool_max_conns=x"}, {" ", "?a=b"}, {"%zz", "%zz"}, {"target_session_attrs=", " pool_typo=1"},
+			{"@", "?k=z"}, {"/", "?k=z"}, {"@db?", "=z"}, {"@db?pool_", "=z"}, {"@db?user=", "&k=z"},
 		} {
 			f.Add(uint8(shape), holes[0], holes[1])
 		}
@@ -37,7 +44,9 @@ func FuzzPassword(f *testing.F) {
 			t.Skip()
 		}
 		s := strings.NewReplacer("{1}", first, "{2}", second).Replace(shapes[int(shape)%len(shapes)])
-		decoded(t, s)
+		if plain := strings.ToLower(decoded(t, s)); namesPool.MatchString(plain) {
+			t.Skip() // The URL asks for the secret as the pool's name.
+		}
 		for _, err := range []error{viaConfig(t, s), viaOptions(t, s)} {
 			checkChain(t, s, err)
 		}

@@ -137,6 +137,9 @@ func (s *Server) serve(backend *pgproto3.Backend, number int) {
 			status.TxStatus = 'I'
 		case "-- ping":
 			s.ping()
+			backend.Send(&pgproto3.EmptyQueryResponse{})
+			backend.Send(&status)
+			continue
 		}
 		backend.Send(&pgproto3.CommandComplete{CommandTag: []byte("OK")})
 		backend.Send(&status)

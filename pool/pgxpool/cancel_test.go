@@ -16,6 +16,8 @@ import (
 const stallFunction = `create function stall() returns int language plpgsql as
 	$$begin raise notice 'begun'; perform pg_sleep(60); return 1; end$$`
 
+var execModes = []string{"cache_statement", "cache_describe", "describe_exec", "exec", "simple_protocol"}
+
 // slowDial lengthens the time that a cancel request is given, for a loaded machine.
 func slowDial(c *pgxpool.Config) {
 	c.ConnConfig.AfterConnect = func(context.Context, *pgconn.PgConn) error { time.Sleep(400 * ms); return nil }
@@ -35,10 +37,12 @@ func TestKeepOnCancelKeepsTheConnectionAndMatchesBothErrors(t *testing.T) {
 	t.Parallel()
 	db := postgres.NewDatabase(t)
 	ok(t, db.Exec(stallFunction+"; create table sink (n int, stalled int default stall())"))
-	for transport, dsn := range map[string]string{
-		"TCP": db.DSN(), "TLS": postgres.TLSDSN("dbname=" + db.Database), "socket": postgres.SocketDSN("dbname=" + db.Database),
-	} {
-		t.Run(transport, func(t *testing.T) {
+	dsns := map[string]string{"TLS": postgres.TLSDSN("dbname=" + db.Database), "socket": postgres.SocketDSN("dbname=" + db.Database)}
+	for _, mode := range execModes {
+		dsns[mode] = db.DSN("default_query_exec_mode=" + mode)
+	}
+	for variant, dsn := range dsns {
+		t.Run(variant, func(t *testing.T) {
 			t.Parallel()
 			next, cancelOnNotice := onNotice(t)
 			p := open(t, dsn+"&pool_max_conns=1&pool_keep_on_cancel=on", slowDial, cancelOnNotice)
@@ -51,6 +55,9 @@ func TestKeepOnCancelKeepsTheConnectionAndMatchesBothErrors(t *testing.T) {
 				check("the pool", p)
 				c := acquire(t, p)
 				check("a Conn", c)
+				if name != "Begin" { // pgx's own Rollback gives up with the context.
+					equal(t, name+" on the bare connection", sqlState(call(next(), c.Conn(), "select stall()")), "57014")
+				}
 				c.Release()
 				tx, err := p.Begin(t.Context())
 				ok(t, err)
@@ -177,4 +184,29 @@ func TestKeepOnCancelAlsoCoversBatchResultsAndCommit(t *testing.T) {
 	check("Commit", results.Tx().Commit(next()))
 	equal(t, "dials", p.Stat().NewConnsCount(), 1)
 	equal(t, "idle", p.Stat().IdleConns(), 1)
+}
+
+func TestContextThatEndsBetweenCallsKeepsTheConnection(t *testing.T) {
+	t.Parallel()
+	for _, mode := range execModes {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			p := open(t, postgres.DSN("pool_max_conns=1", "pool_keep_on_cancel=on", "default_query_exec_mode="+mode), slowDial)
+			ok(t, exec(t.Context(), p, "create temp table mine (n int)"))
+			ctx, cancel := context.WithCancel(t.Context())
+			results := p.SendBatch(ctx, batchOf("select pg_sleep(60)"))
+			cancel()
+			is(t, results.Close(), context.Canceled)
+
+			c := acquire(t, p)
+			is(t, second(c.Begin(ctx)), context.Canceled)
+			tx, err := c.Begin(t.Context())
+			ok(t, err)
+			ok(t, second(tx.Exec(t.Context(), "insert into mine values (1)")))
+			is(t, tx.Commit(ctx), context.Canceled)
+			is(t, tx.Commit(ctx), pgx.ErrTxClosed)
+			c.Release()
+			is(t, p.QueryRow(t.Context(), "select from mine").Scan(), pgx.ErrNoRows)
+		})
+	}
 }

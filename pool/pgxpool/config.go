@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	upstream "github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/wm"
@@ -50,8 +51,9 @@ type Config struct {
 	// MaxConnLifetimeJitter (pool_max_conn_lifetime_jitter) is the most that is
 	// added to a connection's lifetime, at random.
 	MaxConnLifetimeJitter time.Duration
-	// MaxConnIdleTime (pool_max_conn_idle_time) is how long unused a health check
-	// lets a connection be. The default is 30 minutes; zero spares none but the minimums.
+	// MaxConnIdleTime (pool_max_conn_idle_time) is how long a connection may go
+	// unused before a health check closes it. The default is 30 minutes. With zero,
+	// each check closes all idle connections beyond the minimums.
 	MaxConnIdleTime time.Duration
 	// PingTimeout (pool_ping_timeout) bounds the pool's pings. By default one gets
 	// a part of its caller's deadline.
@@ -88,7 +90,9 @@ type Config struct {
 	LeakThreshold time.Duration
 	// KeepOnCancel (pool_keep_on_cancel) has the server stop a query whose context
 	// ends, and keeps the connection. The error then matches both the context's and
-	// SQLSTATE 57014; on a bare *pgx.Conn, only the latter.
+	// SQLSTATE 57014; on a bare *pgx.Conn, only the latter. If the cancel request
+	// may have ended a commit's wait for a synchronous standby, the call fails with
+	// the context's error and the connection is closed.
 	KeepOnCancel bool
 	// Watermarks (pool_watermarks) runs the watermark controller, as ControllerConfig tunes it.
 	Watermarks       bool
@@ -102,7 +106,10 @@ type Config struct {
 	Logger *slog.Logger
 
 	source source
-	parsed bool // by ParseConfig
+	parsed bool // ParseConfig made this Config.
+	// pgx's constructor accepts only a Config that its own parser made. This one
+	// is for the stand-in that tracers get, and may be nil.
+	standInTemplate *upstream.Config
 }
 
 // ParseConfig reads a connection string in URL or keyword form, as
@@ -123,7 +130,10 @@ func ParseConfig(connString string) (*Config, error) {
 	if err := c.apply(given); err != nil {
 		return nil, src.parseError(err)
 	}
-	c.yieldDefaults(given.has)
+	c.fitDefaultSizes(given.has)
+	// The files and the environment that the string relies on may be gone by the time of the constructor.
+	_, withoutPoolKeys := src.split()
+	c.standInTemplate = parseStandInTemplate(withoutPoolKeys)
 	return c, nil
 }
 
@@ -137,8 +147,9 @@ func defaultConfig(src source) *Config {
 	}
 }
 
-// yieldDefaults moves the sizes that nobody set out of the way of those that are.
-func (c *Config) yieldDefaults(isSet func(key string) bool) {
+// fitDefaultSizes changes the sizes that the user did not set, so that they do not
+// contradict those that the user did.
+func (c *Config) fitDefaultSizes(isSet func(key string) bool) {
 	switch {
 	case c.MaxCapacity <= 0:
 	case !isSet(keyMaxCapacity):

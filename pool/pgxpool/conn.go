@@ -10,7 +10,7 @@ import (
 // A Conn is one loan of a connection. It is not safe for concurrent use, and
 // after Release or Hijack only Release may be called.
 type Conn struct {
-	session *session // nil once the loan has ended
+	session *session // It is nil once the loan has ended.
 }
 
 // Release ends the loan. A connection that is closed, busy or inside a
@@ -22,7 +22,7 @@ func (c *Conn) Release() {
 	}
 	c.session = nil
 	if s.tracer != nil || s.monitor.RefusedWrite() || !s.reusable() {
-		s.releaseWithCare()
+		s.releaseSlow()
 		return
 	}
 	s.lease.Release()
@@ -46,24 +46,24 @@ func (c *Conn) Conn() *pgx.Conn { return c.session.conn }
 // Exec is [pgx.Conn.Exec].
 func (c *Conn) Exec(ctx context.Context, sql string, arguments ...any) (pgconn.CommandTag, error) {
 	tag, err := c.Conn().Exec(ctx, sql, arguments...)
-	return tag, c.explainer(ctx).explain(err)
+	return tag, c.callContext(ctx).wrap(err)
 }
 
 // Query is [pgx.Conn.Query].
 func (c *Conn) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	return c.explainer(ctx).rows(c.Conn().Query(ctx, sql, args...))
+	return c.callContext(ctx).rows(c.Conn().Query(ctx, sql, args...))
 }
 
 // QueryRow is [pgx.Conn.QueryRow].
 func (c *Conn) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	return c.explainer(ctx).row(c.Conn().QueryRow(ctx, sql, args...))
+	return c.callContext(ctx).row(c.Conn().QueryRow(ctx, sql, args...))
 }
 
 // SendBatch is [pgx.Conn.SendBatch].
 func (c *Conn) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	results := c.Conn().SendBatch(ctx, b)
 	if s := c.session; s.owner.keepOnCancel {
-		return explainBatch(ctx, results, s.monitor.Grace())
+		return newCancelBatch(ctx, results, s.monitor.Grace())
 	}
 	return results
 }
@@ -71,7 +71,7 @@ func (c *Conn) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 // CopyFrom is [pgx.Conn.CopyFrom].
 func (c *Conn) CopyFrom(ctx context.Context, tableName pgx.Identifier, columnNames []string, rowSrc pgx.CopyFromSource) (int64, error) {
 	n, err := c.Conn().CopyFrom(ctx, tableName, columnNames, rowSrc)
-	return n, c.explainer(ctx).explain(err)
+	return n, c.callContext(ctx).wrap(err)
 }
 
 // Begin is [pgx.Conn.Begin].
@@ -79,19 +79,22 @@ func (c *Conn) Begin(ctx context.Context) (pgx.Tx, error) { return c.BeginTx(ctx
 
 // BeginTx is [pgx.Conn.BeginTx].
 func (c *Conn) BeginTx(ctx context.Context, txOptions pgx.TxOptions) (pgx.Tx, error) {
+	if c.session.owner.keepOnCancel && ctx.Err() != nil { // pgx closes a connection whose BEGIN fails.
+		return nil, notSentError{ctx.Err()}
+	}
 	tx, err := c.Conn().BeginTx(ctx, txOptions)
 	if s := c.session; err == nil && s.owner.keepOnCancel {
-		return &explainedTx{tx, s.monitor.Grace()}, nil
+		return &cancelTx{tx, s.monitor.Grace()}, nil
 	}
-	return tx, c.explainer(ctx).explain(err)
+	return tx, c.callContext(ctx).wrap(err)
 }
 
 // Ping is [pgx.Conn.Ping].
-func (c *Conn) Ping(ctx context.Context) error { return c.explainer(ctx).explain(c.Conn().Ping(ctx)) }
+func (c *Conn) Ping(ctx context.Context) error { return c.callContext(ctx).wrap(c.Conn().Ping(ctx)) }
 
-func (c *Conn) explainer(ctx context.Context) explainer {
+func (c *Conn) callContext(ctx context.Context) callContext {
 	if !c.session.owner.keepOnCancel {
-		return explainer{}
+		return callContext{}
 	}
-	return explainerFor(ctx)
+	return callContextOf(ctx)
 }

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/redact"
 )
 
 // This file finds the key=value pairs of a connection string, by libpq's rules.
@@ -17,25 +19,25 @@ import (
 // A source is a connection string and its pairs.
 type source struct {
 	text  string
-	head  string // of a URL: all before the query. Empty in keyword form
+	head  string // It is the part of a URL before the query, and empty in keyword form.
 	pairs []pair
 
-	malformed error // the pairs could not all be read
-	misread   error // it is a URL that pgx would take for keywords
-	risky     error // a password may lie where error texts would show it
+	malformed error // The pairs could not all be read.
+	misread   error // The text is a URL that pgx would take for keywords.
+	risky     error // A password may lie where error texts would show it.
 }
 
 type pair struct {
 	key, value string
-	raw        string // as it was written
+	raw        string // It is the pair as it was written.
 }
 
 const whitespace = " \t\n\r\v\f"
 
 var (
 	// The credentials end at the first @ unless a / comes first, and a ? in brackets belongs to the host.
-	urlParts = regexp.MustCompile(`(?s)^postgres(?:ql)?://(?:([^@/]*)@)?` +
-		`((?:\[[^\]]*\])?[^/?,]*(?:,(?:\[[^\]]*\])?[^/?,]*)*)([^?]*)`)
+	urlParts = regexp.MustCompile(`(?s)^postgres(?:ql)?://(?:[^@/]*@)?` +
+		`(?:\[[^\]]*\])?[^/?,]*(?:,(?:\[[^\]]*\])?[^/?,]*)*([^?]*)`)
 	keywordPair = regexp.MustCompile(`(?s)^([^=\s\v]+)[\s\v]*=[\s\v]*` +
 		`(?:'((?:[^'\\]|\\.)*)'|((?:[^'\\\s\v]|\\.|\\$)(?:[^\\\s\v]|\\.|\\$)*)|$)`)
 	backslashed = regexp.MustCompile(`(?s)\\(.|$)`)
@@ -46,9 +48,9 @@ func readSource(text string) source {
 	if parts := urlParts.FindStringSubmatch(text); parts != nil {
 		s.head = parts[0]
 		s.malformed = s.readQuery(strings.TrimPrefix(text[len(s.head):], "?"))
-		s.risky = urlRisk(parts[1], parts[2], parts[3])
+		s.risky = redact.CheckURL(text)
 		// Once split has taken a value with a / away, an @ in the query would end the credentials.
-		if parts[3] == "" && strings.Contains(text[len(s.head):], "@") {
+		if path := parts[1]; path == "" && strings.Contains(text[len(s.head):], "@") {
 			s.head += "/"
 		}
 	} else {
@@ -61,7 +63,7 @@ func readSource(text string) source {
 	if strings.Contains(text, "\x00") {
 		s.malformed = errors.New("it contains a NUL byte")
 	}
-	s.risky = cmp.Or(s.malformed, s.misread, s.risky, pairRisk(s.pairs))
+	s.risky = cmp.Or(s.malformed, s.misread, s.risky, checkPairs(s.pairs))
 	return s
 }
 

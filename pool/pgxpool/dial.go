@@ -16,7 +16,7 @@ import (
 const (
 	defaultConnectTimeout = 2 * time.Minute
 	// After a failed ping a close waits only long enough to send its Terminate.
-	farewell = 10 * time.Millisecond
+	terminateGrace = 10 * time.Millisecond
 )
 
 // A connector opens one connection. It passes the hooks of the settings that it
@@ -53,11 +53,11 @@ func connectByOptions(c *Config) connector {
 type dialer struct {
 	owner        *Pool
 	connect      connector
-	timeout      time.Duration // of the whole dial; zero for none
+	timeout      time.Duration // It bounds the whole dial, unless it is zero.
 	afterConnect func(context.Context, *pgx.Conn) error
 	beforeClose  func(*pgx.Conn)
 	fastest      pgfault.FastestDial
-	started      chan struct{} // closed once owner.core is set: the core dials before its New returns
+	started      chan struct{} // It is closed once owner.core is set, because the core dials before its New returns.
 }
 
 func (d *dialer) open(ctx context.Context) (*session, error) {
@@ -86,7 +86,8 @@ func (d *dialer) open(ctx context.Context) (*session, error) {
 	return s, nil
 }
 
-// classify adds New2's bad settings, which show only at the dial.
+// classify sorts a dial error for the core. New2's bad settings show only at the
+// dial, and will not pass with time.
 func classify(err error) pool.DialFailure {
 	if failure := (*pgconn.ConnectionError)(nil); errors.As(err, &failure) && failure.Phase == "input" {
 		return pool.DialPermanent
@@ -113,9 +114,9 @@ func (d *dialer) setUp(ctx context.Context, s *session) (err error) {
 }
 
 func (d *dialer) close(s *session) error {
-	defer func() { // also if BeforeClose panics
+	defer func() { // It runs also if BeforeClose panics.
 		if s.monitor.FailedPing() {
-			pgfault.Close(s.pg, farewell) // the core has the siblings checked already
+			pgfault.Close(s.pg, terminateGrace) // The core is checking the other connections already.
 		} else if silent := pgfault.Close(s.pg, d.fastest.Grace()); silent {
 			<-d.started
 			d.owner.core.Recheck()

@@ -88,7 +88,7 @@ func New2(ctx context.Context, connString string, opts Options) (*Pool, error) {
 	if err != nil {
 		return nil, &pgconn.ConnectionError{Phase: "input", Err: err}
 	}
-	c.overlay(&opts)
+	c.applyOptions(&opts)
 	isSet := func(key string) bool {
 		return given.has(key) || key == keyMaxConns && opts.MaxConns != 0 ||
 			key == keyMaxCapacity && opts.MaxCapacity != 0 || key == keyMinIdleConns && opts.MinIdleConns != nil
@@ -96,7 +96,7 @@ func New2(ctx context.Context, connString string, opts Options) (*Pool, error) {
 	if !isSet(keyMaxConns) {
 		c.MaxConns = max(c.MaxConns, c.MinConns, c.MinIdleConns)
 	}
-	c.yieldDefaults(isSet)
+	c.fitDefaultSizes(isSet)
 
 	timeout := defaultConnectTimeout
 	if opts.ConnectTimeout != nil {
@@ -119,7 +119,7 @@ func parseForOptions(connString string, opts Options) (*Config, settingValues, e
 	for _, p := range src.pairs {
 		key, known := knownKey(p.key)
 		if !known {
-			if err := checkServerParameter(p.key); err != nil {
+			if err := src.checkServerParameter(p.key); err != nil {
 				return nil, nil, err
 			}
 		} else if allowed != nil && !slices.Contains(allowed, key) {
@@ -141,7 +141,7 @@ func parseForOptions(connString string, opts Options) (*Config, settingValues, e
 	return c, given, c.checkSigns()
 }
 
-func (c *Config) overlay(o *Options) {
+func (c *Config) applyOptions(o *Options) {
 	c.New2Options = o
 	c.AfterConnect, c.PrepareConn, c.AfterRelease = o.AfterConnect, o.PrepareConn, o.AfterRelease
 	c.BeforeClose, c.ShouldPing, c.OnEvent, c.Logger = o.BeforeClose, o.ShouldPing, o.OnEvent, o.Logger

@@ -23,7 +23,7 @@ type Pool struct {
 	keepOnCancel  bool
 
 	config *Config
-	// As they were given, which may be more than the core can have.
+	// These are the sizes as the user gave them, which may be above the core's ceiling.
 	maxConns, maxCapacity int32
 	failover              pgfault.Failover
 }
@@ -45,7 +45,7 @@ func NewWithConfig(ctx context.Context, config *Config) (*Pool, error) {
 		panic("config must be created by ParseConfig")
 	}
 	for _, key := range slices.Sorted(maps.Keys(config.ConnConfig.RuntimeParams)) {
-		if err := checkServerParameter(key); err != nil {
+		if err := config.source.checkServerParameter(key); err != nil {
 			return nil, fmt.Errorf("pgxpool: %w", err)
 		}
 	}
@@ -85,7 +85,7 @@ func (p *Pool) Acquire(ctx context.Context) (c *Conn, err error) {
 	if err != nil {
 		return nil, translateError(err)
 	}
-	return handle(lease), nil
+	return newConn(lease), nil
 }
 
 // AcquireFunc lends a connection for the length of f, and returns f's error.
@@ -104,7 +104,7 @@ func (p *Pool) AcquireAllIdle(ctx context.Context) []*Conn {
 	leases := p.core.AcquireIdle(ctx)
 	conns := make([]*Conn, len(leases))
 	for i, lease := range leases {
-		conns[i] = handle(lease)
+		conns[i] = newConn(lease)
 	}
 	return conns
 }
@@ -124,7 +124,7 @@ func (p *Pool) Close() { p.core.Close() }
 // [*pool.ShutdownError], and what is still out is closed when it comes back.
 func (p *Pool) Shutdown(ctx context.Context) error { return p.core.Shutdown(ctx) }
 
-// closedError also passes for what pgx's pool returns when it is closed.
+// A closedError matches both the core's error and the one that pgx's pool returns when it is closed.
 type closedError struct{ cause error }
 
 func (e closedError) Error() string   { return puddle.ErrClosedPool.Error() }

@@ -3,10 +3,11 @@ package pgxpool
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/redact"
 )
 
 // This file keeps passwords out of errors. No error quotes the connection
@@ -17,33 +18,18 @@ import (
 // withheld takes the place of the connection string in a [pgconn.ParseConfigError].
 const withheld = "connection string"
 
-var (
-	passwordInside = regexp.MustCompile(`(?i)password\s*=|://.*:.*@`)
-	hostsAndPorts  = regexp.MustCompile(`^(?:(?:\[[^\]@]*\]|[^:,@\[]*)(?::\d*)?(?:,|$))*$`)
-)
-
-func holdsPassword(text string) bool { return passwordInside.MatchString(text) }
-
-func urlRisk(credentials, hosts, path string) error {
-	user, _, _ := strings.Cut(credentials, ":")
-	if holdsPassword(user) || holdsPassword(hosts+path) || !hostsAndPorts.MatchString(hosts) || strings.Contains(path, "@") {
-		return errors.New("the URL's host, port or database is invalid, or has part of the password in it: " +
-			"percent-encode any @, / or ? in the user name and password, and begin the settings with /?")
-	}
-	return nil
-}
-
-func pairRisk(pairs []pair) error {
+// checkPairs returns an error if a setting other than the password has swallowed it.
+func checkPairs(pairs []pair) error {
 	for _, p := range pairs {
 		secret := p.key == "password" || p.key == "sslpassword"
-		if !secret && (holdsPassword(p.value) || strings.EqualFold(p.value, "password")) || strings.Contains(p.key, "@") {
+		if !secret && (redact.HoldsPassword(p.value) || strings.EqualFold(p.value, "password")) || strings.Contains(p.key, "@") {
 			return errors.New("another setting has the password in it: check the separators, and write an empty value as ''")
 		}
 	}
 	return nil
 }
 
-// parseError is ParseConfig's error, for pgx's or for one of this package's.
+// parseError turns an error of pgx's parser, or of this package's, into the one that ParseConfig returns.
 func (s source) parseError(err error) error {
 	var theirs *pgconn.ParseConfigError
 	switch {
@@ -56,7 +42,7 @@ func (s source) parseError(err error) error {
 	return theirs
 }
 
-// dialError returns err, or for a risky string what can safely be said of it.
+// dialError returns err, or what can safely be said of it if it may show a password.
 func (s source) dialError(err error) error {
 	var (
 		legacy *pgconn.ConnectError
@@ -71,7 +57,15 @@ func (s source) dialError(err error) error {
 			Severity: server.Severity, SeverityUnlocalized: server.SeverityUnlocalized, Code: server.Code, Message: s.risky.Error(),
 		})
 	case modern != nil:
-		return &pgconn.ConnectionError{Phase: modern.Phase, Err: s.risky}
+		return &pgconn.ConnectionError{Phase: modern.Phase, Err: redact.Replace(err, s.risky)}
 	}
-	return fmt.Errorf("failed to connect: %w", s.risky)
+	return fmt.Errorf("failed to connect: %w", redact.Replace(err, s.risky))
+}
+
+// unknownSettingError does not quote a key that may be part of the password.
+func (s source) unknownSettingError(key, nearest string) error {
+	if s.risky != nil {
+		return fmt.Errorf("unknown setting: the nearest known one is %s; %w", nearest, s.risky)
+	}
+	return fmt.Errorf("unknown setting %q: the nearest known one is %s", key, nearest)
 }

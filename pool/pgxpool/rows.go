@@ -6,8 +6,8 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
-// poolRows release their connection when they end. Closed, pgx's rows keep
-// neither context nor arguments, so their slab pins little.
+// poolRows release their connection when they end. pgx's rows drop their context
+// and arguments when they close, so the slab keeps little memory alive.
 type poolRows struct {
 	pgx.Rows
 	conn *Conn
@@ -60,7 +60,7 @@ func (r *poolRow) Scan(dest ...any) error {
 	// The slab outlives the row, and must not pin it. After a panic a further
 	// Scan must not reach the connection either.
 	row := r.Row
-	r.Row = spentRow
+	r.Row = scannedRow
 	err := row.Scan(dest...)
 	if err != nil && err != pgx.ErrNoRows { //nolint:errorlint // only saves an allocation
 		r.Row = failedRow{err}
@@ -68,7 +68,7 @@ func (r *poolRow) Scan(dest ...any) error {
 	return err
 }
 
-var spentRow pgx.Row = failedRow{pgx.ErrNoRows}
+var scannedRow pgx.Row = failedRow{pgx.ErrNoRows}
 
 type failedRow struct{ err error }
 
@@ -76,7 +76,7 @@ func (r failedRow) Scan(...any) error { return r.err }
 
 // failedRows are those of a query that failed before it had any.
 type failedRows struct {
-	pgx.Rows // nil: it only keeps the build whole if pgx adds a method
+	pgx.Rows // It is nil, and only keeps this compiling if pgx adds a method.
 	err      error
 }
 

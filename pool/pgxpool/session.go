@@ -34,7 +34,7 @@ type slab[T any] struct {
 	left   int
 }
 
-// With the allocator's one-word header, so many values of a word or two fill a size class.
+// The allocator adds a one-word header, with which 127 values of a word or two fill a size class.
 const slabSize = 127
 
 func (s *slab[T]) next() *T {
@@ -45,8 +45,8 @@ func (s *slab[T]) next() *T {
 	return &s.values[s.left]
 }
 
-// handle begins a loan.
-func handle(lease pool.Lease[*session]) *Conn {
+// newConn begins a loan.
+func newConn(lease pool.Lease[*session]) *Conn {
 	s := lease.Value()
 	s.lease = lease
 	c := s.conns.next()
@@ -60,17 +60,18 @@ func (s *session) reusable() bool {
 	return !s.pg.IsClosed() && !s.pg.IsBusy() && s.pg.TxStatus() == 'I' && !s.monitor.Severed()
 }
 
-// releaseWithCare ends a loan that is traced, or in which something went wrong.
-func (s *session) releaseWithCare() {
+// releaseSlow ends a loan that is traced, or in which something went wrong.
+func (s *session) releaseSlow() {
 	if s.tracer != nil {
-		defer s.settle() // also if the tracer panics
+		defer s.endLease() // It runs also if the tracer panics.
 		s.tracer.TraceRelease(s.owner, TraceReleaseData{Conn: s.conn})
 		return
 	}
-	s.settle()
+	s.endLease()
 }
 
-func (s *session) settle() {
+// endLease keeps or closes the connection, by what the monitor saw during the loan.
+func (s *session) endLease() {
 	remedy := pgfault.Keep
 	if s.monitor.RefusedWrite() {
 		s.monitor.ForgetRefusal()

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/redact"
 )
 
 // This file gives the pool_ keys their meaning. No error here quotes a value:
@@ -148,7 +149,7 @@ func (c *Config) setHeartbeat(value string) error {
 }
 
 func (c *Config) setName(value string) error {
-	if holdsPassword(value) {
+	if redact.HoldsPassword(value) {
 		return errors.New("has no value, and has swallowed the password")
 	}
 	c.Name = value
@@ -171,7 +172,7 @@ func knownKey(key string) (string, bool) {
 
 // checkServerParameter refuses a key that was meant for the pool, and would make
 // the server turn every connection away. One with a dot is a custom server setting.
-func checkServerParameter(key string) error {
+func (s source) checkServerParameter(key string) error {
 	lower := strings.ToLower(key)
 	if !strings.HasPrefix(lower, "pool_") || strings.Contains(key, ".") {
 		return nil
@@ -182,7 +183,7 @@ func checkServerParameter(key string) error {
 	if nearest.key == lower {
 		return fmt.Errorf("%s belongs in the connection string, not in RuntimeParams", lower)
 	}
-	return fmt.Errorf("unknown setting %q: the nearest known one is %s", key, nearest.key)
+	return s.unknownSettingError(key, nearest.key)
 }
 
 // editDistance is Levenshtein's, over bytes.

@@ -32,14 +32,14 @@ type (
 func (p *Pool) acquireTraced(ctx context.Context) (*Conn, error) {
 	ctx = p.acquireTracer.TraceAcquireStart(ctx, p, TraceAcquireStartData{})
 	var end TraceAcquireEndData
-	defer func() { p.acquireTracer.TraceAcquireEnd(ctx, p, end) }() // also if a hook panics
+	defer func() { p.acquireTracer.TraceAcquireEnd(ctx, p, end) }() // It runs also if a hook panics.
 	lease, err := p.core.Acquire(ctx)
 	if err != nil {
 		end.Err = translateError(err)
 		return nil, end.Err
 	}
 	end.Conn = lease.Value().conn
-	return handle(lease), nil
+	return newConn(lease), nil
 }
 
 func findTracers(ctx context.Context, c *Config) (AcquireTracer, ReleaseTracer, error) {
@@ -79,27 +79,40 @@ func (b *tracerBridge) TraceRelease(_ *Pool, data TraceReleaseData) {
 	b.release.TraceRelease(b.standIn, data)
 }
 
-// newStandIn returns a closed pgx pool whose Config has the settings of c.
-func newStandIn(ctx context.Context, c *Config) (*upstream.Pool, error) {
-	// Only parsing makes a Config that the constructor accepts. What it finds is replaced.
-	seed := "sslmode=disable"
-	if c.parsed {
-		_, seed = c.source.split()
-	}
-	config, err := upstream.ParseConfig(seed)
+// parseStandInTemplate returns a Config that pgx's constructor accepts, or nil.
+// All that the parser finds is replaced later, so its error is of no interest.
+func parseStandInTemplate(connString string) *upstream.Config {
+	template, err := upstream.ParseConfig(connString)
 	if err != nil {
-		return nil, c.source.parseError(err)
+		return nil
 	}
+	return template
+}
+
+// newStandIn returns a closed pgx pool whose Config has the settings of c. It
+// does not parse c's connection string, and no file or variable can make it fail.
+func newStandIn(ctx context.Context, c *Config) (*upstream.Pool, error) {
+	template := c.standInTemplate
+	if template == nil {
+		template = parseStandInTemplate("sslmode=disable")
+	}
+	if template == nil { // The PG variables are unusable for now. New2 does not read them.
+		return closed(upstream.New2(ctx, "", upstream.Options{MaxConns: c.MaxConns}))
+	}
+	config := *template
 	config.ConnConfig = c.ConnConfig.Copy()
 	config.MaxConns, config.MinConns, config.MinIdleConns = c.MaxConns, 0, 0
 	config.MaxConnLifetime, config.MaxConnLifetimeJitter = c.MaxConnLifetime, c.MaxConnLifetimeJitter
 	config.MaxConnIdleTime, config.HealthCheckPeriod, config.PingTimeout = c.MaxConnIdleTime, c.HealthCheckPeriod, c.PingTimeout
-	standIn, err := upstream.NewWithConfig(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	standIn.Close()
-	// Any earlier, and it would have dialled for them.
+	standIn, err := closed(upstream.NewWithConfig(ctx, &config))
+	// The minimums are set last, because an open pool would dial for them.
 	config.MinConns, config.MinIdleConns = c.MinConns, c.MinIdleConns
-	return standIn, nil
+	return standIn, err
+}
+
+func closed(p *upstream.Pool, err error) (*upstream.Pool, error) {
+	if err == nil {
+		p.Close()
+	}
+	return p, err
 }

@@ -3,6 +3,8 @@ package pgxpool_test
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -109,4 +111,30 @@ func TestTracelogUnderMultitracerSeesAcquireAndRelease(t *testing.T) {
 		equal(t, "calls", strings.Join(theirs.calls, "; "), traceOfUse)
 		equal(t, "calls of a tracer that multitracer drops", len(ours.calls), 0)
 	})
+}
+
+func TestTracerDoesNotMakeTheConstructorReadSettingsAgain(t *testing.T) {
+	services := filepath.Join(t.TempDir(), "services")
+	ok(t, os.WriteFile(services, []byte("[shop]\nhost=127.0.0.1\ndbname=shop\nsslmode=disable\n"), 0o600))
+	t.Setenv("PGSERVICEFILE", services)
+	t.Setenv("PGSERVICE", "shop")
+	config := parse(t, "service=shop")
+	ok(t, os.Remove(services))
+	t.Setenv("PGCONNECT_TIMEOUT", "never")
+
+	var tracer recorder[upstream.Pool]
+	config.ConnConfig.Tracer, config.ConnConfig.DialFunc = &tracer, new(fakepg.Server).Dial
+	p, err := pgxpool.NewWithConfig(t.Context(), config.Copy())
+	ok(t, err)
+	defer p.Close()
+	ok(t, p.Ping(t.Context()))
+	equal(t, "database", tracer.pool.Config().ConnConfig.Database, "shop")
+
+	options := pgxpool.Options{MaxConns: 7}
+	options.Connection.Tracer = &tracer
+	lazy, err := pgxpool.New2(t.Context(), "service=shop", options)
+	ok(t, err)
+	defer lazy.Close()
+	mentions(t, lazy.Ping(t.Context()), "service")
+	equal(t, "MaxConns", tracer.pool.Config().MaxConns, 7)
 }

@@ -37,7 +37,7 @@ func (c *Config) checkCapacity() error {
 	return nil
 }
 
-// coreConfig lacks only the functions that open and close a connection.
+// coreConfig translates c. The caller adds the functions that open and close a connection.
 func (c *Config) coreConfig(background context.Context) pool.Config[*session] {
 	limit := min(int(c.MaxConns), pool.MaxSize)
 	core := pool.Config[*session]{
@@ -53,7 +53,7 @@ func (c *Config) coreConfig(background context.Context) pool.Config[*session] {
 		AcquireTimeout: c.AcquireTimeout,
 		MaxWaiters:     c.MaxWaiters,
 		LIFO:           c.LIFO,
-		DialTimeout:    forever, // the dial applies pgx's own timeouts
+		DialTimeout:    forever, // The dial applies pgx's own timeouts.
 
 		MaxIdleTime:   max(c.MaxConnIdleTime, time.Nanosecond),
 		SweepPeriod:   c.HealthCheckPeriod,
@@ -70,14 +70,15 @@ func (c *Config) coreConfig(background context.Context) pool.Config[*session] {
 		Logger:            c.Logger,
 		Background:        background,
 	}
-	core.MaxLifetime, core.LifetimeJitter = shortening(c.MaxConnLifetime, c.MaxConnLifetimeJitter)
+	core.MaxLifetime, core.LifetimeJitter = coreLifetime(c.MaxConnLifetime, c.MaxConnLifetimeJitter)
 	c.translateHooks(&core)
 	return core
 }
 
-// shortening turns a lifetime and a jitter that is added to it into the longest
-// life and a jitter that is taken from it. To the core, a zero jitter means its default.
-func shortening(life, added time.Duration) (longest, taken time.Duration) {
+// coreLifetime converts pgx's jitter, which is added to the lifetime, to the
+// core's, which is taken from it. The result is never a zero jitter for a finite
+// life, because the core would read that as its default.
+func coreLifetime(life, added time.Duration) (longest, taken time.Duration) {
 	switch {
 	case life <= 0:
 		return 0, 0

@@ -1,4 +1,5 @@
 // Package monitor is the part of fault handling that lives inside a pgx
-// connection: it sees errors that the borrower never reports, and cancels a
-// query without losing the connection.
+// connection. It sees errors that the borrower never reports, cancels a query
+// without losing the connection, and keeps that cancel request from passing an
+// unreplicated commit off as a success.
 package monitor

@@ -1,7 +1,7 @@
 package monitor
 
 import (
-	"bytes"
+	"context"
 	"io"
 	"strings"
 	"sync/atomic"
@@ -19,14 +19,13 @@ import (
 // net.Conn keeps its type. Call Install before the dial, and Attach after it.
 type Monitor struct {
 	// Only the connection's holder touches these.
-	refusedWrite, severed, failedPing bool
+	refusedWrite, failedPing bool
 
-	keepOnCancel bool
-	pinging      atomic.Bool
-	awaiting     atomic.Bool // a request is unanswered, as far as the last bytes read show
-	fault        atomic.Pointer[error]
-	conn         atomic.Pointer[pgconn.PgConn]
-	grace        time.Duration
+	pinging atomic.Bool
+	severed atomic.Bool
+	fault   atomic.Pointer[error]
+	conn    atomic.Pointer[pgconn.PgConn]
+	cancel  canceller
 }
 
 // Hooks points to the fields that pgconn's two kinds of configuration have in common.
@@ -36,11 +35,10 @@ type Hooks struct {
 	OnError  *pgconn.PgErrorHandler
 }
 
-// Install chains m to the hooks, of which nil ones have pgconn's defaults.
-// People open further connections from a connection's Config, hooks and all:
-// m leaves those alone.
+// Install chains m to the hooks. A nil hook stands for pgconn's default.
+// Programs open further connections from a connection's Config, which has these
+// hooks in it, so each hook checks that it is called for m's own connection.
 func (m *Monitor) Install(h Hooks, keepOnCancel bool) {
-	m.keepOnCancel = keepOnCancel
 	frontend, watcher, onError := *h.Frontend, *h.Watcher, *h.OnError
 	if frontend == nil {
 		frontend = pgproto3.NewFrontend
@@ -52,40 +50,44 @@ func (m *Monitor) Install(h Hooks, keepOnCancel bool) {
 		if m.conn.Load() != nil {
 			return frontend(r, w)
 		}
-		t := &tap{m, r, w}
-		return frontend(t, t)
+		var stream io.ReadWriter = &tap{m, r, w}
+		if keepOnCancel {
+			stream = &commitGuard{monitor: m, stream: stream}
+		}
+		return frontend(stream, stream)
 	}
 	*h.OnError = func(conn *pgconn.PgConn, err *pgconn.PgError) bool {
 		keep := onError(conn, err)
 		if conn == m.conn.Load() {
 			m.refusedWrite = m.refusedWrite || pgfault.RefusedWrite(err)
 			if !keep {
-				m.note(err)
+				m.noteFault(err)
 			}
 		}
 		return keep
 	}
 	if keepOnCancel {
 		*h.Watcher = func(conn *pgconn.PgConn) ctxwatch.Handler {
-			c := &canceller{monitor: m, conn: conn, plain: &pgconn.DeadlineContextWatcherHandler{Conn: conn.Conn()}}
+			w := &contextHandler{monitor: m, conn: conn, original: &pgconn.DeadlineContextWatcherHandler{Conn: conn.Conn()}}
 			if watcher != nil {
-				c.plain = watcher(conn)
+				w.original = watcher(conn)
 			}
-			return c
+			return w
 		}
 	}
 }
 
 // Attach starts the watch on the connection that the dial produced.
 func (m *Monitor) Attach(conn *pgconn.PgConn, dialTook time.Duration) {
-	// Longer than a close gets: only the caller waits, and giving up costs the connection.
-	m.grace = min(200*time.Millisecond+2*dialTook, 5*time.Second)
-	m.fault.Store(nil) // from hosts that were tried first
+	// A cancel request gets longer than a close does, because only its caller
+	// waits for it, and giving up costs the connection.
+	m.cancel.conn, m.cancel.grace = conn, min(200*time.Millisecond+2*dialTook, 5*time.Second)
+	m.fault.Store(nil) // Hosts that were tried first may have left one.
 	m.conn.Store(conn)
 }
 
 // Grace is how long the server is given to answer a cancel request.
-func (m *Monitor) Grace() time.Duration { return m.grace }
+func (m *Monitor) Grace() time.Duration { return m.cancel.grace }
 
 // Fault returns the first error that showed the connection to be broken, if any.
 func (m *Monitor) Fault() error {
@@ -101,40 +103,51 @@ func (m *Monitor) RefusedWrite() bool { return m.refusedWrite }
 // ForgetRefusal clears RefusedWrite.
 func (m *Monitor) ForgetRefusal() { m.refusedWrite = false }
 
-func (m *Monitor) note(err error) {
+// Severed says whether a cancellation has left the connection unusable, although
+// pgconn may not have noticed yet.
+func (m *Monitor) Severed() bool { return m.severed.Load() }
+
+// Ping runs ping so that it gives up as soon as its context ends. A server that
+// does not answer a ping would not answer a cancel request either.
+func (m *Monitor) Ping(ctx context.Context, ping func(context.Context) error) error {
+	m.pinging.Store(true)
+	defer m.pinging.Store(false)
+	err := ping(ctx)
+	m.failedPing = err != nil
+	return err
+}
+
+// FailedPing says whether the last Ping failed. Closing the connection then need
+// not wait for a query to end.
+func (m *Monitor) FailedPing() bool { return m.failedPing }
+
+func (m *Monitor) noteFault(err error) {
 	if pgfault.Broken(err) {
-		fault := err // only this copy escapes
+		fault := err // Only this copy escapes to the heap.
 		m.fault.CompareAndSwap(nil, &fault)
 	}
 }
 
-// A tap lies between the protocol's codec and the network.
+// A tap lies between the protocol's codec and the network, and shows the monitor
+// the network's errors.
 type tap struct {
 	monitor *Monitor
 	r       io.Reader
 	w       io.Writer
 }
 
-// readyForQuery is how every reply ends, but for the last byte.
-var readyForQuery = []byte("Z\x00\x00\x00\x05")
-
 func (t *tap) Read(b []byte) (int, error) {
 	n, err := t.r.Read(b)
 	if err != nil {
-		t.monitor.note(err)
-	} else if t.monitor.keepOnCancel && n > 0 && bytes.HasSuffix(b[:n-1], readyForQuery) {
-		t.monitor.awaiting.Store(false)
+		t.monitor.noteFault(err)
 	}
 	return n, err
 }
 
 func (t *tap) Write(b []byte) (int, error) {
-	if t.monitor.keepOnCancel {
-		t.monitor.awaiting.Store(true)
-	}
 	n, err := t.w.Write(b)
 	if err != nil {
-		t.monitor.note(err)
+		t.monitor.noteFault(err)
 	}
 	return n, err
 }
