@@ -1,85 +1,119 @@
 package otelpool
 
 import (
+	"math"
+	"math/bits"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tidemark-pool/tidemark/ring"
 )
 
 const (
 	batchSize = 512
-	// Callers wait for the SDK when a stripe is this far behind. That bounds the
-	// memory, and takes millions of calls a second.
-	longestBacklog = 8 * batchSize
+	// minSpareBatches lets the SDK fall 4,096 measurements behind before callers notice.
+	minSpareBatches = 8
+	// maxBatched is the most nanoseconds that fit in a batch: over 4 s. Beside
+	// so long a wait or loan, a call of the SDK costs nothing.
+	maxBatched = math.MaxUint32
 )
 
 // A batcher keeps the SDK off the callers' path. Recording one measurement costs
-// several times an acquire, and writes cache lines that every core shares. So
-// callers append to a stripe of their processor's, and the stripe is recorded in
-// the background when it is full, and at each collection. Nothing is sampled.
+// several times an acquire, and writes cache lines that every core shares. So a
+// caller pushes its measurement on its processor's batch, which is a lock-free ring.
+// A full batch is exchanged for a spare one and recorded in the background, and all
+// are recorded at each collection. Nothing is sampled, and nothing is dropped.
+//
+// Nobody owns a batch. A caller that was descheduled may push on one that has been
+// exchanged meanwhile, which is why flush visits the spare ones too.
 type batcher struct {
-	record   func(time.Duration)
-	stripes  []stripe
-	affinity sync.Pool // of *stripe: how a processor finds the one it used last
+	record func(time.Duration)
 
-	// recording is taken after a stripe's mutex, and released by drain. It guards batch.
+	batches []atomic.Pointer[ring.Indices] // of nanoseconds; each is made when first used
+	current []atomic.Uint32                // each processor's batch, as an index of batches
+	spare   *ring.Deque                    // the indices that are neither current nor being recorded
+
+	// recording lets flush wait for a measurement that has been popped but not yet
+	// recorded. Callers of add never take it.
 	recording sync.Mutex
-	batch     []time.Duration
-}
-
-type stripe struct {
-	mu      sync.Mutex
-	pending []time.Duration
-	_       [96]byte // keeps the next stripe off this cache line
 }
 
 func newBatcher(record func(time.Duration)) *batcher {
-	b := &batcher{record: record, stripes: make([]stripe, 2*runtime.GOMAXPROCS(0))}
-	var turn atomic.Uint32
-	b.affinity.New = func() any { return &b.stripes[turn.Add(1)%uint32(len(b.stripes))] }
+	processors := 1 << bits.Len(uint(runtime.GOMAXPROCS(0)-1)) // a power of two, so that a mask picks one
+	spares := max(minSpareBatches, processors)
+	b := &batcher{
+		record:  record,
+		batches: make([]atomic.Pointer[ring.Indices], processors+spares),
+		current: make([]atomic.Uint32, processors),
+		spare:   ring.NewDeque(spares),
+	}
+	for i := range uint32(processors) {
+		b.current[i].Store(i)
+	}
+	for i := range uint32(spares) {
+		b.spare.Push(uint32(processors) + i)
+	}
 	return b
 }
 
 func (b *batcher) add(d time.Duration) {
-	s, _ := b.affinity.Get().(*stripe)
-	if s.mu.TryLock() {
-		b.affinity.Put(s)
-	} else {
-		s.mu.Lock() // and it is not put back, so two processors do not go on sharing it
+	current := &b.current[processor()&(len(b.current)-1)]
+	for uint64(d) <= maxBatched {
+		i := current.Load()
+		if b.batch(i).Push(uint32(d)) {
+			return
+		}
+		if !b.exchange(current, i) {
+			break // the SDK is behind, and doing its work here bounds the memory
+		}
 	}
-	s.pending = append(s.pending, d)
-	if len(s.pending)%batchSize == 0 {
-		b.handOver(s)
-	}
-	s.mu.Unlock()
+	b.record(d)
 }
 
-func (b *batcher) handOver(s *stripe) {
-	if len(s.pending) >= longestBacklog {
-		b.recording.Lock()
-	} else if !b.recording.TryLock() {
-		return
+func (b *batcher) batch(i uint32) *ring.Indices {
+	if b.batches[i].Load() == nil {
+		b.batches[i].CompareAndSwap(nil, ring.NewIndices(batchSize))
 	}
-	b.batch, s.pending = s.pending, b.batch[:0]
-	go b.drain()
+	return b.batches[i].Load()
 }
 
-func (b *batcher) drain() {
+// exchange gives a processor a spare batch for its full one, or returns false if there is none.
+func (b *batcher) exchange(current *atomic.Uint32, full uint32) bool {
+	empty, ok := b.spare.PopNewest() // the newest, so that batches that are not needed are never made
+	if !ok {
+		return false
+	}
+	if !current.CompareAndSwap(full, empty) {
+		b.spare.Push(empty) // another caller has exchanged it
+		return true
+	}
+	go func() {
+		b.drain(b.batch(full))
+		b.spare.Push(full)
+	}()
+	return true
+}
+
+// drain records what batch holds. It stops after a batch's worth, so that callers cannot keep it going.
+func (b *batcher) drain(batch *ring.Indices) {
+	b.recording.Lock()
 	defer b.recording.Unlock()
-	for _, d := range b.batch {
-		b.record(d)
+	for range batchSize {
+		nanoseconds, ok := batch.Pop()
+		if !ok {
+			return
+		}
+		b.record(time.Duration(nanoseconds))
 	}
 }
 
 // flush returns once all that was added before it has been recorded.
 func (b *batcher) flush() {
-	for i := range b.stripes {
-		s := &b.stripes[i]
-		s.mu.Lock()
-		b.recording.Lock()
-		b.batch, s.pending = s.pending, b.batch[:0]
-		s.mu.Unlock()
-		b.drain()
+	for i := range b.batches {
+		if batch := b.batches[i].Load(); batch != nil {
+			b.drain(batch)
+		}
 	}
 }
