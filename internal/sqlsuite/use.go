@@ -3,8 +3,10 @@ package sqlsuite
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,7 +22,7 @@ func useClauses() []clause {
 		{"ACancelledTransactionIsUndone", one, cancelledTransactionIsUndone},
 		{"APreparedStatementCostsOneRoundTrip", one, oneRoundTrip},
 		{"TheServerHoldsNoMoreStatementsThanTheCache", sqlpool.Config{MaxConns: 1, StatementCacheSize: 3}, cacheIsBounded},
-		{"AStatementRecoversFromASchemaChange", one, schemaChange},
+		{"ANewPrepareSeesASchemaChange", one, schemaChange},
 		{"AViolatedConstraintKeepsTheStatementAndTheConnection", one, violatedConstraint},
 		{"TheSettingsOfTheDBChangeNoResult", four, settingsOfTheDB},
 	}
@@ -140,27 +142,17 @@ func cacheIsBounded(r *rig) {
 }
 
 func schemaChange(r *rig) {
-	const query = "select * from t"
-	r.exec("create table t (a int)")
-	stmt := r.prepare(query)
-	width := func(rows *sql.Rows, err error) int {
-		if err != nil {
-			return 0
-		}
-		defer rows.Close()
-		columns, err := rows.Columns()
-		r.ok(err)
-		return len(columns)
-	}
-	for i, use := range []func() (*sql.Rows, error){
-		func() (*sql.Rows, error) { return stmt.QueryContext(r.Context()) },
-		func() (*sql.Rows, error) { return r.db.QueryContext(r.Context(), query) },
-	} {
-		r.exec(fmt.Sprintf("alter table t add column c%d int", i))
-		width(use()) // PostgreSQL refuses this one
-		if got := width(use()); got != i+2 {
-			r.Errorf("after change %d the query has %d columns, want %d", i+1, got, i+2)
-		}
+	insert := "insert into t values (" + strings.TrimSuffix(strings.TrimPrefix(r.Echo, "select "), "::int") + ")"
+	r.exec("create table t (a float4)")
+	stmt := r.prepare(insert)
+	_, err := stmt.ExecContext(r.Context(), 1)
+	r.ok(errors.Join(err, stmt.Close()))
+	r.exec("drop table t")
+	r.exec("create table t (a numeric(12, 2))")
+	_, err = r.prepare(insert).ExecContext(r.Context(), "1234567.89")
+	r.ok(err)
+	if cents := r.number("select round(a * 100) from t"); cents != 123456789 {
+		r.Errorf("stored %d cents, want 123456789", cents)
 	}
 }
 
@@ -196,7 +188,7 @@ func settingsOfTheDB(r *rig) {
 	}
 	callers.Wait()
 	r.await("every connection is back", func() bool { return r.pool.Stats().ActiveConnections == 0 })
-	if dials := r.pool.Stats().Dials; dials > 4 {
-		r.Errorf("%d dials for a pool of 4", dials)
+	if s := r.pool.Stats(); s.ClosedExpired == 0 {
+		r.Errorf("no connection was closed for its lifetime: %+v", s)
 	}
 }

@@ -8,23 +8,26 @@ import (
 )
 
 // This file readies a connection for its next borrower. The core calls plan,
-// then check if plan asks for it, then ready. Whatever may wait on the network
-// goes in check, which the core runs beside the caller, on a part of its time.
+// then check if plan asks for it, then ready. A ping goes in check, which the core
+// runs beside the caller, on a part of its time, so that a new connection can
+// still serve the caller if this one has gone silent.
 
 const (
 	pingAfter = time.Second
-	freshFor  = time.Millisecond // a dial that a caller was waiting for reaches it sooner
 
-	// pgx's ResetSession pings by itself, the first time and when it last ran over
-	// a second ago. The margin makes sure that this happens inside check.
+	// pgx's ResetSession pings by itself when it last ran over a second ago. The
+	// margin makes sure that this happens inside check.
 	pgxPingsAfter = 900 * time.Millisecond
 )
 
 // checks is what a connection's next borrower needs, and what has been done for it.
 type checks struct {
+	resetter driver.SessionResetter // nil if the driver has none
+
 	forCaller  bool // the next check is a borrower's, not one in the background
 	needsPing  bool
 	needsReset bool
+	refused    bool // ResetSession has returned ErrBadConn before the first loan
 
 	// Times count from the dial, which takes half the clock reads that time.Now does.
 	dialed               time.Time
@@ -32,69 +35,74 @@ type checks struct {
 	lastHeartbeat        time.Duration
 }
 
-func (k *checks) now() time.Duration { return time.Since(k.dialed) }
+func (k *checks) age() time.Duration { return time.Since(k.dialed) }
 
 // plan says whether the borrower needs a check.
 func plan(_ context.Context, c *conn, idle time.Duration) bool {
-	k := &c.checks
-	// An unused session has nothing to reset, but where the pool cannot watch the
-	// socket, ResetSession is also how a driver finds that it has been killed.
-	k.needsReset = c.resetter != nil && (c.loans > 0 || c.socket == nil && idle > freshFor)
-	k.needsPing = idle > c.pool.trustFor && k.now()-k.lastHeartbeat > c.pool.trustFor
-	k.forCaller = k.needsPing || c.statements.untidy()
-	if k.needsReset && c.pg != nil {
-		k.needsPing = false // one ping will do, and stdlib.OptionShouldPing decides on it
-		k.plannedAt = k.now()
-		k.forCaller = k.forCaller || k.lastReset == 0 || k.plannedAt-k.lastReset > pgxPingsAfter
+	// The first loan too: the connection may have been dialled for another caller, or for none.
+	c.needsReset = c.resetter != nil
+	c.needsPing = idle > c.pool.trustFor && c.age()-c.lastHeartbeat > c.pool.trustFor && !c.InProcess()
+	c.forCaller = c.needsPing
+	if c.needsReset && c.PG != nil {
+		c.needsPing = false // one ping will do, and stdlib.OptionShouldPing decides on it
+		c.plannedAt = c.age()
+		c.forCaller = c.forCaller || c.plannedAt-c.lastReset > pgxPingsAfter
 	}
-	return k.forCaller
+	return c.forCaller
 }
 
 // check is the core's Ping, for borrowers and in the background.
 func check(ctx context.Context, c *conn) error {
-	k := &c.checks
-	if !k.forCaller {
-		k.lastHeartbeat = k.now()
-		return c.errand(ctx, func() error { return c.ping(ctx) })
+	switch {
+	case c.InProcess():
+		return nil // a ping that ran out of time would close a database that lives in memory
+	case !c.forCaller:
+		c.lastHeartbeat = c.age()
+		return c.Interruptibly(ctx, func() error { return c.Ping(ctx) })
 	}
-	k.forCaller = false
-	return c.errand(ctx, func() error {
-		if err := c.reset(ctx); err != nil {
+	c.forCaller = false
+	return c.Interruptibly(ctx, func() error {
+		if err := c.reset(ctx); err != nil || c.refused {
 			return err
 		}
-		if k.needsPing {
-			if err := c.ping(ctx); err != nil {
+		if c.needsPing {
+			if err := c.Ping(ctx); err != nil {
 				return err
 			}
 		}
-		if err := c.statements.tidy(); err != nil || !c.lost() {
-			return err
-		}
-		return errLost
+		return c.Tidy()
 	})
 }
 
 // ready is the core's Prepare.
-func ready(ctx context.Context, c *conn) (keep bool, err error) {
-	if c.reset(ctx) == nil {
-		return true, nil
+func ready(ctx context.Context, c *conn) (keep bool, _ error) {
+	err := c.reset(ctx)
+	if c.refused {
+		// Another new connection may fare no better, as the plain DB does not reset those.
+		return c.redial(ctx) == nil, nil
 	}
-	if ctx.Err() == nil {
+	if err == nil && c.Untidy() {
+		err = c.Interruptibly(ctx, c.Tidy)
+	}
+	if err != nil && ctx.Err() == nil {
 		c.pool.core.Recheck() // connections tend to break together
 	}
-	return false, nil
+	return err == nil, nil
 }
 
 // reset calls ResetSession if that is still due. As in database/sql, no error
 // but ErrBadConn counts.
 func (c *conn) reset(ctx context.Context) error {
-	k := &c.checks
-	if !k.needsReset {
+	if !c.needsReset {
 		return nil
 	}
-	k.needsReset, k.lastReset = false, k.plannedAt
-	if err := c.resetter.ResetSession(ctx); errors.Is(err, driver.ErrBadConn) {
-		return err
+	c.needsReset, c.lastReset = false, c.plannedAt
+	err := c.resetter.ResetSession(ctx)
+	if !errors.Is(err, driver.ErrBadConn) {
+		return nil
 	}
-	return nil
+	if c.refused = !c.used && ctx.Err() == nil; c.refused {
+		return nil
+	}
+	return err
 }

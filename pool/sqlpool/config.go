@@ -1,19 +1,17 @@
 package sqlpool
 
 import (
+	"cmp"
 	"log/slog"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/sqlhandle"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
 // NoStatementCache is the StatementCacheSize that prepares a sql.Stmt anew for each use.
 const NoStatementCache = -1
-
-// With MySQL's default 151 connections, this stays under its default limit of
-// 16,382 prepared statements.
-const defaultStatementCacheSize = 100
 
 // Config describes a pool. Zero means the default or, for an expiry, never.
 // A field that [pool.Config] also has means the same there.
@@ -21,8 +19,8 @@ type Config struct {
 	// Name appears in events, logs and metrics.
 	Name string
 
-	// MaxConns is the limit at the start. The default is the largest of 4, the
-	// number of CPUs and MinIdle, within MaxCapacity.
+	// MaxConns is the limit at the start. The default is MaxCapacity or, as on a
+	// plain DB, none but that of SetMaxOpenConns.
 	MaxConns int
 	// MaxCapacity is how far the limit can be raised. The default is MaxConns.
 	MaxCapacity int
@@ -36,6 +34,7 @@ type Config struct {
 	MaxWaiters int
 
 	// MaxIdleTime closes a connection that has been unused for so long, down to MinIdle.
+	// Without this and MaxConns, idle connections beyond two close after a minute.
 	MaxIdleTime time.Duration
 	// MaxLifetime closes a connection at this age, less up to a tenth, but never under a borrower.
 	MaxLifetime time.Duration
@@ -44,8 +43,8 @@ type Config struct {
 	// LeakThreshold reports a connection that is held for longer, once, with where it was acquired.
 	LeakThreshold time.Duration
 
-	// StatementCacheSize is how many statements of DB.Prepare each connection
-	// keeps prepared. The default is 100: see also [NoStatementCache].
+	// StatementCacheSize bounds how many statements of DB.Prepare each connection
+	// keeps prepared. By default it keeps all that are open: see also [NoStatementCache].
 	StatementCacheSize int
 
 	// Watermarks runs the watermark controller, as ControllerConfig tunes it.
@@ -81,11 +80,26 @@ func Payments() Config {
 	}
 }
 
+// limit returns the limit at the start.
+func (c Config) limit() int {
+	if c.MaxConns == 0 && c.MaxCapacity > 0 {
+		return min(c.MaxCapacity, pool.MaxSize)
+	}
+	return cmp.Or(c.MaxConns, pool.MaxSize)
+}
+
+func (c Config) maxStatements() int {
+	if c.StatementCacheSize == NoStatementCache {
+		return 0
+	}
+	return cmp.Or(c.StatementCacheSize, sqlhandle.NoBound)
+}
+
 // core translates the settings. The functions are New's to add.
 func (c Config) core() pool.Config[*conn] {
 	return pool.Config[*conn]{
 		Name:              c.Name,
-		MaxConns:          c.MaxConns,
+		MaxConns:          c.limit(),
 		MaxCapacity:       c.MaxCapacity,
 		MinIdle:           c.MinIdle,
 		AcquireTimeout:    c.AcquireTimeout,

@@ -3,127 +3,119 @@ package sqlpool
 import (
 	"context"
 	"database/sql/driver"
-	"net"
 	"time"
 
+	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
+	"github.com/tidemark-pool/tidemark/pool/internal/sqlhandle"
 )
 
 // closeTimeout is how long a driver that does not return from Close keeps its place in the pool.
 const closeTimeout = 2 * time.Second
 
-// A conn is one connection of the driver's, with what the pool knows of it.
-// It belongs to whoever the core says has it.
+// A conn is what the core lends: one of the driver's connections, with what the
+// pool knows of it. It belongs to whoever has the lease.
 type conn struct {
-	pool *Pool
-	raw  driver.Conn
+	*sqlhandle.Conn // nil after a redial that failed
+	checks
 
-	// The optional interfaces of raw that every loan needs; nil where it has none.
-	resetter  driver.SessionResetter
-	validator driver.Validator
-	face      face
-
-	// These are set only if the driver is pgx's.
-	pg           session
-	socket       net.Conn
+	pool         *Pool
+	lease        pool.Lease[*conn]
+	used         bool // it has been lent
 	bornWritable bool
-
-	statements statementCache
-	open       []*stmt // those that the present lease has not closed
-	loans      uint64  // how many leases it has had
-	checks     checks
-	hung       bool          // an errand ran out of time
-	lastErrand chan struct{} // closed when that has ended; nil before the first
+	unwatched    bool // the core watches the socket of a connection that this one replaced
 }
 
 func (p *Pool) dial(ctx context.Context) (*conn, error) {
 	<-p.built
-	start := time.Now()
-	raw, err := p.source.Connect(ctx)
-	if err != nil {
+	c := &conn{pool: p}
+	if err := c.connect(ctx); err != nil {
 		return nil, err
 	}
-	c := &conn{pool: p, raw: raw, face: faceOf(raw), statements: statementCache{capacity: p.cacheSize}}
-	c.checks.dialed = time.Now()
-	c.resetter, _ = raw.(driver.SessionResetter)
-	c.validator, _ = raw.(driver.Validator)
-	if c.pg = sessionOf(innermost(raw)); c.pg != nil {
-		c.socket, c.bornWritable = pgfault.Socket(c.pg), p.failover.Opened(c.pg)
-		p.fastest.Note(c.checks.dialed.Sub(start))
-	}
+	p.follower.opened()
 	return c, nil
 }
 
-// innermost looks through wrappers that give up their connection, as tracing drivers do.
-func innermost(c driver.Conn) driver.Conn {
-	for {
-		wrapper, ok := c.(interface{ Raw() driver.Conn })
-		if !ok {
-			return c
-		}
-		c = wrapper.Raw()
+func (c *conn) connect(ctx context.Context) error {
+	p, start := c.pool, time.Now()
+	raw, err := p.connector.Connect(ctx)
+	if err != nil {
+		return err
 	}
-}
-
-// lost says whether the driver has given up on the connection.
-func (c *conn) lost() bool {
-	return c.pg != nil && c.pg.IsClosed() || c.validator != nil && !c.validator.IsValid()
-}
-
-func (c *conn) ping(ctx context.Context) error {
-	if pinger, ok := c.raw.(driver.Pinger); ok {
-		return pinger.Ping(ctx)
+	c.Conn, c.checks, c.used = sqlhandle.NewConn(raw, c), checks{dialed: time.Now()}, false
+	c.resetter, _ = raw.(driver.SessionResetter)
+	if c.PG != nil {
+		c.bornWritable = p.failover.Opened(c.PG)
+		p.fastest.Note(c.dialed.Sub(start))
 	}
 	return nil
 }
 
+// redial puts a new connection in the place of a borrowed one. It is the plain DB's
+// last resort: a connection that is dialled with the caller's own context, and is
+// used whatever ResetSession thinks of it.
+func (c *conn) redial(ctx context.Context) error {
+	c.unwatched = c.Socket != nil
+	_ = c.close() // it is gone either way
+	c.Conn = nil
+	if err := c.connect(ctx); err != nil {
+		return err
+	}
+	if c.resetter != nil {
+		_ = c.resetter.ResetSession(ctx) // the first call finds a connection that is really bad
+	}
+	return nil
+}
+
+// End ends a loan.
+func (c *conn) End(end sqlhandle.Ending) {
+	remedy := pgfault.Keep
+	if end.RefusedWrite && c.PG != nil {
+		remedy = c.pool.failover.Judge(c.PG, c.bornWritable)
+	}
+	if remedy == pgfault.ReplaceAll {
+		c.pool.core.Reset()
+	}
+	switch {
+	case end.Fault != nil:
+		c.lease.Fail(end.Fault)
+	case !end.Reuse || remedy != pgfault.Keep || c.unwatched:
+		c.lease.Destroy()
+	default:
+		c.lease.Release()
+	}
+}
+
 func (c *conn) close() error {
+	closing := c.Conn
+	if closing == nil {
+		return nil
+	}
 	var grace time.Duration
-	if c.pg != nil && !c.hung {
+	if closing.PG != nil && !closing.Hung() {
 		grace = c.pool.fastest.Grace()
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), grace+closeTimeout)
 	defer cancel()
-	return c.errand(ctx, func() error {
+	return closing.Interruptibly(ctx, func() error {
 		// First, so that pgx spends no round trip on each statement.
-		if c.pg != nil && pgfault.Close(c.pg, grace) {
+		if closing.PG != nil && pgfault.Close(closing.PG, grace) {
 			c.pool.core.Recheck()
 		}
-		c.statements.closeAll()
-		return c.raw.Close()
+		return closing.Close()
 	})
 }
 
-// errand makes driver calls for the pool, and returns when ctx ends even if
-// they do not: some take no context, and some drivers ignore theirs. After an
-// error the connection is fit only to be closed. That is an errand too, and
-// waits its turn, since drivers allow one call at a time.
-func (c *conn) errand(ctx context.Context, calls func() error) error {
-	var (
-		err      error
-		panicked any
-	)
-	previous, done := c.lastErrand, make(chan struct{})
-	c.lastErrand = done
-	go func() {
-		defer close(done)
-		defer func() { panicked = recover() }()
-		if previous != nil {
-			<-previous
-		}
-		err = calls()
-	}()
-	select {
-	case <-done:
-		if panicked != nil {
-			panic(panicked) // on the core's goroutine, which reports it
-		}
-		return err
-	case <-ctx.Done():
-		c.hung = true
-		if c.socket != nil {
-			_ = c.socket.Close() // ends the calls
-		}
-		return ctx.Err()
+// classify sorts a dial error.
+func classify(err error) pool.DialFailure {
+	switch sqlhandle.MySQLNumber(err) {
+	case 0:
+		return pgfault.Classify(err)
+	case 1040, 1203, 1226: // too many connections: for the server, for any one user, for this user
+		return pool.DialServerFull
+	case 1044, 1045, 1049, 1698: // no right to the database, wrong password, no such database, no right to log in
+		return pool.DialPermanent
+	default:
+		return pool.DialTransient
 	}
 }

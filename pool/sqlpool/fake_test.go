@@ -101,7 +101,7 @@ func (f *fake) Connect(ctx context.Context) (driver.Conn, error) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	c := &fakeConn{fake: f, id: len(f.conns)}
+	c := &fakeConn{fake: f, id: len(f.conns), opened: time.Now()}
 	f.conns = append(f.conns, c)
 	if f.showConn != nil {
 		return f.showConn(c), nil
@@ -131,6 +131,8 @@ type fakeConn struct {
 	fake                  *fake
 	id                    int
 	busy, closed, invalid atomic.Bool
+	opened                time.Time
+	age                   time.Duration // when it was closed
 }
 
 func (c *fakeConn) do(ctx context.Context, kind string, details ...any) error {
@@ -147,6 +149,7 @@ func (c *fakeConn) do(ctx context.Context, kind string, details ...any) error {
 
 func (c *fakeConn) Close() error {
 	defer c.closed.Store(true)
+	c.age = time.Since(c.opened)
 	return c.do(context.Background(), "close")
 }
 
@@ -303,4 +306,12 @@ func prepare(t *testing.T, db *sql.DB, query string) *sql.Stmt {
 func run(stmt *sql.Stmt, args ...any) error {
 	_, err := stmt.ExecContext(context.Background(), args...)
 	return err
+}
+
+// fill leaves n connections idle, and as many of the DB's handles.
+func fill(t *testing.T, db *sql.DB, n int) {
+	t.Helper()
+	for range n {
+		defer borrow(t, db).Close()
+	}
 }

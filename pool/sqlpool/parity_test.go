@@ -197,6 +197,7 @@ var scripts = map[string]script{
 // failing is a script in which the first call of a kind fails.
 func failing(kind string, err error) script {
 	return func(t *testing.T, f *fake, db *sql.DB, see func(any, error)) {
+		ok(t, db.PingContext(t.Context())) // only the pool resets a first loan
 		f.on(kind, once(err))
 		for range 2 {
 			see(nil, db.PingContext(t.Context()))
@@ -233,7 +234,12 @@ func play(t *testing.T, s script, f *fake, pooled bool) (transcript []string) {
 			}
 			transcript = append(transcript, fmt.Sprint(result, err))
 		})
-		transcript = append(transcript, f.log("")...)
+		calls := f.log("")
+		for i, call := range calls {
+			if firstLoan := i > 0 && calls[i-1] == "connect"; !pooled || !firstLoan || !strings.HasPrefix(call, "reset") {
+				transcript = append(transcript, call)
+			}
+		}
 	})
 	return transcript
 }

@@ -1,7 +1,6 @@
 package sqlpool
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -13,27 +12,54 @@ import (
 
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
+	"github.com/tidemark-pool/tidemark/pool/internal/sqlhandle"
 )
 
-// A Pool holds a driver's connections on behalf of a [sql.DB]. It is measured
-// and steered through the methods of [pool.Managed]. All its methods are safe
-// for concurrent use.
+// A Pool holds a driver's connections on behalf of a [sql.DB]. It implements
+// [pool.Managed]. All its methods are safe for concurrent use.
 type Pool struct {
-	managed
-
 	core      *pool.Pool[*conn]
 	built     chan struct{} // closed once core is set, which may be after it has begun to dial
 	db        *sql.DB
-	source    driver.Connector
-	cacheSize int
+	connector driver.Connector
 	trustFor  time.Duration // how long a connection may go unheard without a ping
 	fastest   pgfault.FastestDial
 	failover  pgfault.Failover
+	follower  follower
 	drained   atomic.Bool // Shutdown has done all the waiting that it was allowed
 }
 
-// managed promotes the core's methods for operators, and none of its others.
-type managed = pool.Managed
+// Open is [New] for a driver that is registered under driverName, as in [sql.Open].
+func Open(driverName, dataSourceName string, cfg Config) (*Pool, error) {
+	// Only a DB can look a driver up. It connects to nothing.
+	lookup, err := sql.Open(driverName, dataSourceName)
+	if err != nil {
+		return nil, err
+	}
+	var connector driver.Connector = nameConnector{lookup.Driver(), dataSourceName}
+	if err := lookup.Close(); err != nil {
+		return nil, err
+	}
+	if opener, ok := connector.Driver().(driver.DriverContext); ok {
+		if connector, err = opener.OpenConnector(dataSourceName); err != nil {
+			return nil, err
+		}
+	}
+	p, err := New(connector, cfg)
+	if err != nil {
+		return nil, errors.Join(err, closeConnector(connector))
+	}
+	return p, nil
+}
+
+// A nameConnector is the connector of a driver that has none.
+type nameConnector struct {
+	driver driver.Driver
+	name   string
+}
+
+func (c nameConnector) Connect(context.Context) (driver.Conn, error) { return c.driver.Open(c.name) }
+func (c nameConnector) Driver() driver.Driver                        { return c.driver }
 
 // New returns a pool of the connections that connector opens. It dials nothing
 // but MinIdle, in the background. Its error names the field of cfg that is wrong.
@@ -45,34 +71,42 @@ func New(connector driver.Connector, cfg Config) (*Pool, error) {
 		return nil, fmt.Errorf("sqlpool: StatementCacheSize is %d, and must not be negative, except for NoStatementCache",
 			cfg.StatementCacheSize)
 	}
-	p := &Pool{
-		source:    connector,
-		built:     make(chan struct{}),
-		cacheSize: max(0, cmp.Or(cfg.StatementCacheSize, defaultStatementCacheSize)),
-		trustFor:  max(pingAfter, cfg.Heartbeat),
-	}
+	p := &Pool{connector: connector, built: make(chan struct{}), trustFor: max(pingAfter, cfg.Heartbeat)}
 	core := cfg.core()
 	core.Dial, core.Classify = p.dial, classify
-	core.Close, core.Socket = (*conn).close, func(c *conn) net.Conn { return c.socket }
+	core.Close, core.Socket = (*conn).close, func(c *conn) net.Conn { return c.Socket }
 	core.ShouldPing, core.Ping, core.Prepare = plan, check, ready
 
 	var err error
 	if p.core, err = pool.New(core); err != nil {
 		return nil, err
 	}
+	p.db = sqlhandle.Open(source{p}, cfg.maxStatements())
+	p.follower.init(p.core, p.db, cfg)
 	close(p.built)
-	p.managed = p.core
-	p.db = sql.OpenDB(lender{p})
-	p.db.SetMaxIdleConns(0)
 	return p, nil
 }
 
-// DB returns the database handle, the same one each time. Its own pool settings
-// are best left alone: only SetMaxOpenConns has any effect, and it puts a second
-// queue, blind to deadlines, in front of the pool's.
+// DB returns the database handle, the same one each time. Its SetMaxOpenConns,
+// SetConnMaxLifetime and SetConnMaxIdleTime apply to the pool's connections. But
+// callers that SetMaxOpenConns queues wait inside database/sql, where the pool
+// cannot order or bound them, so prefer [Config.MaxConns].
 //
 // Closing it closes the pool too, but does not wait for borrowed connections.
 func (p *Pool) DB() *sql.DB { return p.db }
+
+// Unwrap returns the driver's own connection, given the argument of a
+// [database/sql.Conn.Raw] callback. It is valid until the callback returns.
+//
+// Anything else is returned as it is, so the same code works on a plain DB. The
+// argument also has a method Unwrap() driver.Conn, which some drivers look for.
+// The result is nil if the Conn has no connection.
+func Unwrap(driverConn any) any { return sqlhandle.Unwrap(driverConn) }
+
+// Reset closes every connection but leaves the pool open: idle ones now, the
+// others when they come back. It is for a change that concerns them all, such
+// as a failover or a new password.
+func (p *Pool) Reset() { p.core.Reset() }
 
 // Close fails the waiters and all later calls, and returns once every
 // connection has come back and been closed. It closes the DB, and the connector

@@ -138,52 +138,7 @@ func TestNoErrorOfThePoolIsErrBadConn(t *testing.T) {
 	})
 }
 
-func TestTheDBKeepsNoneIdleWhateverItIsTold(t *testing.T) {
-	bubble(t, func(t *testing.T, f *fake) {
-		p, db := f.pool(sqlpool.Config{MaxConns: 1})
-		db.SetMaxOpenConns(2)
-		db.SetMaxIdleConns(2)
-		held := borrow(t, db)
-
-		// One caller waits in the pool. When it leaves, database/sql connects for
-		// the other, who waits in the DB, and who leaves in turn.
-		for _, patience := range []time.Duration{time.Second, 2 * time.Second} {
-			go func() {
-				ctx, cancel := context.WithTimeout(t.Context(), patience)
-				defer cancel()
-				_ = db.PingContext(ctx)
-			}()
-			synctest.Wait()
-		}
-		time.Sleep(3 * time.Second)
-		if waiting := p.Stats().WaitingRequests; waiting != 1 {
-			t.Fatalf("%d waiting, want database/sql's own goroutine", waiting)
-		}
-		ok(t, held.Close())
-		synctest.Wait()
-		if s := p.Stats(); db.Stats().Idle != 0 || s.ActiveConnections != 0 || s.IdleConnections != 1 || s.Dials != 1 {
-			t.Errorf("the DB has %d idle; the pool: %+v", db.Stats().Idle, s)
-		}
-	})
-}
-
-func TestSetMaxOpenConnsStillHolds(t *testing.T) {
-	bubble(t, func(t *testing.T, f *fake) {
-		p, db := f.pool(sqlpool.Config{MaxConns: 8})
-		db.SetMaxOpenConns(2)
-		f.on("exec", takes(time.Millisecond))
-		var callers sync.WaitGroup
-		for range 50 {
-			callers.Go(func() { ok(t, exec(db, "x")) })
-		}
-		callers.Wait()
-		if s := p.Stats(); s.Dials != 2 {
-			t.Errorf("%d dials, want 2", s.Dials)
-		}
-	})
-}
-
-func TestRawReachesTheDriverOnlyWhileTheLeaseLasts(t *testing.T) {
+func TestRawReachesTheDriverOnlyWhileTheLoanLasts(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fake) {
 		p, db := f.pool(sqlpool.Config{MaxConns: 1})
 		var (
@@ -201,8 +156,6 @@ func TestRawReachesTheDriverOnlyWhileTheLeaseLasts(t *testing.T) {
 		}))
 		ok(t, conn.Close())
 
-		next := borrow(t, db)
-		defer next.Close()
 		before := len(f.log(""))
 		_, prepareErr := kept.Prepare("x")
 		_, beginErr := kept.(driver.ConnBeginTx).BeginTx(t.Context(), driver.TxOptions{})
@@ -212,18 +165,18 @@ func TestRawReachesTheDriverOnlyWhileTheLeaseLasts(t *testing.T) {
 		_, fetchErr := keptStmt.(driver.StmtQueryContext).QueryContext(t.Context(), nil)
 		for i, err := range []error{prepareErr, beginErr, execErr, queryErr, runErr, fetchErr, kept.(driver.Pinger).Ping(t.Context())} {
 			if err == nil {
-				t.Errorf("call %d worked on an ended lease", i)
+				t.Errorf("call %d worked on an ended loan", i)
 			}
 		}
 		ok(t, errors.Join(keptStmt.Close(), kept.Close()))
 		synctest.Wait()
-		if calls := f.log("")[before:]; len(calls) > 0 || sqlpool.Unwrap(kept) != nil || p.Stats().ActiveConnections != 1 {
-			t.Errorf("the ended lease reached its connection: %q", calls)
+		if calls := f.log("")[before:]; len(calls) > 0 || sqlpool.Unwrap(kept) != nil || p.Stats().IdleConnections != 1 {
+			t.Errorf("the ended loan reached its connection: %q", calls)
 		}
 	})
 }
 
-func TestALeaseIsAWholeDriverConnection(t *testing.T) {
+func TestRawPassesAWholeDriverConnection(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fake) {
 		_, db := f.pool(sqlpool.Config{})
 		conn := borrow(t, db)
@@ -253,7 +206,7 @@ func TestAConnectionIsPingedOnlyAfterASecondUnheard(t *testing.T) {
 			ok(t, exec(db, "x"))
 		}
 		f.expect("ping", 1)
-		f.expect("reset", 3)
+		f.expect("reset", 4)
 	})
 }
 
@@ -305,6 +258,7 @@ func TestADriverThatHangsHoldsUpNoCaller(t *testing.T) {
 				time.Sleep(2 * time.Second)
 				release := make(chan struct{})
 				f.on(kind, func(context.Context) error {
+					f.on(kind, nil)
 					<-release
 					return nil
 				})
@@ -440,62 +394,69 @@ func TestTheDBReportsTheRealDriver(t *testing.T) {
 	}
 }
 
-func TestStatementsThatLeaveATransactionOpenCostTheConnection(t *testing.T) {
-	for query, open := range map[string]bool{
-		"BEGIN": true, "\n\tbegin ;": true, "BEGIN IMMEDIATE": true, "begin tran t1": true, "XA START 'x'": true,
-		"# why\nSTART TRANSACTION READ ONLY": true, "set a = 1; begin; update t": true,
-		"BEGIN; COMMIT AND CHAIN": true, "BEGIN; ROLLBACK WORK TO s": true, "BEGIN; COMMIT; BEGIN": true,
-		"/* first; then */ BEGIN": true, "BEGIN; select 'a; commit; b'": true, "BEGIN; -- ; commit": true,
-		`BEGIN; select 'a\'; commit; '`: true, "BEGIN; select 'a; commit; b": true,
-
-		"": false, "/*": false, "select 'begin'": false, "begin_day()": false, "START REPLICA": false,
-		"BEGIN NOT ATOMIC select 1; END": false, "BEGIN pay(1); END;": false, "-- begin": false,
-		"BEGIN; update t; COMMIT;": false, "XA START 'x'; XA END 'x'; XA ROLLBACK 'x'": false,
-		"insert into t values ('a; begin; b')": false, "BEGIN; select 'it''s'; COMMIT": false,
-	} {
-		bubble(t, func(t *testing.T, f *fake) {
-			p, db := f.pool(sqlpool.Config{})
-			ok(t, exec(db, query))
-			if closed := p.Stats().IdleConnections == 0; closed != open {
-				t.Errorf("%q: connection closed: %t", query, closed)
-			}
-		})
-	}
-}
-
-func TestARawCommitThatFailsLeavesTheTransactionOpen(t *testing.T) {
-	bubble(t, func(t *testing.T, f *fake) {
-		p, db := f.pool(sqlpool.Config{})
-		conn := borrow(t, db)
-		_, err := conn.ExecContext(t.Context(), "BEGIN")
-		ok(t, err)
-		f.on("exec", once(errOrdinary))
-		_, _ = conn.ExecContext(t.Context(), "COMMIT")
-		if ok(t, conn.Close()); p.Stats().IdleConnections != 0 {
-			t.Error("the connection was kept")
-		}
-	})
-}
-
-func TestALeaseCostsOneAllocation(t *testing.T) {
+func TestALoanCostsNoAllocation(t *testing.T) {
 	connector := &fake{t: t, showConn: connKinds["nothing"]}
-	// The least that database/sql can do with a new connection for each call.
-	floor := sql.OpenDB(&free{})
-	defer floor.Close()
-	floor.SetMaxIdleConns(0)
+	plain := sql.OpenDB(connector)
+	defer plain.Close()
 	_, pooled := connector.pool(sqlpool.Config{})
 
 	allocations := func(db *sql.DB) float64 {
 		return testing.AllocsPerRun(200, func() { ok(t, db.PingContext(t.Context())) })
 	}
-	if got, want := allocations(pooled), allocations(floor)+1; got > want {
+	if got, want := allocations(pooled), allocations(plain); got > want {
 		t.Errorf("%v allocations a call, want %v", got, want)
 	}
 }
 
-// free is a connector, and a connection, that costs nothing.
-type free struct{ driver.Conn }
+func TestOpenFindsARegisteredDriver(t *testing.T) {
+	f := &fake{t: t}
+	name := fmt.Sprintf("fake %p", f)
+	sql.Register(name, f)
+	p, err := sqlpool.Open(name, "", sqlpool.Config{})
+	ok(t, err)
+	ok(t, errors.Join(exec(p.DB(), "x"), p.Close()))
+	f.expect("exec", 1)
+	if _, err := sqlpool.Open("no such driver", "", sqlpool.Config{}); err == nil || !strings.Contains(err.Error(), "no such driver") {
+		t.Errorf("got %v", err)
+	}
+}
 
-func (f *free) Connect(context.Context) (driver.Conn, error) { return f, nil }
-func (*free) Driver() driver.Driver                          { return nil }
-func (*free) Close() error                                   { return nil }
+func TestResetReplacesIdleConnectionsNowAndBusyOnesOnTheirReturn(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{})
+		held := borrow(t, db)
+		ok(t, exec(db, "x"))
+		p.Reset()
+		synctest.Wait()
+		f.expect("close", 1)
+		ok(t, errors.Join(held.Close(), exec(db, "x")))
+		synctest.Wait()
+		f.expect("close", 2)
+		f.expect("connect", 3)
+	})
+}
+
+func TestTheLastTryGetsANewConnection(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{MaxConns: 8})
+		fill(t, db, 8)
+		f.on("exec", func(context.Context) error {
+			if last := f.log("exec"); !strings.HasSuffix(last[len(last)-1], "on 8") {
+				return driver.ErrBadConn
+			}
+			return nil
+		})
+		ok(t, exec(db, "x"))
+		f.expect("exec", 3)
+		f.expect("connect", 9)
+	})
+}
+
+func TestADriverThatRefusesEveryResetStillServes(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{})
+		f.on("reset", always(driver.ErrBadConn))
+		ok(t, errors.Join(exec(db, "x"), exec(db, "x")))
+		f.expect("exec", 2)
+	})
+}

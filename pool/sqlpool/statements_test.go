@@ -2,6 +2,7 @@ package sqlpool_test
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 	"weak"
 
 	"github.com/tidemark-pool/tidemark/pool/sqlpool"
@@ -38,22 +41,48 @@ func TestWithoutACacheEachUsePrepares(t *testing.T) {
 	})
 }
 
-func TestAStatementThatFailsIsPreparedAnewButNotRunAgain(t *testing.T) {
+func TestANewPreparePreparesAnewAndCloseEndsTheStatement(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fake) {
 		_, db := f.pool(sqlpool.Config{})
-		stmt := prepare(t, db, "x")
-		f.on("run", once(errOrdinary))
-		if err := run(stmt); !errors.Is(err, errOrdinary) {
-			t.Errorf("got %v", err)
-		}
-		f.expect("run", 1)
-		ok(t, errors.Join(run(stmt), run(stmt)))
+		first, second := prepare(t, db, "x"), prepare(t, db, "x")
+		ok(t, errors.Join(run(first), run(second), run(first)))
 		f.expect("prepare", 2)
+		ok(t, errors.Join(first.Close(), run(second)))
 		f.expect("deallocate", 1)
+		ok(t, errors.Join(second.Close(), exec(db, "y")))
+		f.expect("deallocate", 2)
 	})
 }
 
-func TestAStatementThatIsOpenTwiceIsNotShared(t *testing.T) {
+func TestEachConnectionPreparesAStatementOnceHoweverManyCallersWait(t *testing.T) {
+	for _, maxIdle := range []int{0, 2, 100} {
+		bubble(t, func(t *testing.T, f *fake) {
+			_, db := f.pool(sqlpool.Config{MaxConns: 3})
+			db.SetMaxIdleConns(maxIdle)
+			ok(t, exec(db, "y"))
+			synctest.Wait()
+			f.on("run", takes(time.Millisecond))
+			stmts := make([]*sql.Stmt, 150)
+			for i := range stmts {
+				stmts[i] = prepare(t, db, fmt.Sprint("statement ", i))
+			}
+			var callers sync.WaitGroup
+			for range 20 {
+				callers.Go(func() {
+					for _, stmt := range stmts {
+						ok(t, run(stmt))
+					}
+				})
+			}
+			callers.Wait()
+			if n := len(f.log("prepare")); n > 3*len(stmts) {
+				t.Errorf("after SetMaxIdleConns(%d), 3 connections prepared %d statements %d times", maxIdle, len(stmts), n)
+			}
+		})
+	}
+}
+
+func TestTheStatementsOfAConnAreItsOwn(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fake) {
 		_, db := f.pool(sqlpool.Config{})
 		prepare(t, db, "x")
@@ -64,7 +93,7 @@ func TestAStatementThatIsOpenTwiceIsNotShared(t *testing.T) {
 			ok(t, err)
 			defer stmt.Close()
 		}
-		f.expect("prepare", 2)
+		f.expect("prepare", 3)
 	})
 }
 
@@ -74,10 +103,10 @@ func TestAStatementThatOutlivesItsConnIsClosedByThePool(t *testing.T) {
 		shared := prepare(t, db, "shared")
 		conn := borrow(t, db)
 		own, ownErr := conn.PrepareContext(t.Context(), "own")
-		cached, cachedErr := conn.PrepareContext(t.Context(), "shared")
-		ok(t, errors.Join(ownErr, cachedErr, conn.Close(), own.Close(), cached.Close(), run(shared)))
-		f.expect("prepare", 2)
-		f.expect("deallocate", 1)
+		twin, twinErr := conn.PrepareContext(t.Context(), "shared")
+		ok(t, errors.Join(ownErr, twinErr, conn.Close(), own.Close(), twin.Close(), run(shared)))
+		f.expect("prepare", 3)
+		f.expect("deallocate", 2)
 	})
 }
 
@@ -91,7 +120,7 @@ func TestAConnectionThatGoesBadWhileTidyingIsNotLent(t *testing.T) {
 	})
 }
 
-func TestCachedStatementsAreClosedBeforeTheirConnection(t *testing.T) {
+func TestStatementsAreClosedBeforeTheirConnection(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fake) {
 		p, db := f.pool(sqlpool.Config{})
 		prepare(t, db, "x")
@@ -104,7 +133,7 @@ func TestCachedStatementsAreClosedBeforeTheirConnection(t *testing.T) {
 	})
 }
 
-func TestALongLivedStatementDoesNotCollectLeases(t *testing.T) {
+func TestALongLivedStatementDoesNotCollectContexts(t *testing.T) {
 	type key struct{}
 	f := &fake{t: t}
 	_, db := f.pool(sqlpool.Config{})

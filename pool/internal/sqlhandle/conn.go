@@ -1,0 +1,141 @@
+package sqlhandle
+
+import (
+	"context"
+	"database/sql/driver"
+	"net"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
+)
+
+// A Conn is one of the driver's connections, with what the handles know of it.
+type Conn struct {
+	Raw   driver.Conn
+	Owner Owner
+	// Explain, if set, may add to the error of a call whose context has ended.
+	Explain func(context.Context, error) error
+	// PG and Socket are set only if the driver is pgx's.
+	PG     Session
+	Socket net.Conn
+
+	validator driver.Validator // nil if Raw is none
+	// keepsOnRollback says whether database/sql would keep Raw when a context rolls its transaction back.
+	keepsOnRollback bool
+	statements      statements
+	session         sessionState
+
+	hung       bool          // a call in the background ran out of time
+	background chan struct{} // closed when the last such call has ended; nil before the first
+}
+
+// An Owner is the pool's record of a connection.
+type Owner interface {
+	// End ends the connection's loan.
+	End(Ending)
+}
+
+// An Ending says what is to become of a connection.
+type Ending struct {
+	// Reuse says that it is fit for another borrower.
+	Reuse bool
+	// Fault is set if it broke through the fault of the server or the network.
+	Fault error
+	// RefusedWrite says that PostgreSQL refused a write on it, as it does after a failover.
+	RefusedWrite bool
+}
+
+// NewConn returns the Conn for a connection that has just been opened.
+func NewConn(raw driver.Conn, owner Owner) *Conn {
+	c := &Conn{Raw: raw, Owner: owner}
+	c.validator, _ = raw.(driver.Validator)
+	_, resets := raw.(driver.SessionResetter)
+	c.keepsOnRollback = resets && c.validator != nil
+	inner := innermost(raw)
+	if c.PG = sessionOf(inner); c.PG != nil {
+		c.Socket = pgfault.Socket(c.PG)
+	}
+	c.session = newSessionState(inner)
+	return c
+}
+
+// InProcess says whether the database is a library, and so has no network to fail.
+func (c *Conn) InProcess() bool { return c.session.dialect == sqlite }
+
+// lost says whether the driver has given up on the connection.
+func (c *Conn) lost() bool {
+	return c.PG != nil && c.PG.IsClosed() || c.validator != nil && !c.validator.IsValid()
+}
+
+// Ping pings the connection, if its driver can.
+func (c *Conn) Ping(ctx context.Context) error {
+	if pinger, ok := c.Raw.(driver.Pinger); ok {
+		return pinger.Ping(ctx)
+	}
+	return nil
+}
+
+// Untidy says whether the connection has statements to close before its next loan.
+func (c *Conn) Untidy() bool { return c.statements.untidy.Load() }
+
+// Tidy closes those statements. After an error the connection is fit only to be closed.
+func (c *Conn) Tidy() error {
+	if err := c.statements.closeDue(); err != nil || !c.lost() {
+		return err
+	}
+	return errLost
+}
+
+// Close closes the statements and then the connection, as drivers expect: SQLite's
+// keep the file open while a statement is.
+func (c *Conn) Close() error {
+	c.session.closed()
+	c.statements.closeAll()
+	return c.Raw.Close()
+}
+
+// Hung says whether Interruptibly has given up on a call.
+func (c *Conn) Hung() bool { return c.hung }
+
+// Wait returns when the calls that Interruptibly has given up on have ended.
+func (c *Conn) Wait() {
+	if c.background != nil {
+		<-c.background
+	}
+}
+
+// Interruptibly makes driver calls for the pool, and returns when ctx ends even if
+// they do not: some take no context, and some drivers ignore theirs. After that
+// the connection is fit only to be closed, through this function or after Wait,
+// since drivers allow one call at a time.
+func (c *Conn) Interruptibly(ctx context.Context, calls func() error) error {
+	if ctx.Done() == nil && !c.hung {
+		return calls()
+	}
+	var (
+		err      error
+		panicked any
+	)
+	previous, done := c.background, make(chan struct{})
+	c.background = done
+	go func() {
+		defer close(done)
+		defer func() { panicked = recover() }()
+		if previous != nil {
+			<-previous
+		}
+		err = calls()
+	}()
+	select {
+	case <-done:
+		if panicked != nil {
+			panic(panicked) // where the pool sees it
+		}
+		return err
+	case <-ctx.Done():
+		c.hung = true
+		if c.Socket != nil {
+			_ = c.Socket.Close() // ends the calls
+		}
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,76 @@
+package sqlhandle
+
+import (
+	"database/sql"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A DB has no getters for its pool settings. It applies them to the handles, and
+// counts what it closes and why, so this file learns them from that.
+
+// idleHandles is how many handles the DB may keep idle. They cost little, but a
+// Stmt searches all that it was prepared on at each use.
+const idleHandles = 1024
+
+// Settings is what a DB has shown of its settings since it was last looked at.
+type Settings struct {
+	// MaxOpen is the argument of SetMaxOpenConns.
+	MaxOpen int
+	// Lifetime, unless zero, is the age at which the DB has just closed a handle
+	// for SetConnMaxLifetime.
+	Lifetime time.Duration
+	// IdleExpired says that it has just closed one for SetConnMaxIdleTime.
+	IdleExpired bool
+	// Overflowed says that it has just closed one for SetMaxIdleConns.
+	Overflowed bool
+	// Handles counts those that it has left, and Idle those of them that are idle.
+	Handles, Idle int
+}
+
+type settingsWatch struct {
+	// oldestClosed is one more than the greatest age among the handles that were
+	// closed since the last look, and zero if none was.
+	oldestClosed atomic.Int64
+
+	mu   sync.Mutex
+	last sql.DBStats
+}
+
+// handleClosed looks at the settings on another goroutine. The DB's lock, which
+// that takes, may be held by someone who waits for the closing handle's.
+func (c *connector) handleClosed(age time.Duration) {
+	oldest := &c.settings.oldestClosed
+	for was := oldest.Load(); was <= int64(age); was = oldest.Load() {
+		if oldest.CompareAndSwap(was, int64(age)+1) {
+			if was == 0 {
+				go c.followSettings()
+			}
+			return
+		}
+	}
+}
+
+func (c *connector) followSettings() {
+	w := &c.settings
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	// The DB counts a handle before it closes it, so in this order no age comes without its count.
+	oldest := time.Duration(w.oldestClosed.Swap(0))
+	now := c.db.Stats()
+	seen := Settings{MaxOpen: now.MaxOpenConnections, Handles: now.OpenConnections, Idle: now.Idle}
+	if oldest != 0 {
+		if now.MaxLifetimeClosed > w.last.MaxLifetimeClosed {
+			seen.Lifetime = max(oldest-1, 1)
+		}
+		seen.IdleExpired = now.MaxIdleTimeClosed > w.last.MaxIdleTimeClosed
+		seen.Overflowed = now.MaxIdleClosed > w.last.MaxIdleClosed
+		w.last = now
+	}
+	if seen.Overflowed {
+		// Handles that are closed young would take statements with them, and hide the lifetime.
+		c.db.SetMaxIdleConns(idleHandles)
+	}
+	c.Follow(seen)
+}
