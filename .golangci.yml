@@ -119,6 +119,7 @@ linters:
             - github.com/jackc/pgx/v5/pgconn
             - github.com/jackc/pgx/v5/pgproto3$
             - github.com/jackc/pgx/v5/pgtype$
+            - github.com/jackc/pgx/v5/stdlib$
             # For the types and errors shared with upstream, never to pool.
             - github.com/jackc/pgx/v5/pgxpool$
             - github.com/jackc/puddle/v2$

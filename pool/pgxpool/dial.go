@@ -2,11 +2,13 @@ package pgxpool
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
@@ -20,13 +22,14 @@ const (
 )
 
 // A connector opens one connection. It passes the hooks of the settings that it
-// is about to use to install.
-type connector func(ctx context.Context, install func(monitor.Hooks)) (*pgx.Conn, error)
+// is about to use to install. It goes through pgx's database/sql driver, which has
+// no other way to take on a connection that OpenDB may want.
+type connector func(ctx context.Context, install func(monitor.Hooks)) (driver.Conn, error)
 
 // connectByConfig reads c.ConnConfig at each dial. Its timeout is for each host.
 func connectByConfig(c *Config) connector {
 	beforeConnect := c.BeforeConnect
-	return func(ctx context.Context, install func(monitor.Hooks)) (*pgx.Conn, error) {
+	return func(ctx context.Context, install func(monitor.Hooks)) (driver.Conn, error) {
 		cc := c.ConnConfig.Copy()
 		if cc.ConnectTimeout <= 0 {
 			cc.ConnectTimeout = defaultConnectTimeout
@@ -37,15 +40,15 @@ func connectByConfig(c *Config) connector {
 			}
 		}
 		install(monitor.Hooks{Frontend: &cc.BuildFrontend, Watcher: &cc.BuildContextWatcherHandler, OnError: &cc.OnPgError})
-		return pgx.ConnectConfig(ctx, cc)
+		return stdlib.GetConnector(*cc).Connect(ctx)
 	}
 }
 
 func connectByOptions(c *Config) connector {
-	return func(ctx context.Context, install func(monitor.Hooks)) (*pgx.Conn, error) {
+	return func(ctx context.Context, install func(monitor.Hooks)) (driver.Conn, error) {
 		o := *c.ConnConfig.Connect2Options
 		install(monitor.Hooks{Frontend: &o.BuildFrontend, Watcher: &o.BuildContextWatcherHandler, OnError: &o.OnPgError})
-		return pgx.Connect2(ctx, c.ConnConfig.Connect2String, o)
+		return stdlib.GetConnector2(c.ConnConfig.Connect2String, stdlib.Options2{Connection: o}).Connect(ctx)
 	}
 }
 
@@ -75,7 +78,9 @@ func (d *dialer) open(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, d.owner.config.source.dialError(err)
 	}
-	s.conn, s.pg = conn, conn.PgConn()
+	s.driverConn = conn.(*stdlib.Conn)
+	s.conn = s.driverConn.Conn()
+	s.pg = s.conn.PgConn()
 	took := time.Since(began)
 	s.monitor.Attach(s.pg, took)
 	d.fastest.Note(took)
@@ -114,6 +119,10 @@ func (d *dialer) setUp(ctx context.Context, s *session) (err error) {
 }
 
 func (d *dialer) close(s *session) error {
+	if s.sql != nil {
+		s.sql.Wait()
+		defer s.sql.Close() // It runs last, so that its statements cost no round trip
+	}
 	defer func() { // It runs also if BeforeClose panics.
 		if s.monitor.FailedPing() {
 			pgfault.Close(s.pg, terminateGrace) // The core is checking the other connections already.

@@ -82,6 +82,9 @@ func (p *Pool) Acquire(ctx context.Context) (c *Conn, err error) {
 		return p.acquireTraced(ctx)
 	}
 	lease, err := p.core.Acquire(ctx)
+	if err == nil && lease.Value().sql != nil {
+		lease, err = p.acquireTidy(ctx, lease)
+	}
 	if err != nil {
 		return nil, translateError(err)
 	}
@@ -102,9 +105,11 @@ func (p *Pool) AcquireFunc(ctx context.Context, f func(*Conn) error) error {
 // AcquireAllIdle lends every idle connection, for a caller's own checks. It is not counted in [Stat].
 func (p *Pool) AcquireAllIdle(ctx context.Context) []*Conn {
 	leases := p.core.AcquireIdle(ctx)
-	conns := make([]*Conn, len(leases))
-	for i, lease := range leases {
-		conns[i] = newConn(lease)
+	conns := make([]*Conn, 0, len(leases))
+	for _, lease := range leases {
+		if tidy(ctx, lease) {
+			conns = append(conns, newConn(lease))
+		}
 	}
 	return conns
 }

@@ -5,9 +5,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
+	"github.com/tidemark-pool/tidemark/pool/internal/sqlhandle"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/monitor"
 )
 
@@ -18,13 +20,16 @@ type session struct {
 	conns   slab[Conn]
 	pg      *pgconn.PgConn
 	tracer  ReleaseTracer
+	sql     *sqlhandle.Conn // nil until a DB from OpenDB borrows it
 	monitor monitor.Monitor
 
 	conn         *pgx.Conn
+	driverConn   *stdlib.Conn // conn, for database/sql
 	owner        *Pool
 	rows         slab[poolRows]
 	row          slab[poolRow]
 	bornWritable bool
+	discarded    bool // by a DB
 }
 
 // A slab hands out values that are never reused, many to an allocation. So a
@@ -83,7 +88,7 @@ func (s *session) endLease() {
 	switch fault := s.monitor.Fault(); {
 	case fault != nil:
 		s.lease.Fail(fault)
-	case remedy != pgfault.Keep || !s.reusable():
+	case remedy != pgfault.Keep || s.discarded || !s.reusable():
 		s.lease.Destroy()
 	default:
 		s.lease.Release()

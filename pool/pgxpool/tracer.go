@@ -34,6 +34,9 @@ func (p *Pool) acquireTraced(ctx context.Context) (*Conn, error) {
 	var end TraceAcquireEndData
 	defer func() { p.acquireTracer.TraceAcquireEnd(ctx, p, end) }() // It runs also if a hook panics.
 	lease, err := p.core.Acquire(ctx)
+	if err == nil && lease.Value().sql != nil {
+		lease, err = p.acquireTidy(ctx, lease)
+	}
 	if err != nil {
 		end.Err = translateError(err)
 		return nil, end.Err

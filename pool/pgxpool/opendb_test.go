@@ -1,0 +1,101 @@
+package pgxpool_test
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"sync/atomic"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/pgxpool"
+	"github.com/tidemark-pool/tidemark/wm"
+)
+
+func openDB(t *testing.T, p *pgxpool.Pool) *sql.DB {
+	db := p.OpenDB()
+	t.Cleanup(func() { ok(t, db.Close()) })
+	return db
+}
+
+func TestADBSharesThePoolsConnectionsLimitAndBreaker(t *testing.T) {
+	t.Parallel()
+	p := open(t, postgres.DSN("pool_max_conns=1"))
+	db := openDB(t, p)
+	var backend uint32
+	ok(t, db.QueryRow("select pg_backend_pid()").Scan(&backend))
+	equal(t, "the pool's backend, while the DB is idle", pid(t, p), backend)
+
+	release := hold(t, p, 1)
+	ctx, cancel := context.WithTimeout(t.Context(), 20*ms)
+	defer cancel()
+	equal(t, "a ping beyond the limit timed out", errors.Is(db.PingContext(ctx), pool.ErrTimeout), true)
+	release()
+
+	conn, err := db.Conn(t.Context())
+	ok(t, err)
+	ok(t, conn.Raw(func(driverConn any) error {
+		own := driverConn.(interface{ Unwrap() driver.Conn }).Unwrap().(*stdlib.Conn)
+		equal(t, "the backend under Raw", own.Conn().PgConn().PID(), backend)
+		return nil
+	}))
+	ok(t, conn.Close())
+
+	ok(t, p.SetCircuitBreaker(t.Context(), wm.CircuitOpen))
+	_, err = db.Conn(t.Context())
+	equal(t, "Conn and Ping are refused", errors.Is(err, pool.ErrCircuitOpen) && errors.Is(db.Ping(), pool.ErrCircuitOpen), true)
+	ok(t, errors.Join(p.SetCircuitBreaker(t.Context(), wm.CircuitHalfOpen), db.Close()))
+	equal(t, "the pool's backend, after the DB was closed", pid(t, p), backend)
+}
+
+func TestAStatementThatADBHasClosedDoesNotServeThePoolsOwnQueries(t *testing.T) {
+	t.Parallel()
+	const insert = "insert into t values ($1)"
+	p := open(t, postgres.NewDatabase(t).DSN("pool_max_conns=1"))
+	db := openDB(t, p)
+	_, err := db.Exec("create table t (a real)")
+	ok(t, err)
+	stmt, err := db.Prepare(insert)
+	ok(t, err)
+	ok(t, stmt.Close())
+	_, alterErr := p.Exec(t.Context(), "alter table t alter a type numeric")
+	_, err = p.Exec(t.Context(), insert, 1234567.89)
+	var stored string
+	ok(t, errors.Join(alterErr, err, p.QueryRow(t.Context(), "select a::text from t").Scan(&stored)))
+	equal(t, "the stored value", stored, "1234567.89")
+}
+
+func TestADBsStatementsSurviveAnAfterReleaseThatDiscardsAll(t *testing.T) {
+	t.Parallel()
+	var releases atomic.Int32
+	db := openDB(t, open(t, postgres.DSN("pool_max_conns=1", "default_query_exec_mode=exec"), func(c *pgxpool.Config) {
+		c.AfterRelease = func(conn *pgx.Conn) bool {
+			releases.Add(1)
+			_, err := conn.Exec(context.Background(), "discard all")
+			return err == nil
+		}
+	}))
+	stmt, err := db.Prepare("select $1::int")
+	ok(t, err)
+	defer stmt.Close()
+	for i := range 3 {
+		_, err := stmt.Exec(i)
+		ok(t, err)
+	}
+	equal(t, "the hook ran between the uses", releases.Load() >= 3, true)
+}
+
+func TestACancelledQueryOfADBKeepsItsConnectionAndMatchesItsContext(t *testing.T) {
+	t.Parallel()
+	p := open(t, postgres.DSN("pool_max_conns=1", "pool_keep_on_cancel=on"))
+	before := pid(t, p)
+	ctx, cancel := context.WithTimeout(t.Context(), 500*ms)
+	defer cancel()
+	_, err := openDB(t, p).ExecContext(ctx, "select pg_sleep(60)")
+	equal(t, "the error is the deadline's", errors.Is(err, context.DeadlineExceeded), true)
+	equal(t, "the backend", pid(t, p), before)
+}
