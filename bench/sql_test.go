@@ -2,7 +2,6 @@ package bench_test
 
 import (
 	"context"
-	"database/sql"
 	"database/sql/driver"
 	"io"
 	"testing"
@@ -16,14 +15,8 @@ import (
 
 const sqlEcho = "select $1::int"
 
-// What sqlpool adds to database/sql, on a driver that does nothing. The floor is
-// what any pool under database/sql must cost: a new connection for each call, free of charge.
-func BenchmarkSQL(b *testing.B) {
-	floor := sqlsuite.Subject{Name: "floor", Open: func(tb testing.TB, connector driver.Connector, _ int) *sql.DB {
-		return sqlsuite.Plain.Open(tb, connector, 0)
-	}}
-	sqlsuite.Bench(b, nullDriver{}, sqlEcho, floor)
-}
+// What sqlpool adds to database/sql, on a driver that does nothing.
+func BenchmarkSQL(b *testing.B) { sqlsuite.Bench(b, nullDriver{}, sqlEcho) }
 
 func BenchmarkSQLPostgres(b *testing.B) { sqlsuite.Bench(b, pgxConnector(b), sqlEcho) }
 

@@ -46,15 +46,17 @@ func operations() []operation {
 	queryRow := func(ctx context.Context, db *sql.DB, _ *sql.Stmt, echo string) error {
 		return db.QueryRowContext(ctx, echo, 1).Scan(new(int))
 	}
+	exec := func(ctx context.Context, db *sql.DB, _ *sql.Stmt, _ string) error {
+		_, err := db.ExecContext(ctx, "select 1")
+		return err
+	}
+	prepared := func(ctx context.Context, _ *sql.DB, stmt *sql.Stmt, _ string) error {
+		return stmt.QueryRowContext(ctx, 1).Scan(new(int))
+	}
 	return []operation{
-		{"Exec", 1, 1, func(ctx context.Context, db *sql.DB, _ *sql.Stmt, _ string) error {
-			_, err := db.ExecContext(ctx, "select 1")
-			return err
-		}},
+		{"Exec", 1, 1, exec},
 		{"QueryRow", 1, 1, queryRow},
-		{"Stmt", 1, 1, func(ctx context.Context, _ *sql.DB, stmt *sql.Stmt, _ string) error {
-			return stmt.QueryRowContext(ctx, 1).Scan(new(int))
-		}},
+		{"Stmt", 1, 1, prepared},
 		{"Tx", 1, 1, func(ctx context.Context, db *sql.DB, stmt *sql.Stmt, _ string) error {
 			tx, err := db.BeginTx(ctx, nil)
 			if err != nil {
@@ -68,6 +70,8 @@ func operations() []operation {
 		}},
 		{"QueryRow8on8", 8, 8, queryRow},
 		{"QueryRow48on6", 48, 6, queryRow},
+		{"Exec48on6", 48, 6, exec},
+		{"Stmt48on6", 48, 6, prepared},
 	}
 }
 
@@ -78,7 +82,7 @@ func (op operation) ready(b *testing.B, subject Subject, connector driver.Connec
 	if err != nil {
 		b.Fatal(err)
 	}
-	// Another text, or the statement cache would spare sqlpool's plain queries their preparation.
+	// Another text, or pgx would use the prepared statement for the plain queries too.
 	echo += " as n"
 	repeat := func(n int) {
 		var (
@@ -103,11 +107,10 @@ func (op operation) ready(b *testing.B, subject Subject, connector driver.Connec
 	return repeat
 }
 
-// Bench times each operation with and without sqlpool, and on any other subjects.
-// echo is as in [Database].
-func Bench(b *testing.B, connector driver.Connector, echo string, others ...Subject) {
+// Bench times each operation with and without sqlpool. echo is as in [Database].
+func Bench(b *testing.B, connector driver.Connector, echo string) {
 	for _, op := range operations() {
-		for _, subject := range append([]Subject{Plain, Pooled}, others...) {
+		for _, subject := range []Subject{Plain, Pooled} {
 			b.Run(fmt.Sprintf("op=%s/pool=%s", op.name, subject.Name), func(b *testing.B) {
 				repeat := op.ready(b, subject, connector, echo)
 				b.ReportAllocs()
