@@ -7,7 +7,7 @@ import (
 
 // A Breaker is a circuit breaker, made by [New]. It is safe for concurrent use.
 type Breaker struct {
-	// The one word that changes. Every method loads it, works out the phase that
+	// phase is the one word that changes. Every method loads it, works out the phase that
 	// follows, and publishes that with one compare-and-swap or starts again. A
 	// phase's address is not reused while anyone holds it, so a swap that succeeds
 	// proves that nothing happened in between.
@@ -38,6 +38,7 @@ func (b *Breaker) Allow() (Ticket, bool) {
 	return b.allowProbe()
 }
 
+// allowProbe is the slow path of Allow, for a breaker that was not closed.
 func (b *Breaker) allowProbe() (Ticket, bool) {
 	for {
 		p := b.current()
@@ -52,7 +53,7 @@ func (b *Breaker) allowProbe() (Ticket, bool) {
 			return Ticket{}, false
 		}
 		if b.move(p, next) {
-			return Ticket{next.generation, next.admitted}, true
+			return Ticket{next.generation, next.lastProbe}, true
 		}
 	}
 }
@@ -87,7 +88,7 @@ func (b *Breaker) Set(state State) error {
 func (b *Breaker) current() *phase {
 	for {
 		p := b.phase.Load()
-		if !p.due(&b.cfg) {
+		if !p.halfOpenDue(&b.cfg) {
 			return p
 		}
 		if next := p.enter(HalfOpen); b.move(p, next) {
@@ -96,6 +97,7 @@ func (b *Breaker) current() *phase {
 	}
 }
 
+// move publishes the phase that follows from, and returns false if another call got in first.
 func (b *Breaker) move(from, to *phase) bool {
 	return from == to || b.phase.CompareAndSwap(from, to)
 }

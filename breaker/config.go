@@ -30,16 +30,17 @@ type Config struct {
 
 func (c Config) withDefaults() (Config, error) {
 	err := cmp.Or(
-		settle("Failures", &c.Failures, 5),
-		settle("Window", &c.Window, 2*time.Second),
-		settle("OpenFor", &c.OpenFor, time.Second),
-		settle("Probes", &c.Probes, 3),
-		settle("ProbeTimeout", &c.ProbeTimeout, 2*time.Second),
+		setDefault("Failures", &c.Failures, 5),
+		setDefault("Window", &c.Window, 2*time.Second),
+		setDefault("OpenFor", &c.OpenFor, time.Second),
+		setDefault("Probes", &c.Probes, 3),
+		setDefault("ProbeTimeout", &c.ProbeTimeout, 2*time.Second),
 	)
 	return c, err
 }
 
-func settle[N int | time.Duration](name string, field *N, fallback N) error {
+// setDefault gives a zero field its default, and refuses a negative one.
+func setDefault[N int | time.Duration](name string, field *N, fallback N) error {
 	if *field < 0 {
 		return fmt.Errorf("breaker: %s must not be negative, but is %v", name, *field)
 	}

@@ -12,25 +12,31 @@ type phase struct {
 	state      State
 	generation uint64 // counts changes of state, and is never zero
 
-	streak streak // Closed
+	// While closed:
+	streak streak
 
-	held     bool      // Open: by Set, so that time does not move it
-	openedAt time.Time // Open
+	// While open:
+	heldOpen bool // Set opened it, so time does not move it
+	openedAt time.Time
 
-	probes   []probe // HalfOpen: those yet to report, oldest first
-	admitted uint64  // HalfOpen: the number of the latest probe
+	// While half-open:
+	probes    []probe // those yet to report, oldest first
+	lastProbe uint64  // the number of the latest one admitted
 }
 
+// A streak is a run of failures with no success between them.
 type streak struct {
 	failures    int
 	first, last time.Time
 }
 
+// A probe is a caller that a half-open breaker has admitted, to see whether the fault is over.
 type probe struct {
 	number     uint64
 	admittedAt time.Time
 }
 
+// enter starts a new generation, which makes every earlier ticket stale.
 func (p *phase) enter(state State) *phase {
 	return &phase{state: state, generation: max(p.generation+1, 1)}
 }
@@ -41,16 +47,16 @@ func (p *phase) trip(now time.Time) *phase {
 	return next
 }
 
-func (p *phase) due(c *Config) bool {
-	return p.state == Open && !p.held && time.Since(p.openedAt) >= c.OpenFor
+func (p *phase) halfOpenDue(c *Config) bool {
+	return p.state == Open && !p.heldOpen && time.Since(p.openedAt) >= c.OpenFor
 }
 
 func (p *phase) set(state State) *phase {
-	if state == p.state && (state != Open || p.held) {
+	if state == p.state && (state != Open || p.heldOpen) {
 		return p
 	}
 	next := p.enter(state)
-	next.held = state == Open
+	next.heldOpen = state == Open
 	return next
 }
 
@@ -64,8 +70,8 @@ func (p *phase) admit(c *Config) *phase {
 		return p
 	}
 	next := *p
-	next.admitted++
-	next.probes = slices.Concat(live, []probe{{next.admitted, now}})
+	next.lastProbe++
+	next.probes = slices.Concat(live, []probe{{next.lastProbe, now}})
 	return &next
 }
 
@@ -83,6 +89,7 @@ func (p *phase) report(c *Config, t Ticket, outcome Outcome) *phase {
 	return p
 }
 
+// endProbe lets a probe's outcome decide the state. An ignored outcome only frees its place.
 func (p *phase) endProbe(number uint64, outcome Outcome) *phase {
 	if outcome == Success {
 		return p.enter(Closed)

@@ -24,6 +24,7 @@ func (s State) String() string {
 	return fmt.Sprintf("State(%d)", int32(s))
 }
 
+// leadsTo says whether Set may move a breaker from s to next.
 func (s State) leadsTo(next State) bool {
 	switch next {
 	case Closed:

@@ -55,8 +55,8 @@ func (c *cursors) Cap() int { return int(c.capacity) }
 // make a ring look full that never was.
 func (c *cursors) full(pos uint64) bool { return int64(pos-c.head.Load()) >= c.capacity }
 
-// filled notes that pos is filled, as found by a search that began at tail.
-func (c *cursors) filled(tail, pos uint64) {
+// advanceTail moves the tail past pos, which has just been filled, if it has fallen tailLag behind.
+func (c *cursors) advanceTail(tail, pos uint64) {
 	if pos+1-tail >= tailLag {
 		c.tail.CompareAndSwap(tail, pos+1) // a store could move it back
 	}

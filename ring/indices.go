@@ -38,7 +38,7 @@ func (r *Indices) Push(index uint32) bool {
 			return false
 		}
 		if r.cells[pos&r.mask].CompareAndSwap(old, (old>>32+1)<<32|uint64(index)) {
-			r.filled(tail, pos)
+			r.advanceTail(tail, pos)
 			return true
 		}
 	}
@@ -59,7 +59,8 @@ func (r *Indices) Pop() (index uint32, ok bool) {
 	}
 }
 
-// reached reports whether cell has been filled for pos. It has been for every lap before.
+// reached reports whether cell has been filled for pos. It has been filled once on
+// each lap before pos, so it has if its count of fills differs from the number of those laps.
 func (r *Indices) reached(cell, pos uint64) bool {
 	return uint32(cell>>32) != uint32(pos>>(r.shift&63))
 }

@@ -45,7 +45,7 @@ func (r *Ring[T]) Push(value T) bool {
 		}
 		item.pos = pos
 		if r.cells[pos&r.mask].CompareAndSwap(old, item) {
-			r.filled(tail, pos)
+			r.advanceTail(tail, pos)
 			return true
 		}
 	}

@@ -53,7 +53,7 @@ const (
 // ErrPoolClosed is the error of every method of a closed pool.
 var ErrPoolClosed = errors.New("pool is closed")
 
-// A Sampler tells the controller what happened between two of its looks.
+// A Sampler tells the controller what happened between two of its samples.
 // Without it the controller misses short bursts, and cannot tell whether a
 // higher limit bought throughput.
 type Sampler interface {

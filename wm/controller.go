@@ -53,7 +53,7 @@ func (c *Controller) Step(ctx context.Context) (next time.Duration, err error) {
 	sample, err := c.sample(ctx)
 	now := time.Now()
 	if err != nil {
-		return c.policy.cfg.Interval, c.failed(ctx, Event{Time: now, Reason: "sampling the pool"}, err)
+		return c.policy.cfg.Interval, c.reportError(ctx, Event{Time: now, Reason: "sampling the pool"}, err)
 	}
 	var decision Decision
 	c.state, decision = c.policy.Decide(c.state, sample, now)
@@ -62,7 +62,7 @@ func (c *Controller) Step(ctx context.Context) (next time.Duration, err error) {
 		report, actionErr := c.perform(ctx, action, &e)
 		if actionErr != nil {
 			e.Reason = fmt.Sprintf("%v, because %s", action.Kind, action.Reason)
-			err = errors.Join(err, c.failed(ctx, e, actionErr))
+			err = errors.Join(err, c.reportError(ctx, e, actionErr))
 		} else if report {
 			c.emit(e)
 		}
@@ -70,8 +70,8 @@ func (c *Controller) Step(ctx context.Context) (next time.Duration, err error) {
 	return decision.Next, err
 }
 
-// failed reports err, unless it only means that the controller's work is over.
-func (c *Controller) failed(ctx context.Context, e Event, err error) error {
+// reportError emits and returns err. It emits nothing if err only means that the controller's work is over.
+func (c *Controller) reportError(ctx context.Context, e Event, err error) error {
 	if ctx.Err() == nil && !errors.Is(err, ErrPoolClosed) {
 		e.Kind, e.Err = EventError, err
 		c.emit(e)
@@ -80,7 +80,7 @@ func (c *Controller) failed(ctx context.Context, e Event, err error) error {
 }
 
 func (c *Controller) sample(ctx context.Context) (s Sample, err error) {
-	if s.Current, err = figures(c.pool.CurrentWatermark(ctx)); err != nil {
+	if s.Current, err = watermarkOf(c.pool.CurrentWatermark(ctx)); err != nil {
 		return s, err
 	}
 	if s.Circuit, err = c.pool.CircuitBreakerState(ctx); err != nil {
@@ -90,11 +90,11 @@ func (c *Controller) sample(ctx context.Context) (s Sample, err error) {
 		s.Window, err = sampler.Sample(ctx)
 		return s, err
 	}
-	peak, err := figures(c.pool.PeakWatermark(ctx))
+	peak, err := watermarkOf(c.pool.PeakWatermark(ctx))
 	if err != nil {
 		return s, err
 	}
-	// The peak is not ours to reset, but one that has changed was reached since the last look.
+	// The controller may not reset the peak, but a peak that has changed was reached since the last sample.
 	if peak.ActiveConnections != c.peak.ActiveConnections {
 		s.Window.Peak.ActiveConnections = peak.ActiveConnections
 	}
@@ -105,7 +105,8 @@ func (c *Controller) sample(ctx context.Context) (s Sample, err error) {
 	return s, nil
 }
 
-func figures(w *Watermark, err error) (Watermark, error) {
+// watermarkOf guards against a pool that returns neither result.
+func watermarkOf(w *Watermark, err error) (Watermark, error) {
 	switch {
 	case err != nil:
 		return Watermark{}, err

@@ -6,6 +6,16 @@
 // a pool that is also a [Sampler], a [Warmer], a [Trimmer] or a [Tripper]. Each
 // decision is an [Event].
 //
+// The policy has five rules, each in a file of its own:
+//
+//	Warm       dials ahead of demand
+//	Grow       raises the limit, as far as that raises throughput
+//	Shrink     closes unneeded connections, and lowers a raised limit
+//	Fall back  makes a shrinking pool pause part way, in case the load returns
+//	Trip       opens the breaker of an overloaded pool
+//
+// A pool's size is the connections that it has, and its limit the most that it may have.
+//
 // Tidemark's own pools run a controller themselves: their users need only
 // [Config], to tune it.
 package wm

@@ -2,207 +2,202 @@ package wm
 
 import "time"
 
-// This file raises the limit, and under a queue searches for the limit that the
-// server can use.
-//
-// Only a queue makes throughput a measure of the limit: without one it is just
-// the load. So a step taken without a queue stands, and one taken under a queue
-// is a trial. The search climbs fast, and gives each step the benefit of the
-// doubt. After a step fails it tries once more on careful measurements, unless
-// the failure was certain. Then it walks down while that costs little, and holds
-// the limit where it ends as a ceiling.
-
+// A searchStage says how far Grow's search for the best limit has come.
 type searchStage int
 
 const (
-	climbing searchStage = iota
-	retrying
-	descending
-	holding
+	climbing   searchStage = iota // it raises the limit fast, and a step stands unless it clearly fails
+	retrying                      // a step has likely failed, and is tried once more on precise measurements
+	descending                    // a step has failed, and it lowers the limit while that costs little
+	holding                       // it keeps the limit that it found, as a ceiling
 )
 
 const (
-	// While climbing, a step that has not clearly failed within this many cooldowns stands.
-	climbPatience = 3
-	// A ceiling holds this long, unless the pressure ends or throughput moves by ceilingDrift.
-	ceilingHolds = 15 * time.Minute
-	ceilingDrift = 1.3
+	// While climbing, a step that has not clearly failed within climbCooldowns stands.
+	climbCooldowns = 3
+	// A ceiling holds for ceilingLifetime, unless the pressure ends or throughput
+	// changes by a factor of ceilingDrift.
+	ceilingLifetime = 15 * time.Minute
+	ceilingDrift    = 1.3
 )
 
-type growState struct {
+// growRule is Grow. It raises the limit while demand stays at the high mark, and
+// under a queue searches for the limit that the server can use.
+//
+// Throughput measures a limit only while callers queue: otherwise it is just the
+// load. So a step taken without a queue stands. One taken under a queue is a trial,
+// which is undone if the further connections complete too few further requests.
+type growRule struct {
 	pressure pressure
 	stage    searchStage
-	moved    time.Time // when the search last moved the limit, or settled
-	unsure   bool      // the limit was reached on no firm evidence
+	lastMove time.Time // when the search last moved the limit, or began to descend or hold
+	unproven bool      // the limit was reached on no firm evidence
 
-	limit  int       // that gauge measures
-	gauge  gauge     // over the windows in which the pool was busy
-	busy   bool      // at the last sample
-	busyAt time.Time // the last time that it was
+	limit     int        // the limit that the rule expects the pool to have
+	measured  throughput // at that limit, over the samples in which the pool was saturated
+	measuring bool       // the last sample was one of those
+	lastBusy  time.Time  // when the pool was last saturated
 
-	trying bool // the limit is on trial against from
-	from   int
-	before gauge // at from; while holding, at the ceiling
+	onTrial   bool // limit is being compared with prevLimit
+	prevLimit int
+	baseline  throughput // at prevLimit or, while holding, at the ceiling when it was found
 }
 
-func (t *turn) applyGrow() {
-	g := &t.grow
-	pressed := t.stays(&g.pressure, t.limit, 0)
-	if t.pinned || t.limit != g.limit {
-		// An operator is in charge, a resize failed, or Shrink has been at work.
-		*g = growState{pressure: g.pressure, moved: g.moved, limit: t.limit}
+func (r *growRule) apply(o *observation, todo *plan, admitting bool, sameSizeFor time.Duration) {
+	pressed := r.pressure.sustained(o, o.limit, 0, sameSizeFor)
+	if o.pinned || o.limit != r.limit {
+		// An operator is in charge, a resize failed, or Shrink lowered the limit.
+		*r = growRule{pressure: r.pressure, lastMove: r.lastMove, limit: o.limit}
 	}
-	if t.pinned || !t.admitting() {
-		// A search only pauses for the breaker, or one that trips often would never let it end.
-		g.busy, g.busyAt = false, t.now
+	if o.pinned || !admitting {
+		// The search only pauses for the breaker, or one that trips often would never let it end.
+		r.measuring, r.lastBusy = false, o.now
 		return
 	}
-	t.measure()
+	r.measure(o)
 	switch {
-	case g.trying && t.limit > g.from:
-		t.judgeStepUp()
-	case g.trying:
-		t.judgeStepDown()
-	case g.stage == climbing:
-	case t.since(g.moved) >= ceilingHolds || t.since(g.pressure.highAt) >= t.cfg.StablePeriod:
-		g.stage = climbing
-	case g.stage == holding:
-		t.hold()
-	case g.stage == retrying && t.careful(g.gauge):
-		t.stepUp()
-	case g.stage == descending && t.careful(g.gauge):
-		t.stepDown()
+	case r.onTrial && o.limit > r.prevLimit:
+		r.judgeStepUp(o, todo)
+	case r.onTrial:
+		r.judgeStepDown(o, todo)
+	case r.stage == climbing:
+	case o.since(r.lastMove) >= ceilingLifetime || o.since(r.pressure.lastHigh) >= o.cfg.StablePeriod:
+		r.stage = climbing
+	case r.stage == holding:
+		r.checkCeiling(o)
+	case r.stage == retrying && r.measured.precise(o.cfg.GrowCooldown):
+		r.stepUp(o, todo)
+	case r.stage == descending && r.measured.precise(o.cfg.GrowCooldown):
+		r.stepDown(o, todo)
 	}
-	if g.stage == climbing && !g.trying && pressed && t.since(g.moved) >= t.cfg.GrowCooldown {
-		t.stepUp()
+	if r.stage == climbing && !r.onTrial && pressed && o.since(r.lastMove) >= o.cfg.GrowCooldown {
+		r.stepUp(o, todo)
 	}
 }
 
-// measure adds the last window to the gauge, if it shows what this limit can do.
-func (t *turn) measure() {
-	g, active := &t.grow, t.Current.ActiveConnections
+// canGrow says whether the rule may yet relieve a queue.
+func (r *growRule) canGrow(o *observation) bool {
+	return !o.pinned && o.limit < o.bounds.MaxCapacity && r.stage == climbing
+}
+
+// measure adds the time since the last sample to the measurement, if it shows what this limit can do.
+func (r *growRule) measure(o *observation) {
+	active := o.Current.ActiveConnections
 	// A step up may end the queue and still buy nothing, if its connections only wait at the server instead.
-	busy := t.Current.WaitingRequests > 0 || g.trying && t.limit > g.from && 2*active >= g.from+t.limit
-	adjusting := t.since(g.moved) < t.cfg.GrowCooldown && (t.Window.Opening > 0 || active > t.limit)
+	saturated := o.Current.WaitingRequests > 0 || r.onTrial && o.limit > r.prevLimit && 2*active >= r.prevLimit+o.limit
+	adjusting := o.since(r.lastMove) < o.cfg.GrowCooldown && (o.Window.Opening > 0 || active > o.limit)
 	switch {
-	case t.since(g.busyAt) >= t.cfg.StablePeriod && !g.busy:
-		g.gauge = gauge{}
-	case busy && g.busy:
-		g.gauge.add(t.elapsed, t.completed, active)
+	case o.since(r.lastBusy) >= o.cfg.StablePeriod && !r.measuring:
+		r.measured = throughput{} // it is out of date
+	case saturated && r.measuring:
+		r.measured.add(o.elapsed, o.completed, active)
 	}
-	if g.busy = busy && !adjusting; busy {
-		g.busyAt = t.now
+	if r.measuring = saturated && !adjusting; saturated {
+		r.lastBusy = o.now
 	}
 }
 
-func (t *turn) stepUp() {
-	g := &t.grow
-	waiting := t.Current.WaitingRequests
-	to := min(t.limit+t.step()+min(waiting, max(1, t.limit/5)), t.bounds.MaxCapacity)
+func (r *growRule) stepUp(o *observation, todo *plan) {
+	waiting := o.Current.WaitingRequests
+	to := min(o.limit+o.step()+min(waiting, max(1, o.limit/5)), o.bounds.MaxCapacity)
+	atCapacity := to <= o.limit
 	switch {
-	case to <= t.limit && !t.careful(g.gauge):
-	case to <= t.limit && g.unsure:
-		g.stage, g.moved = descending, t.now
-	case to <= t.limit:
-		t.settle(g.gauge)
-	case t.since(t.last.failedAt) < t.cfg.GrowCooldown: // the limit is not what callers lack
+	case atCapacity && !r.measured.precise(o.cfg.GrowCooldown): // measure on
+	case atCapacity && r.unproven:
+		r.stage, r.lastMove = descending, o.now
+	case atCapacity:
+		r.holdCeiling(o, r.measured)
+	case o.since(o.dialFailedAt) < o.cfg.GrowCooldown: // a higher limit is no use while dials fail
 	default:
-		t.moveTo(to, g.gauge.completed >= fewestToJudge)
-		g.unsure = true
-		t.resize(to, "%d of %d connections in use is at or above the high mark, with %d waiting", t.busiest, t.limit, waiting)
+		r.moveTo(o, to, r.measured.completed >= minCompletions)
+		r.unproven = true
+		todo.resize(to, "%d of %d connections in use is at or above the high mark, with %d waiting", o.peakActive, o.limit, waiting)
 	}
 }
 
-func (t *turn) stepDown() {
-	to := max(t.limit-max(1, t.limit/5), t.bounds.MaxConns)
-	if to >= t.limit {
-		t.settle(t.grow.gauge)
+func (r *growRule) stepDown(o *observation, todo *plan) {
+	to := max(o.limit-max(1, o.limit/5), o.bounds.MaxConns)
+	if to >= o.limit {
+		r.holdCeiling(o, r.measured)
 		return
 	}
-	t.moveTo(to, true)
-	t.resize(to, "trying whether %d connections do the work of %d", to, t.limit)
+	r.moveTo(o, to, true)
+	todo.resize(to, "trying whether %d connections do the work of %d", to, o.limit)
 }
 
-func (t *turn) moveTo(limit int, onTrial bool) {
-	g := &t.grow
-	g.trying, g.from, g.before = onTrial, t.limit, g.gauge
-	g.limit, g.gauge, g.busy, g.moved = limit, gauge{}, false, t.now
+func (r *growRule) moveTo(o *observation, limit int, onTrial bool) {
+	r.onTrial, r.prevLimit, r.baseline = onTrial, o.limit, r.measured
+	r.startMeasuring(o, limit)
 }
 
-func (t *turn) judgeStepUp() {
-	g, cooldown := &t.grow, t.cfg.GrowCooldown
-	margin := worth(g.before, g.gauge)
+func (r *growRule) startMeasuring(o *observation, limit int) {
+	r.limit, r.measured, r.measuring, r.lastMove = limit, throughput{}, false, o.now
+}
+
+func (r *growRule) judgeStepUp(o *observation, todo *plan) {
+	cooldown := o.cfg.GrowCooldown
+	margin, finished := gain(r.baseline, r.measured), r.measured.finished(cooldown)
 	switch {
-	case t.relieved():
-		g.trying, g.stage = false, climbing
-	case t.since(g.moved) < cooldown || g.gauge.elapsed < cooldown/2:
-	case margin <= -certain, g.stage == retrying && t.concluded() && margin < 0:
-		t.takeBack()
-		g.stage = descending
-	case g.stage == climbing && margin <= -convincing:
-		t.takeBack()
-		g.stage = retrying
-	case g.stage == climbing && (margin >= 0 || g.gauge.elapsed >= times(climbPatience, cooldown)), t.concluded():
-		g.trying, g.stage, g.unsure = false, climbing, margin < convincing
+	case r.queueEnded(o):
+		r.onTrial, r.stage = false, climbing
+	case o.since(r.lastMove) < cooldown || r.measured.elapsed < cooldown/2: // too early to say
+	case margin <= -certain, r.stage == retrying && finished && margin < 0:
+		r.undoStep(o, todo)
+		r.stage = descending
+	case r.stage == climbing && margin <= -likely:
+		r.undoStep(o, todo)
+		r.stage = retrying
+	case r.stage == climbing && (margin >= 0 || r.measured.elapsed >= times(climbCooldowns, cooldown)), finished:
+		r.onTrial, r.stage, r.unproven = false, climbing, margin < likely
 	}
 }
 
-func (t *turn) judgeStepDown() {
-	g := &t.grow
-	margin := worth(g.gauge, g.before)
+func (r *growRule) judgeStepDown(o *observation, todo *plan) {
+	cooldown := o.cfg.GrowCooldown
+	margin, finished := gain(r.measured, r.baseline), r.measured.finished(cooldown)
 	switch {
-	case t.relieved():
-		t.settle(g.before)
-	case g.gauge.elapsed < t.cfg.GrowCooldown:
-	case margin >= certain || t.concluded() && margin >= 0:
-		t.takeBack()
-		if t.careful(g.before) { // otherwise it is measured again
-			t.settle(g.before)
+	case r.queueEnded(o):
+		r.holdCeiling(o, r.baseline)
+	case r.measured.elapsed < cooldown: // too early to say
+	case margin >= certain || finished && margin >= 0:
+		r.undoStep(o, todo)
+		if r.baseline.precise(cooldown) { // otherwise it is measured again
+			r.holdCeiling(o, r.baseline)
 		}
-	case margin <= -convincing && g.gauge.completed >= ample:
-		t.stepDown() // the server is far past its best, and every second there costs
-	case t.concluded():
-		g.trying = false
+	case margin <= -likely && r.measured.completed >= roughCompletions:
+		r.stepDown(o, todo) // the server is far past its best, and every second there costs
+	case finished:
+		r.onTrial = false
 	}
 }
 
-// relieved says whether the pool has stopped being busy, so that the limit on trial is enough.
-func (t *turn) relieved() bool { return !t.grow.busy && t.since(t.grow.busyAt) > longestLull }
-
-// concluded says whether a trial has all the evidence that it will get.
-func (t *turn) concluded() bool {
-	return t.careful(t.grow.gauge) || t.grow.gauge.elapsed >= times(2*patience, t.cfg.GrowCooldown)
+// queueEnded says whether the pool has stopped being saturated, so that the limit on trial is enough.
+func (r *growRule) queueEnded(o *observation) bool {
+	return !r.measuring && o.since(r.lastBusy) > longestLull
 }
 
-func (t *turn) takeBack() {
-	g := &t.grow
-	t.resize(g.from, "%d connections completed %.0f requests a second, and %d completed %.0f",
-		t.limit, g.gauge.rate(), g.from, g.before.rate())
-	g.trying, g.limit, g.gauge, g.busy, g.moved = false, g.from, gauge{}, false, t.now
+func (r *growRule) undoStep(o *observation, todo *plan) {
+	todo.resize(r.prevLimit, "%d connections completed %.0f requests a second, and %d completed %.0f",
+		o.limit, r.measured.rate(), r.prevLimit, r.baseline.rate())
+	r.onTrial = false
+	r.startMeasuring(o, r.prevLimit)
 }
 
-// settle makes the limit a ceiling, at which the server gave the throughput of found.
-func (t *turn) settle(found gauge) {
-	g := &t.grow
-	g.stage, g.trying, g.unsure = holding, false, false
-	g.before, g.gauge, g.moved = found, gauge{}, t.now
+// holdCeiling ends the search at the present limit, at which the server gave found.
+func (r *growRule) holdCeiling(o *observation, found throughput) {
+	r.stage, r.onTrial, r.unproven = holding, false, false
+	r.baseline, r.measured, r.lastMove = found, throughput{}, o.now
 }
 
-// hold lifts the ceiling once the server or the work has changed.
-func (t *turn) hold() {
-	g := &t.grow
-	switch concluded := t.concluded(); {
-	case g.gauge.elapsed < t.cfg.GrowCooldown:
-	case differs(g.gauge, g.before) || concluded && differs(g.before, g.gauge): // a brief stall is no change
-		g.stage, g.unsure = climbing, true
-	case concluded:
-		g.gauge = gauge{}
+// checkCeiling starts the search again once the server or the work has changed. A
+// fall in throughput needs a finished measurement, since it may be a brief stall.
+func (r *growRule) checkCeiling(o *observation) {
+	faster := func(a, b throughput) bool { return lead(a, b, ceilingDrift) >= likely }
+	switch finished := r.measured.finished(o.cfg.GrowCooldown); {
+	case r.measured.elapsed < o.cfg.GrowCooldown: // too early to say
+	case faster(r.measured, r.baseline) || finished && faster(r.baseline, r.measured):
+		r.stage, r.unproven = climbing, true
+	case finished:
+		r.measured = throughput{}
 	}
-}
-
-func differs(faster, slower gauge) bool { return lead(faster, slower, ceilingDrift) >= convincing }
-
-// canGrow says whether Grow may yet relieve a queue.
-func (t *turn) canGrow() bool {
-	return !t.pinned && t.limit < t.bounds.MaxCapacity && t.grow.stage == climbing
 }

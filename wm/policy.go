@@ -3,7 +3,6 @@ package wm
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"time"
 )
 
@@ -23,7 +22,7 @@ func NewPolicy(bounds Bounds, cfg Config) (*Policy, error) {
 	return &Policy{cfg: cfg.withDefaults(), bounds: bounds}, nil
 }
 
-// A Sample is one look at a pool.
+// A Sample is a pool's state at one time.
 type Sample struct {
 	Current Watermark
 	Circuit CircuitState
@@ -33,19 +32,20 @@ type Sample struct {
 
 // State is all that a [Policy] remembers. It is a plain value, and starts as zero.
 type State struct {
-	last   history
-	zone   zoneState
-	warm   warmState
-	grow   growState
-	shrink shrinkState
-	trip   tripState
+	history  history
+	marks    marksRule
+	trip     tripRule
+	grow     growRule
+	warm     warmRule
+	fallBack fallBackRule
+	shrink   shrinkRule
 }
 
-// A Decision is what to do now, and when to look again.
+// A Decision is what to do now, and when to sample again.
 type Decision struct {
 	Actions []Action
 	// Next is Interval while the pool is in use. For an unused pool it is longer,
-	// or zero if nothing is left to do: then look again as soon as a connection is taken.
+	// or zero if nothing is left to do: then sample again as soon as a connection is taken.
 	Next time.Duration
 }
 
@@ -63,108 +63,50 @@ type Action struct {
 // Samples may come at any spacing, but in order. An action need not succeed:
 // the next sample shows what became of it.
 func (p *Policy) Decide(state State, sample Sample, now time.Time) (State, Decision) {
-	t := turn{Policy: p, State: state, Sample: sample, now: now}
-	t.observe()
-	t.markCrossings()
-	t.applyTrip()
-	t.applyGrow()
-	t.applyWarm()
-	t.applyShrink()
-	return t.State, Decision{Actions: t.actions, Next: t.next()}
+	// Each rule changes only its own state. All that one needs of another passes through here.
+	o := state.history.observe(p, sample, now)
+	var todo plan
+	state.marks.apply(&o, &todo)
+	state.trip.apply(&o, &todo, state.grow.canGrow(&o))
+
+	admitting, sameSizeFor := state.trip.admitting(&o), state.shrink.sameSizeFor(&o)
+	state.grow.apply(&o, &todo, admitting, sameSizeFor)
+	state.warm.apply(&o, &todo, admitting, sameSizeFor)
+
+	demand, grew := state.shrink.observe(&o)
+	state.shrink.apply(&o, &todo, state.fallBack.apply(&o, demand, grew))
+
+	state.history.askedLimit = todo.newLimit
+	return state, Decision{Actions: todo.actions, Next: state.untilNextSample(&o)}
 }
 
-// history is what the last sample said.
-type history struct {
-	at       time.Time
-	window   Window
-	limit    int
-	asked    int  // the limit that the last decision asked for, if any
-	foreign  bool // someone else moved the limit
-	failedAt time.Time
-}
-
-// A turn is the scratch space of one Decide.
-type turn struct {
-	*Policy
-	State
-	Sample
-	now     time.Time
-	actions []Action
-
-	elapsed             time.Duration // since the last sample
-	completed, timedOut int64         // likewise
-	busiest             int           // the most connections in use, likewise
-	limit               int
-	size                int  // open and opening
-	pinned              bool // the limit is an operator's
-}
-
-func (t *turn) observe() {
-	last, w := &t.last, t.Window
-	t.limit = max(1, t.Current.MaxConnections)
-	t.size = t.open() + w.Opening
-	t.busiest = max(t.Current.ActiveConnections, w.Peak.ActiveConnections)
-	if !last.at.IsZero() {
-		t.elapsed = t.now.Sub(last.at)
-		t.completed = max(0, w.Completions-last.window.Completions)
-		t.timedOut = max(0, w.Timeouts-last.window.Timeouts)
-	}
-	if w.DialFailures > last.window.DialFailures {
-		last.failedAt = t.now
-	}
-	// A pool that is no Sampler shows an operator's hand only as a limit that nobody here asked for.
-	if t.limit == t.bounds.MaxConns || t.limit != last.limit {
-		last.foreign = t.limit != t.bounds.MaxConns && t.limit != last.asked
-	}
-	t.pinned = w.Pinned || last.foreign
-	last.at, last.window, last.limit, last.asked = t.now, w, t.limit, 0
-}
-
-func (t *turn) open() int { return t.Current.ActiveConnections + t.Current.IdleConnections }
-
-func (t *turn) next() time.Duration {
+// untilNextSample returns [Decision.Next].
+func (s *State) untilNextSample(o *observation) time.Duration {
 	switch {
-	case t.busiest > 0 || t.Current.WaitingRequests > 0 || t.trip.phase != untripped || t.zone.settled != lowZone:
-		return t.cfg.Interval
-	case t.nothingToShrink():
+	case o.peakActive > 0 || o.Current.WaitingRequests > 0 || s.trip.inProgress() || !s.marks.reportedLow():
+		return o.cfg.Interval
+	case o.atMinimum():
 		return 0
 	default:
-		return max(t.cfg.Interval, t.untilShrink())
+		return max(o.cfg.Interval, s.shrink.untilNextStep(o))
 	}
 }
 
-func (t *turn) act(kind EventKind, count int, format string, args ...any) {
-	t.actions = append(t.actions, Action{Kind: kind, Count: count, Reason: fmt.Sprintf(format, args...)})
+// A plan collects the actions of one decision, in order.
+type plan struct {
+	actions  []Action
+	newLimit int // the limit that an action asks for, or zero
 }
 
-func (t *turn) resize(limit int, format string, args ...any) {
-	t.last.asked = limit
-	t.act(EventResize, limit, format, args...)
+func (p *plan) add(kind EventKind, count int, reason string, args ...any) {
+	p.actions = append(p.actions, Action{Kind: kind, Count: count, Reason: fmt.Sprintf(reason, args...)})
 }
 
-// since returns the time from then to now; for what never happened, the longest there is.
-func (t *turn) since(then time.Time) time.Duration {
-	if then.IsZero() {
-		return math.MaxInt64
-	}
-	return t.now.Sub(then)
+func (p *plan) resize(limit int, reason string, args ...any) {
+	p.newLimit = limit
+	p.add(EventResize, limit, reason, args...)
 }
 
-// step returns how many connections Warm and Grow add at a time.
-func (t *turn) step() int {
-	return min(cmp.Or(t.cfg.StepCount, share(t.cfg.StepPercent, t.limit)), max(5, t.open()))
-}
-
-func (t *turn) atHighMark(of int) bool { return float64(t.busiest)*100 >= t.cfg.HighMark*float64(of) }
-
-func (t *turn) atLowMark(active, of int) bool {
-	return float64(active)*100 <= t.cfg.LowMark*float64(of)
-}
-
-// share returns a percentage of n, rounded up.
-func share(percent float64, n int) int { return int(math.Ceil(percent * float64(n) / 100)) }
-
-// times multiplies a setting, which may be huge to mean never, without overflow.
-func times(n int, d time.Duration) time.Duration {
-	return min(d, math.MaxInt64/time.Duration(n)) * time.Duration(n)
+func (p *plan) moveBreaker(to CircuitState, reason string) {
+	p.actions = append(p.actions, Action{Kind: EventBreaker, State: to, Reason: reason})
 }

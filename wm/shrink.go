@@ -5,139 +5,103 @@ import (
 	"time"
 )
 
-// This file holds Shrink and Fall back. Both judge by the highest demand in a
-// memory of UnusedFor, so load that recurs within it closes nothing.
-
 const (
-	// Growth within this many UnusedFor of a close shows that the close was a
-	// mistake. Each mistake doubles the memory, up to this many UnusedFor, so that
-	// load with a longer period settles too.
-	regretWithin  = 8
+	// If the pool grows within mistakeWithin × UnusedFor of a close, the close was a
+	// mistake. Each mistake doubles the time for which demand is remembered, up to
+	// longestMemory × UnusedFor, so that load with a longer period settles too.
+	mistakeWithin = 8
 	longestMemory = 16
 )
 
-type shrinkState struct {
-	demand  recentPeak
-	regrets int
-	closed  time.Time // the last close, until it is regretted or has proved right
-	stepped time.Time
+// shrinkRule is Shrink. It closes unneeded connections a step at a time, as far as
+// [fallBackRule] lets it, and brings a raised limit down behind them. It goes by the
+// highest demand of the last UnusedFor, so load that recurs within that closes nothing.
+type shrinkRule struct {
+	demand    recentPeak
+	mistakes  int       // the closes in a row that growth followed
+	lastClose time.Time // zero once that close has proved right or wrong
 
-	grew time.Time
+	lastStep, lastGrowth time.Time
 
-	// Since then.
-	peakSize, peakLimit int
-	stable              spell // at the fallback level
-	released            bool  // from the fallback level
-
-	// size is the most there has been since the last close. A connection that is
-	// only replaced does not exceed it, and so is not growth.
-	size       int
-	justClosed bool
-	closing    bool // on the way down to the reserve
+	// highestSize is the most connections since the last close. One that is only
+	// replaced does not exceed it, and so does not count as growth.
+	highestSize int
+	justClosed  bool // the last decision closed connections
+	descending  bool // the pool is on its way down to what it needs
 }
 
-func (t *turn) applyShrink() {
-	s := &t.shrink
-	t.noteGrowth()
-	s.demand.add(t.busiest, t.now, t.memory())
-	if t.busiest == 0 && t.nothingToShrink() {
-		s.size, s.peakSize, s.peakLimit, s.released = t.size, t.size, t.limit, false
+// observe takes in a sample. It returns the highest recent demand, and whether the pool has grown.
+func (r *shrinkRule) observe(o *observation) (demand int, grew bool) {
+	if !r.lastClose.IsZero() && o.since(r.lastClose) > times(mistakeWithin, o.cfg.UnusedFor) {
+		r.lastClose, r.mistakes = time.Time{}, 0
 	}
+	if r.justClosed {
+		r.highestSize, r.justClosed = min(r.highestSize, o.size), false
+	}
+	if grew = o.size > r.highestSize; grew {
+		if !r.lastClose.IsZero() {
+			r.lastClose, r.mistakes = time.Time{}, min(r.mistakes+1, longestMemory)
+		}
+		r.lastGrowth, r.highestSize, r.descending = o.now, o.size, false
+	}
+	if o.peakActive == 0 && o.atMinimum() {
+		r.highestSize = o.size
+	}
+	r.demand.add(o.peakActive, o.now, r.memory(o))
+	return r.demand.max(), grew
+}
 
-	floor, reason, due := t.shrinkTarget()
-	reserve := t.reserve()
-	floor = max(floor, reserve)
-	s.closing = due && t.size > reserve && (s.closing || t.size > reserve+t.slack(reserve))
-	if !due || t.since(s.stepped) < t.cfg.ShrinkCooldown || t.last.asked != 0 || t.Current.WaitingRequests > 0 {
+// apply follows observe, for the same sample.
+func (r *shrinkRule) apply(o *observation, todo *plan, target shrinkTarget) {
+	due := target.due && o.since(r.demand.began) >= o.cfg.UnusedFor
+	demand := r.demand.max()
+	// With fewer than this, the same demand would set off Warm or a refill to the minimums.
+	needed := max(demand+o.bounds.MinIdle, o.bounds.MinConns, o.cfg.WarmSize(demand))
+	r.descending = due && o.size > needed && (r.descending || o.size > needed+r.toleratedSurplus(o, needed))
+	if !due || o.since(r.lastStep) < o.cfg.ShrinkCooldown || todo.newLimit != 0 || o.Current.WaitingRequests > 0 {
 		return
 	}
-	if n := min(t.cfg.ShrinkStep, t.open()-floor, t.Current.IdleConnections); s.closing && n > 0 {
-		s.stepped, s.closed, s.justClosed = t.now, t.now, true
-		t.act(EventDrain, n, reason, s.demand.max(), floor)
+	floor := max(target.floor, needed)
+	if n := min(o.cfg.ShrinkStep, o.open()-floor, o.Current.IdleConnections); r.descending && n > 0 {
+		r.lastStep, r.lastClose, r.justClosed = o.now, o.now, true
+		todo.add(EventDrain, n, target.reason, demand, floor)
 	}
 	// The limit follows the size down, so that lowering it closes nothing.
-	if to := max(t.limit-t.cfg.ShrinkStep, t.bounds.MaxConns, floor, t.size); to < t.limit && !t.pinned {
-		s.stepped = t.now
-		t.resize(to, reason, s.demand.max(), floor)
+	if to := max(o.limit-o.cfg.ShrinkStep, o.bounds.MaxConns, floor, o.size); to < o.limit && !o.pinned {
+		r.lastStep = o.now
+		todo.resize(to, target.reason, demand, floor)
 	}
 }
 
-// shrinkTarget says whether the pool is to shrink, how far, and why.
-func (t *turn) shrinkTarget() (floor int, reason string, due bool) {
-	s := &t.shrink
-	demand := s.demand.max()
-	level := max(share(t.cfg.LowMark, s.peakLimit), share(t.cfg.FallbackPercent, s.peakSize))
-	if s.stable.lasted(demand < level && t.size <= level, t.now, t.cfg.StablePeriod) {
-		s.released = true
-	}
-	if t.since(s.demand.began) < t.cfg.UnusedFor {
-		return 0, "", false
-	}
-	// Against the limit as it was, or lowering it would raise utilisation and halt the descent.
-	if s.released && t.atLowMark(demand, s.peakLimit) {
-		return 0, "at most %d in use lately is at or below the low mark: shrinking to %d", true
-	}
-	return level, "at most %d in use lately: falling back to %d", demand < level
+// memory returns for how long demand is remembered.
+func (r *shrinkRule) memory(o *observation) time.Duration {
+	return times(min(1<<r.mistakes, longestMemory), o.cfg.UnusedFor)
 }
 
-func (t *turn) noteGrowth() {
-	s := &t.shrink
-	if !s.closed.IsZero() && t.since(s.closed) > times(regretWithin, t.cfg.UnusedFor) {
-		s.closed, s.regrets = time.Time{}, 0
-	}
-	if s.justClosed {
-		s.size, s.justClosed = min(s.size, t.size), false
-	}
-	s.peakLimit = max(s.peakLimit, t.limit)
-	if t.pinned {
-		s.peakLimit = t.limit
-	}
-	if t.size <= s.size {
-		return
-	}
-	if !s.closed.IsZero() {
-		s.closed, s.regrets = time.Time{}, min(s.regrets+1, longestMemory)
-	}
-	if s.released {
-		s.peakSize, s.peakLimit = 0, t.limit
-	}
-	s.grew, s.size, s.peakSize = t.now, t.size, max(s.peakSize, t.size)
-	s.stable, s.released, s.closing = spell{}, false, false
-}
-
-func (t *turn) memory() time.Duration {
-	return times(min(1<<t.shrink.regrets, longestMemory), t.cfg.UnusedFor)
-}
-
-// reserve returns the fewest connections with which recent demand would set off
-// neither Warm nor a refill to the minimums.
-func (t *turn) reserve() int {
-	demand := t.shrink.demand.max()
-	return max(demand+t.bounds.MinIdle, t.bounds.MinConns, t.cfg.WarmSize(demand))
-}
-
-// slack returns the surplus that is left alone. Chance moves the peak of
-// independent requests by about its square root, and Warm overshoots by up to a step.
-func (t *turn) slack(reserve int) int {
-	chance := math.Sqrt(float64(reserve))
+// toleratedSurplus returns how many connections beyond those needed start no descent.
+// The peak of independent requests varies by about its square root, and Warm
+// overshoots by up to a step. Closing those would only have them dialled again.
+func (r *shrinkRule) toleratedSurplus(o *observation, needed int) int {
+	noise := math.Sqrt(float64(needed))
 	switch {
-	case t.shrink.demand.max() == 0:
+	case r.demand.max() == 0:
 		return 0
-	case !t.shrink.closed.IsZero(): // demand is on its way down
-		return int(chance)
+	case !r.lastClose.IsZero(): // demand is on its way down
+		return int(noise)
 	default:
-		return t.step() + int(2*chance)
+		return o.step() + int(2*noise)
 	}
 }
 
-func (t *turn) nothingToShrink() bool {
-	return t.size <= max(t.bounds.MinIdle, t.bounds.MinConns) && (t.limit <= t.bounds.MaxConns || t.pinned)
+// sameSizeFor returns how long the pool has neither grown nor shrunk.
+func (r *shrinkRule) sameSizeFor(o *observation) time.Duration {
+	return min(o.since(r.lastGrowth), o.since(r.lastStep))
 }
 
-// untilShrink returns how long an unused pool can go without a look.
-func (t *turn) untilShrink() time.Duration {
-	if wait := t.cfg.ShrinkCooldown - t.since(t.shrink.stepped); wait > 0 {
+// untilNextStep returns how long an unused pool can go without a sample.
+func (r *shrinkRule) untilNextStep(o *observation) time.Duration {
+	if wait := o.cfg.ShrinkCooldown - o.since(r.lastStep); wait > 0 {
 		return wait
 	}
-	return min(t.cfg.ShrinkCooldown, t.memory()/peakBuckets)
+	return min(o.cfg.ShrinkCooldown, r.memory(o)/peakBuckets)
 }

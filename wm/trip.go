@@ -5,124 +5,127 @@ import (
 	"time"
 )
 
-// Acquires "keep timing out" when at least one in this many does.
-const timeoutsOneIn = 10
-
-// A tripPhase is how far a trip of the controller's own has come. It never
-// moves a breaker that something else opened.
+// A tripPhase says how far a trip of the controller's own has come.
 type tripPhase int
 
 const (
 	untripped tripPhase = iota
-	paused
-	probing
+	paused              // the controller has opened the breaker
+	probing             // that breaker has turned half-open
 )
 
-type tripState struct {
-	phase tripPhase
-	moved time.Time
-	signs
+// tripRule is Trip. It opens the breaker of an overloaded pool, and makes it
+// half-open after TripPause. It never moves a breaker that something else opened.
+type tripRule struct {
+	phase    tripPhase
+	lastMove time.Time
+	overload overloadDetector // starts afresh each time that the breaker opens
 }
 
-// signs are the evidence gathered since the breaker last opened.
-type signs struct {
-	queue               spell
-	timeouts            spell
-	timedOut, completed int64 // during that spell
-	calm                bool  // the last sample was under the high mark
-	wasLow              bool  // since the last swing
-	swings              int
-	firstSwing          time.Time
-}
-
-// admitting says whether the breaker is closed, and stays so.
-func (t *turn) admitting() bool { return t.Circuit == CircuitClosed && t.trip.phase == untripped }
-
-func (t *turn) applyTrip() {
-	s := &t.trip
+func (r *tripRule) apply(o *observation, todo *plan, canGrow bool) {
 	switch {
-	case t.Window.HeldOpen, t.Circuit == CircuitClosed, t.Circuit == CircuitOpen && s.phase == probing:
-		s.phase = untripped
-	case t.Circuit == CircuitHalfOpen && s.phase == paused:
-		s.phase, s.moved = probing, t.now
+	case o.Window.HeldOpen, o.Circuit == CircuitClosed, o.Circuit == CircuitOpen && r.phase == probing:
+		r.phase = untripped // an operator or the pool's own probes have taken over
+	case o.Circuit == CircuitHalfOpen && r.phase == paused:
+		r.phase, r.lastMove = probing, o.now
 	}
 	switch {
-	case t.Circuit == CircuitOpen:
-		s.signs = signs{}
-		if s.phase == paused && t.since(s.moved) >= t.cfg.TripPause {
-			s.moved = t.now // if the breaker is found open again, it gets another pause
-			t.move(CircuitHalfOpen, "the pause after an overload is over")
+	case o.Circuit == CircuitOpen:
+		r.overload = overloadDetector{}
+		if r.phase == paused && o.since(r.lastMove) >= o.cfg.TripPause {
+			r.lastMove = o.now // if the breaker is found open again, it gets another pause
+			todo.moveBreaker(CircuitHalfOpen, "the pause after an overload is over")
 		}
-	case t.Circuit == CircuitHalfOpen && s.phase == untripped:
+	case o.Circuit == CircuitHalfOpen && r.phase == untripped: // something else opened it
 	default:
-		if reason := t.overload(); reason != "" {
-			s.phase, s.moved, s.signs = paused, t.now, signs{}
-			t.move(CircuitOpen, reason)
-		} else if s.phase == probing && t.since(s.moved) >= t.cfg.TripAfter && t.Current.WaitingRequests == 0 {
-			// For a pool whose probes do not close the breaker by themselves.
-			t.move(CircuitClosed, "the overload has not come back")
+		if reason := r.overload.detect(o, canGrow); reason != "" {
+			*r = tripRule{phase: paused, lastMove: o.now}
+			todo.moveBreaker(CircuitOpen, reason)
+		} else if r.phase == probing && o.since(r.lastMove) >= o.cfg.TripAfter && o.Current.WaitingRequests == 0 {
+			// This is for a pool whose probes do not close the breaker by themselves.
+			todo.moveBreaker(CircuitClosed, "the overload has not come back")
 		}
 	}
 }
 
-func (t *turn) move(to CircuitState, reason string) {
-	t.actions = append(t.actions, Action{Kind: EventBreaker, State: to, Reason: reason})
+// inProgress says whether the rule has opened the breaker, and not yet seen it close.
+func (r *tripRule) inProgress() bool { return r.phase != untripped }
+
+// admitting says whether the breaker is closed, and this decision leaves it so.
+func (r *tripRule) admitting(o *observation) bool {
+	return o.Circuit == CircuitClosed && !r.inProgress()
 }
 
-// overload returns the reason to trip, if there is one.
-func (t *turn) overload() string {
-	s, cfg := &t.trip, &t.cfg
-	waiting := max(t.Current.WaitingRequests, t.Window.Peak.WaitingRequests)
-	demand := t.busiest + waiting
-	full := waiting > 0 && t.atHighMark(t.limit)
-	stuck := full && !t.canGrow()
+// Acquires count as timing out when at least one in timeoutsOneIn does.
+const timeoutsOneIn = 10
 
-	queued := s.queue.lasted(stuck && t.Current.WaitingRequests > 0, t.now, cfg.TripAfter)
-	timingOut := t.keepsTimingOut(stuck)
-	spiked := s.calm && float64(demand) >= cfg.TripOnSpike*float64(t.bounds.MaxCapacity)
-	s.calm = waiting == 0 && !t.atHighMark(t.limit)
-	t.countSwings(full, t.atLowMark(demand, t.limit))
+// An overloadDetector gathers the evidence for each of the TripOn settings.
+type overloadDetector struct {
+	queue streak // for TripOnQueue
+
+	timeouts            streak // for TripOnTimeouts
+	timedOut, completed int64  // during that streak
+
+	wasCalm bool // for TripOnSpike: the last sample was under the high mark, with no queue
+
+	swings     int // for TripOnSwings: the rises from the low mark to a queue
+	firstSwing time.Time
+	wasLow     bool // demand has been at the low mark since the last swing
+}
+
+// detect takes in a sample, and returns the reason to trip, if there is one.
+func (d *overloadDetector) detect(o *observation, canGrow bool) string {
+	cfg := &o.cfg
+	waiting := max(o.Current.WaitingRequests, o.Window.Peak.WaitingRequests)
+	demand := o.peakActive + waiting
+	full := waiting > 0 && o.atHighMark(o.limit)
+	stuck := full && !canGrow
+
+	queued := d.queue.lasted(stuck && o.Current.WaitingRequests > 0, o.now, cfg.TripAfter)
+	timingOut := d.keepsTimingOut(o, stuck)
+	spiked := d.wasCalm && float64(demand) >= cfg.TripOnSpike*float64(o.bounds.MaxCapacity)
+	d.wasCalm = waiting == 0 && !o.atHighMark(o.limit)
+	d.countSwings(o, full, o.atLowMark(demand, o.limit))
 
 	switch {
 	case cfg.TripOnTimeouts && timingOut:
-		return fmt.Sprintf("acquires have kept timing out for %v at a limit of %d", cfg.TripAfter, t.limit)
+		return fmt.Sprintf("acquires have kept timing out for %v at a limit of %d", cfg.TripAfter, o.limit)
 	case cfg.TripOnQueue && queued:
-		return fmt.Sprintf("a queue has stood for %v at a limit of %d", cfg.TripAfter, t.limit)
+		return fmt.Sprintf("a queue has stood for %v at a limit of %d", cfg.TripAfter, o.limit)
 	case cfg.TripOnSpike > 0 && spiked:
-		return fmt.Sprintf("demand leapt to %d, against a capacity of %d", demand, t.bounds.MaxCapacity)
-	case cfg.TripOnSwings > 0 && s.swings >= cfg.TripOnSwings:
-		return fmt.Sprintf("demand swung from the low mark to a queue %d times within %v", s.swings, cfg.TripAfter)
+		return fmt.Sprintf("demand leapt to %d, against a capacity of %d", demand, o.bounds.MaxCapacity)
+	case cfg.TripOnSwings > 0 && d.swings >= cfg.TripOnSwings:
+		return fmt.Sprintf("demand swung from the low mark to a queue %d times within %v", d.swings, cfg.TripAfter)
 	}
 	return ""
 }
 
-// keepsTimingOut judges periods that begin and end with a timeout.
-func (t *turn) keepsTimingOut(stuck bool) bool {
-	s := &t.trip
+// keepsTimingOut judges a period of at least TripAfter that begins and ends with a
+// timeout, so that one burst of timeouts that has passed trips nothing.
+func (d *overloadDetector) keepsTimingOut(o *observation, stuck bool) bool {
 	if !stuck {
-		s.timeouts = spell{}
+		d.timeouts = streak{}
 	}
-	if s.timeouts.began.IsZero() {
-		s.timedOut, s.completed = 0, 0
+	if d.timeouts.began.IsZero() {
+		d.timedOut, d.completed = 0, 0
 	}
-	s.timedOut += t.timedOut
-	s.completed += t.completed
-	if t.timedOut == 0 || !s.timeouts.lasted(stuck, t.now, t.cfg.TripAfter) {
+	d.timedOut += o.timedOut
+	d.completed += o.completed
+	if o.timedOut == 0 || !d.timeouts.lasted(stuck, o.now, o.cfg.TripAfter) {
 		return false
 	}
-	s.timeouts = spell{}
-	return s.timedOut*timeoutsOneIn >= s.timedOut+s.completed
+	d.timeouts = streak{}
+	return d.timedOut*timeoutsOneIn >= d.timedOut+d.completed
 }
 
-func (t *turn) countSwings(full, low bool) {
-	s := &t.trip
-	if t.since(s.firstSwing) > t.cfg.TripAfter {
-		s.swings = 0
+func (d *overloadDetector) countSwings(o *observation, full, low bool) {
+	if o.since(d.firstSwing) > o.cfg.TripAfter {
+		d.swings = 0
 	}
-	if full && s.wasLow {
-		if s.swings++; s.swings == 1 {
-			s.firstSwing = t.now
+	if full && d.wasLow {
+		if d.swings++; d.swings == 1 {
+			d.firstSwing = o.now
 		}
 	}
-	s.wasLow = low || s.wasLow && !full
+	d.wasLow = low || d.wasLow && !full
 }

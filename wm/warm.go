@@ -6,27 +6,29 @@ import (
 )
 
 const (
-	// In a small pool the mark is a connection or two from the top, and chance covers
-	// that in one leap. So time spent with this few to spare counts towards Sustain.
-	fewSpare = 5
-	// After a failed dial, Warm sits out this many cooldowns.
+	// In a small pool the high mark is a connection or two from the top, and random
+	// load covers that in one leap. So time with at most warmSpare connections unused
+	// counts towards Sustain.
+	warmSpare = 5
+	// After a failed dial, Warm waits for this many cooldowns.
 	warmBackoff = 5
 )
 
-type warmState struct {
+// warmRule is Warm. It dials a step ahead of demand when nearly all the open
+// connections are in use, so that callers do not wait for a dial.
+type warmRule struct {
 	pressure pressure
-	stepped  time.Time
+	lastStep time.Time
 }
 
-// applyWarm dials a step ahead when the open connections are nearly all in use.
-func (t *turn) applyWarm() {
-	w := &t.warm
-	if !t.stays(&w.pressure, t.size, fewSpare) || !t.admitting() ||
-		t.since(w.stepped) < t.cfg.GrowCooldown || t.since(t.last.failedAt) < times(warmBackoff, t.cfg.GrowCooldown) {
+func (r *warmRule) apply(o *observation, todo *plan, admitting bool, sameSizeFor time.Duration) {
+	cooldown := o.cfg.GrowCooldown
+	if !r.pressure.sustained(o, o.size, warmSpare, sameSizeFor) || !admitting ||
+		o.since(r.lastStep) < cooldown || o.since(o.dialFailedAt) < times(warmBackoff, cooldown) {
 		return
 	}
-	if n := min(t.step(), cmp.Or(t.last.asked, t.limit)-t.size); n > 0 {
-		w.stepped = t.now
-		t.act(EventWarm, n, "%d of %d open connections in use is at or above the high mark", t.busiest, t.size)
+	if n := min(o.step(), cmp.Or(todo.newLimit, o.limit)-o.size); n > 0 {
+		r.lastStep = o.now
+		todo.add(EventWarm, n, "%d of %d open connections in use is at or above the high mark", o.peakActive, o.size)
 	}
 }

@@ -6,5 +6,5 @@
 //
 // Gauges and counters are read from the pool's statistics at each collection, and
 // cost callers nothing. The histograms get every acquire, release and dial, in
-// batches that are recorded in the background and at each collection.
+// lock-free batches that are recorded in the background and at each collection.
 package otelpool

@@ -7,7 +7,7 @@ import (
 	"go.opentelemetry.io/otel/semconv/v1.43.0/dbconv"
 )
 
-// instruments are those that are read at collection.
+// instruments holds the gauges and counters, which are read from a pool's statistics at each collection.
 type instruments struct {
 	connections, limit, idleMin, idleMax, pending, timeouts metric.Int64Observable
 
@@ -16,8 +16,8 @@ type instruments struct {
 	routeCount, routeConnections, routePending     metric.Int64Observable
 	marks                                          metric.Float64Observable
 
-	all []metric.Observable
-	err error
+	all []metric.Observable // every one of the above, for the callback that reports them
+	err error               // from making them
 }
 
 func newInstruments(m metric.Meter) (*instruments, error) {

@@ -24,13 +24,13 @@ const (
 type report struct {
 	*instruments
 	observer metric.Observer
-	subject  []attribute.KeyValue
+	subject  []attribute.KeyValue // names the pool, and any route
 }
 
 // breakerCount holds the number of breakers in each state.
 type breakerCount map[wm.CircuitState]int
 
-// activity is what still means something once the pool is closed.
+// activity reports the figures that still mean something once the pool is closed.
 func (r report) activity(s pool.Stats) {
 	r.level(r.connections, s.ActiveConnections, semconv.DBClientConnectionStateUsed)
 	r.level(r.connections, s.IdleConnections, semconv.DBClientConnectionStateIdle)
@@ -45,6 +45,8 @@ func (r report) activity(s pool.Stats) {
 	r.total(r.leaks, s.Leaks)
 }
 
+// levels reports the limits, the queue, the peaks and the marks. A closed pool
+// leaves them out, or they would be added to those of its successor of the same name.
 func (r report) levels(s pool.Stats) {
 	r.level(r.limit, s.MaxConnections)
 	r.level(r.capacity, s.MaxCapacity)
@@ -78,10 +80,12 @@ func (r report) routes(n int, byLabel map[string]*routeSum) {
 	}
 }
 
+// level reports a figure that goes up and down.
 func (r report) level(instrument metric.Int64Observable, n int, attrs ...attribute.KeyValue) {
 	r.total(instrument, int64(n), attrs...)
 }
 
+// total reports a count since the pool began.
 func (r report) total(instrument metric.Int64Observable, n int64, attrs ...attribute.KeyValue) {
 	r.observer.ObserveInt64(instrument, n, r.with(attrs...))
 }

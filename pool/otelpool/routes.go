@@ -53,6 +53,7 @@ func (l *routeLabels) sum(routes []pool.Stats) map[string]*routeSum {
 	return sums
 }
 
+// assign returns the names of the routes that have a label of their own. It reorders routes.
 func (l *routeLabels) assign(routes []pool.Stats) map[string]bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -24,7 +24,7 @@ type timings struct {
 }
 
 func newTimings(m metric.Meter, poolName attribute.KeyValue) (timings, error) {
-	// Made once, so that a measurement allocates nothing.
+	// The options are made once, so that a measurement allocates nothing.
 	options := []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(poolName))}
 	var errs error
 	histogram := func(name, unit, description string) func(time.Duration) {
