@@ -59,8 +59,6 @@ type dialer struct {
 	timeout      time.Duration // It bounds the whole dial, unless it is zero.
 	afterConnect func(context.Context, *pgx.Conn) error
 	beforeClose  func(*pgx.Conn)
-	fastest      pgfault.FastestDial
-	started      chan struct{} // It is closed once owner.core is set, because the core dials before its New returns.
 }
 
 func (d *dialer) open(ctx context.Context) (*session, error) {
@@ -83,11 +81,11 @@ func (d *dialer) open(ctx context.Context) (*session, error) {
 	s.pg = s.conn.PgConn()
 	took := time.Since(began)
 	s.monitor.Attach(s.pg, took)
-	d.fastest.Note(took)
+	d.owner.recovery.Dialed(took)
 	if err := d.setUp(ctx, s); err != nil {
 		return nil, err
 	}
-	s.bornWritable = d.owner.failover.Opened(s.pg)
+	s.bornWritable = d.owner.recovery.Opened(s.pg)
 	return s, nil
 }
 
@@ -105,7 +103,7 @@ func (d *dialer) setUp(ctx context.Context, s *session) (err error) {
 	ready := false
 	defer func() {
 		if !ready {
-			pgfault.Close(s.pg, d.fastest.Grace())
+			pgfault.Close(s.pg, d.owner.recovery.Grace())
 		}
 	}()
 	if d.afterConnect != nil {
@@ -126,9 +124,8 @@ func (d *dialer) close(s *session) error {
 	defer func() { // It runs also if BeforeClose panics.
 		if s.monitor.FailedPing() {
 			pgfault.Close(s.pg, terminateGrace) // The core is checking the other connections already.
-		} else if silent := pgfault.Close(s.pg, d.fastest.Grace()); silent {
-			<-d.started
-			d.owner.core.Recheck()
+		} else {
+			d.owner.recovery.Close(s.pg, d.owner.recovery.Grace())
 		}
 	}()
 	if d.beforeClose != nil {

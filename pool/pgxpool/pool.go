@@ -25,7 +25,7 @@ type Pool struct {
 	config *Config
 	// These are the sizes as the user gave them, which may be above the core's ceiling.
 	maxConns, maxCapacity int32
-	failover              pgfault.Failover
+	recovery              *pgfault.Recovery
 }
 
 // New is [ParseConfig] and [NewWithConfig].
@@ -54,6 +54,7 @@ func NewWithConfig(ctx context.Context, config *Config) (*Pool, error) {
 
 func start(ctx context.Context, c *Config, connect connector, dialTimeout time.Duration) (*Pool, error) {
 	p := &Pool{config: c, keepOnCancel: c.KeepOnCancel, maxConns: c.MaxConns, maxCapacity: cmp.Or(c.MaxCapacity, c.MaxConns)}
+	p.recovery = pgfault.NewRecovery()
 	err := cmp.Or(c.checkRequired(), c.checkCapacity())
 	if err == nil {
 		p.acquireTracer, p.releaseTracer, err = findTracers(ctx, c)
@@ -62,16 +63,13 @@ func start(ctx context.Context, c *Config, connect connector, dialTimeout time.D
 		return nil, fmt.Errorf("pgxpool: %w", err)
 	}
 
-	d := &dialer{
-		owner: p, connect: connect, timeout: dialTimeout,
-		afterConnect: c.AfterConnect, beforeClose: c.BeforeClose, started: make(chan struct{}),
-	}
-	defer close(d.started)
+	d := &dialer{owner: p, connect: connect, timeout: dialTimeout, afterConnect: c.AfterConnect, beforeClose: c.BeforeClose}
 	core := c.coreConfig(ctx)
 	core.Dial, core.Close = d.open, d.close
 	if p.core, err = pool.New(core); err != nil {
 		return nil, err
 	}
+	p.recovery.Attach(p.core)
 	return p, nil
 }
 

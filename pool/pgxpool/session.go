@@ -77,18 +77,15 @@ func (s *session) releaseSlow() {
 
 // endLease keeps or closes the connection, by what the monitor saw during the loan.
 func (s *session) endLease() {
-	remedy := pgfault.Keep
+	keep := !s.discarded && s.reusable()
 	if s.monitor.RefusedWrite() {
 		s.monitor.ForgetRefusal()
-		remedy = s.owner.failover.Judge(s.pg, s.bornWritable)
-	}
-	if remedy == pgfault.ReplaceAll {
-		s.owner.core.Reset()
+		keep = s.owner.recovery.AfterRefusedWrite(s.pg, s.bornWritable) && keep
 	}
 	switch fault := s.monitor.Fault(); {
 	case fault != nil:
 		s.lease.Fail(fault)
-	case remedy != pgfault.Keep || s.discarded || !s.reusable():
+	case !keep:
 		s.lease.Destroy()
 	default:
 		s.lease.Release()

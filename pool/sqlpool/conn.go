@@ -27,7 +27,6 @@ type conn struct {
 }
 
 func (p *Pool) dial(ctx context.Context) (*conn, error) {
-	<-p.built
 	c := &conn{pool: p}
 	if err := c.connect(ctx); err != nil {
 		return nil, err
@@ -45,8 +44,8 @@ func (c *conn) connect(ctx context.Context) error {
 	c.Conn, c.checks, c.used = sqlhandle.NewConn(raw, c), checks{dialed: time.Now()}, false
 	c.resetter, _ = raw.(driver.SessionResetter)
 	if c.PG != nil {
-		c.bornWritable = p.failover.Opened(c.PG)
-		p.fastest.Note(c.dialed.Sub(start))
+		c.bornWritable = p.recovery.Opened(c.PG)
+		p.recovery.Dialed(c.dialed.Sub(start))
 	}
 	return nil
 }
@@ -69,17 +68,14 @@ func (c *conn) redial(ctx context.Context) error {
 
 // End ends a loan.
 func (c *conn) End(end sqlhandle.Ending) {
-	remedy := pgfault.Keep
+	keep := end.Reuse && !c.unwatched
 	if end.RefusedWrite && c.PG != nil {
-		remedy = c.pool.failover.Judge(c.PG, c.bornWritable)
-	}
-	if remedy == pgfault.ReplaceAll {
-		c.pool.core.Reset()
+		keep = c.pool.recovery.AfterRefusedWrite(c.PG, c.bornWritable) && keep
 	}
 	switch {
 	case end.Fault != nil:
 		c.lease.Fail(end.Fault)
-	case !end.Reuse || remedy != pgfault.Keep || c.unwatched:
+	case !keep:
 		c.lease.Destroy()
 	default:
 		c.lease.Release()
@@ -93,14 +89,14 @@ func (c *conn) close() error {
 	}
 	var grace time.Duration
 	if closing.PG != nil && !closing.Hung() {
-		grace = c.pool.fastest.Grace()
+		grace = c.pool.recovery.Grace()
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), grace+closeTimeout)
 	defer cancel()
 	return closing.Interruptibly(ctx, func() error {
 		// First, so that pgx spends no round trip on each statement.
-		if closing.PG != nil && pgfault.Close(closing.PG, grace) {
-			c.pool.core.Recheck()
+		if closing.PG != nil {
+			c.pool.recovery.Close(closing.PG, grace)
 		}
 		return closing.Close()
 	})

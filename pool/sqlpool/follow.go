@@ -42,6 +42,8 @@ type follower struct {
 }
 
 func (f *follower) init(core *pool.Pool[*conn], db *sql.DB, cfg Config) {
+	f.mu.Lock() // the pool may be dialling already
+	defer f.mu.Unlock()
 	f.core, f.db = core, db
 	f.limit, f.lowest = cfg.limit(), max(1, cfg.MinIdle)
 	f.maxOpen, f.trims = f.limit, cfg.MaxConns == 0 && cfg.MaxIdleTime == 0

@@ -19,12 +19,10 @@ import (
 // [pool.Managed]. All its methods are safe for concurrent use.
 type Pool struct {
 	core      *pool.Pool[*conn]
-	built     chan struct{} // closed once core is set, which may be after it has begun to dial
 	db        *sql.DB
 	connector driver.Connector
 	trustFor  time.Duration // how long a connection may go unheard without a ping
-	fastest   pgfault.FastestDial
-	failover  pgfault.Failover
+	recovery  *pgfault.Recovery
 	follower  follower
 	drained   atomic.Bool // Shutdown has done all the waiting that it was allowed
 }
@@ -71,7 +69,7 @@ func New(connector driver.Connector, cfg Config) (*Pool, error) {
 		return nil, fmt.Errorf("sqlpool: StatementCacheSize is %d, and must not be negative, except for NoStatementCache",
 			cfg.StatementCacheSize)
 	}
-	p := &Pool{connector: connector, built: make(chan struct{}), trustFor: max(pingAfter, cfg.Heartbeat)}
+	p := &Pool{connector: connector, recovery: pgfault.NewRecovery(), trustFor: max(pingAfter, cfg.Heartbeat)}
 	core := cfg.core()
 	core.Dial, core.Classify = p.dial, classify
 	core.Close, core.Socket = (*conn).close, func(c *conn) net.Conn { return c.Socket }
@@ -81,9 +79,9 @@ func New(connector driver.Connector, cfg Config) (*Pool, error) {
 	if p.core, err = pool.New(core); err != nil {
 		return nil, err
 	}
+	p.recovery.Attach(p.core)
 	p.db = sqlhandle.Open(source{p}, cfg.maxStatements())
 	p.follower.init(p.core, p.db, cfg)
-	close(p.built)
 	return p, nil
 }
 

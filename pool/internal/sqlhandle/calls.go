@@ -58,7 +58,7 @@ func (h *handle) executed(result driver.Result, err error) (driver.Result, error
 
 // finished is leave for a statement that has run to its end.
 func (h *handle) finished(err error) error {
-	if err = h.leave(err); errors.Is(err, driver.ErrSkip) || !h.needsCheck() {
+	if err = h.leave(err); h.skipped || !h.needsCheck() {
 		return err
 	}
 	return cmp.Or(err, h.check(h.ctx))

@@ -37,6 +37,7 @@ type loan struct {
 	err        error     // the driver's last
 
 	inCall       bool
+	skipped      bool // the last call returned ErrSkip, so database/sql prepares its statement for one use
 	bad          bool // the driver has returned ErrBadConn
 	excused      bool // a call has failed after its context ended, or the caller has had the driver to itself
 	refusedWrite bool // PostgreSQL has, as it does after a failover
@@ -107,7 +108,7 @@ func (h *handle) enter(ctx context.Context) (*Conn, error) {
 // leave ends each such call, and returns its error.
 func (h *handle) leave(err error) error {
 	h.setInCall(false)
-	if err != nil && !errors.Is(err, driver.ErrSkip) {
+	if h.skipped = errors.Is(err, driver.ErrSkip); err != nil && !h.skipped {
 		h.err = err
 		h.bad = h.bad || errors.Is(err, driver.ErrBadConn)
 		h.excused = h.excused || h.ctx.Err() != nil

@@ -25,7 +25,10 @@ func (h *handle) PrepareContext(ctx context.Context, query string) (driver.Stmt,
 	if err != nil {
 		return nil, err
 	}
-	s, m := &stmt{handle: h, query: query}, caller()
+	s, m := &stmt{handle: h, query: query}, byDBCall // as any statement for one use is treated
+	if !h.skipped {
+		m = caller()
+	}
 	if m == byDBPrepare || m == byStmt {
 		s.group = h.connector.statements.join(h, query, m == byDBPrepare)
 		if _, err = h.bind(ctx, s.group); err != nil {

@@ -9,14 +9,31 @@ import (
 // asked about its transaction. Servers differ on quotes and comments, so it takes
 // every semicolon for the end of a statement: asking too often does no harm.
 
+// openers are the words that begin a statement which may open a transaction, by their first letter, so
+// that the usual statement costs a comparison or two.
+var openers = [128][]string{
+	'b': {"BEGIN"},
+	'c': {"CALL", "CASE", "COMMIT"},
+	'd': {"DECLARE"},
+	'e': {"EXEC", "EXECUTE"},
+	'f': {"FOR"},
+	'i': {"IF"},
+	'l': {"LOOP"},
+	'r': {"REPEAT", "ROLLBACK"},
+	's': {"SAVEPOINT", "SET", "START"},
+	'w': {"WHILE"},
+	'x': {"XA"},
+}
+
 // mayBeginTransaction says whether any statement of query can begin a transaction or switch autocommit off.
 func mayBeginTransaction(query string) bool {
 	for rest, more := skipComments(query), true; more; _, rest, more = strings.Cut(rest, ";") {
-		word, after := firstWord(rest)
-		// Without a word there is a comment or a semicolon, and before a colon a label.
-		if after != "" && (word == "" && after[0] != '(' && after[0] != ';' || after[0] == ':') || isAny(word,
-			"BEGIN", "START", "SAVEPOINT", "XA", "SET", "CALL", "EXEC", "EXECUTE", "COMMIT", "ROLLBACK",
-			"IF", "CASE", "FOR", "LOOP", "REPEAT", "WHILE", "DECLARE") {
+		switch word, after := firstWord(rest); {
+		case word != "":
+			if isAny(word, openers[word[0]|0x20]...) || strings.HasPrefix(after, ":") { // a label
+				return true
+			}
+		case after != "" && after[0] != '(' && after[0] != ';': // a comment, which may hide anything
 			return true
 		}
 	}
@@ -41,7 +58,7 @@ func leavesTransactionOpen(query string, wasOpen bool) bool {
 // skipComments drops those before the first word. It stops at one that MySQL would run, or that may nest.
 func skipComments(text string) string {
 	for {
-		text = strings.TrimLeft(text, " \t\r\n")
+		text = skipSpace(text)
 		if strings.HasPrefix(text, "--") {
 			_, text, _ = strings.Cut(text, "\n")
 			continue
@@ -57,17 +74,21 @@ func skipComments(text string) string {
 	}
 }
 
+func skipSpace(text string) string {
+	for text != "" && text[0] <= ' ' {
+		text = text[1:]
+	}
+	return text
+}
+
 // firstWord skips space, and returns the run of letters after it.
 func firstWord(text string) (word, rest string) {
-	start := 0
-	for start < len(text) && text[start] <= ' ' {
-		start++
-	}
-	end := start
+	text = skipSpace(text)
+	end := 0
 	for end < len(text) && (text[end]|0x20 >= 'a' && text[end]|0x20 <= 'z' || text[end] == '_') {
 		end++
 	}
-	return text[start:end], text[end:]
+	return text[:end], text[end:]
 }
 
 func isAny(word string, keywords ...string) bool {
