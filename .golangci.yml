@@ -110,6 +110,40 @@ linters:
             - github.com/tidemark-pool/tidemark/wm$
             - go.uber.org/atomic$
             - golang.org/x/sys/
+        # The parts of the core know nothing of the pool that coordinates them.
+        parts:
+          list-mode: strict
+          files:
+            - "${base-path}/pool/internal/circuit/*.go"
+            - "${base-path}/pool/internal/clock/*.go"
+            - "${base-path}/pool/internal/dialplan/*.go"
+            - "${base-path}/pool/internal/expiry/*.go"
+            - "${base-path}/pool/internal/idle/*.go"
+            - "${base-path}/pool/internal/peak/*.go"
+            - "${base-path}/pool/internal/pingplan/*.go"
+            - "${base-path}/pool/internal/quota/*.go"
+            - "${base-path}/pool/internal/setting/*.go"
+            - "${base-path}/pool/internal/waitq/*.go"
+            - "!$test"
+          allow:
+            - $gostd
+            - github.com/tidemark-pool/tidemark/breaker$
+            - github.com/tidemark-pool/tidemark/pool/internal/circuit$
+            - github.com/tidemark-pool/tidemark/pool/internal/clock$
+            - github.com/tidemark-pool/tidemark/pool/internal/peak$
+            - github.com/tidemark-pool/tidemark/pool/internal/waitq$
+            - github.com/tidemark-pool/tidemark/ring$
+            - go.uber.org/atomic$
+        # Waiting, dialling and expiry are written once: a front end reaches them through pool.
+        front-ends:
+          files: ["${base-path}/pool/pgxpool/**", "${base-path}/pool/sqlpool/**", "${base-path}/pool/otelpool/**"]
+          deny:
+            - {pkg: github.com/tidemark-pool/tidemark/pool/internal/circuit, desc: a part of the core}
+            - {pkg: github.com/tidemark-pool/tidemark/pool/internal/dialplan, desc: a part of the core}
+            - {pkg: github.com/tidemark-pool/tidemark/pool/internal/expiry, desc: a part of the core}
+            - {pkg: github.com/tidemark-pool/tidemark/pool/internal/idle, desc: a part of the core}
+            - {pkg: github.com/tidemark-pool/tidemark/pool/internal/quota, desc: a part of the core}
+            - {pkg: github.com/tidemark-pool/tidemark/pool/internal/waitq, desc: a part of the core}
         pgxpool:
           list-mode: strict
           files: ["${base-path}/pool/pgxpool/**", "!$test"]

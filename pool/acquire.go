@@ -2,8 +2,11 @@ package pool
 
 import (
 	"context"
+	"time"
 
-	"github.com/tidemark-pool/tidemark/breaker"
+	"github.com/tidemark-pool/tidemark/pool/internal/circuit"
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/idle"
 )
 
 // Acquire lends a connection: an idle one, or else whichever comes first of a
@@ -13,24 +16,24 @@ import (
 // It fails if ctx is done, even with connections idle. A cancellation is
 // returned as it is; the pool's own errors are of type [*Error].
 func (p *Pool[T]) Acquire(ctx context.Context) (Lease[T], error) {
-	g := p.gate.load()
-	if g&acquireDetour != 0 || ctx.Err() != nil {
+	if p.gate.has(slowAcquire) || ctx.Err() != nil {
 		return p.acquireSlow(call{ctx: ctx}, Lease[T]{})
 	}
-	s := p.hintFor(g).Load()
-	var w word
+	// The connection released last is most likely still idle, and costs one swap.
+	s := p.slots.Last()
+	var loan idle.Word
 	if s != nil {
-		w = s.load()
+		loan = s.Reuse()
 	}
-	if w&(ownerMask|counted) == idle|counted && s.swap(w, w.loaned()) {
-		w = w.loaned()
-	} else if s, w = p.takeIdle(); s == nil {
-		return p.acquireSlow(call{ctx: ctx}, Lease[T]{})
+	if loan == 0 {
+		if s, loan = p.slots.Take(); s == nil {
+			return p.acquireSlow(call{ctx: ctx}, Lease[T]{})
+		}
 	}
-	if w&doomed != 0 || p.pingAfter != 0 && !p.heardLately(s) {
-		return p.acquireSlow(call{ctx: ctx}, Lease[T]{s, w, s.value})
+	if loan&idle.MustClose != 0 || p.pingAfter != 0 && !p.recentlyAlive(s) {
+		return p.acquireSlow(call{ctx: ctx}, newLease(s, loan))
 	}
-	return Lease[T]{s, w, s.value}, nil
+	return newLease(s, loan), nil
 }
 
 // TryAcquire is Acquire for a caller that must not queue. It fails with
@@ -43,77 +46,70 @@ func (p *Pool[T]) TryAcquire(ctx context.Context) (Lease[T], error) {
 // A call is one Acquire that left the hot path.
 type call struct {
 	ctx     context.Context
-	ticket  breaker.Ticket
-	probing bool    // ticket is a half-open breaker's
-	noWait  bool    // it is a TryAcquire
-	arrived instant // when it first had to wait; zero until then
+	pass    circuit.Pass
+	noWait  bool          // it is a TryAcquire
+	arrived clock.Instant // when it first had to wait; zero until then
 }
 
-// acquireSlow takes over from Acquire, with the lease that it took, if any.
+// giveUpAt returns when a call that has had to wait runs out of Config.AcquireTimeout.
+func (c *call) giveUpAt(timeout time.Duration) clock.Instant {
+	if timeout == 0 {
+		return clock.Never
+	}
+	return clock.After(c.arrived, timeout)
+}
+
+// acquireSlow takes over from Acquire, with the lease that it took, if any. It tries
+// one connection after another until one passes validation.
 func (p *Pool[T]) acquireSlow(c call, l Lease[T]) (Lease[T], error) {
 	if l.slot == nil {
 		if err := p.admit(&c); err != nil {
 			return Lease[T]{}, err
 		}
 	}
-	for rejected := 0; ; l.slot = nil {
+	for rejections := 0; ; l.slot = nil {
 		var err error
 		if l.slot == nil {
-			l, err = p.obtain(&c)
+			l, err = p.takeOrWait(&c)
 		}
-		outcome := failed
+		result := failed
 		if err == nil {
-			outcome, err = p.vet(&c, l)
+			result, err = p.validate(&c, l)
 		}
-		if outcome == unfit {
-			if rejected++; rejected > p.cfg.MaxCapacity {
-				outcome, err = failed, p.refuse(errAllUnfit, err)
+		if result == rejected {
+			if rejections++; rejections > p.cfg.MaxCapacity {
+				result, err = failed, p.gauges.newError(errAllRejected, err)
 			}
 		}
-		switch outcome {
-		case fit:
+		switch result {
+		case usable:
 			if p.cfg.LeakThreshold > 0 {
-				l.slot.trace.Store(newTrace(l.word, l.slot.heard))
+				l.slot.Data.trace.Store(newTrace(l.word, l.slot.Data.lastAlive))
 			}
 			return l, nil
 		case failed:
-			if c.probing {
-				p.circuit.breaker.Report(c.ticket, breaker.Ignored)
-			}
+			p.circuit.Withdraw(c.pass)
 			return Lease[T]{}, err
-		case unfit, expired:
+		case rejected, expired:
 		}
 	}
 }
 
-// admit turns away a call that may not have a connection at all.
-func (p *Pool[T]) admit(c *call) error {
-	if err := c.ctx.Err(); err != nil {
-		return p.interrupted(err)
-	}
-	if !p.gate.has(closed | tripped) {
-		return nil
-	}
-	p.mu.Lock()
-	defer p.unlock()
-	return p.admitLocked(c)
-}
-
-// obtain finds a connection that has yet to be vetted.
-func (p *Pool[T]) obtain(c *call) (Lease[T], error) {
-	var start instant
+// takeOrWait finds a connection that has yet to be validated.
+func (p *Pool[T]) takeOrWait(c *call) (Lease[T], error) {
+	var start clock.Instant
 	if p.gate.set(sampling, false) {
-		start = p.clock.now()
+		start = p.clock.Now()
 	}
-	s, w := p.takeIdle()
+	s, loan := p.slots.Take()
 	if start != 0 {
-		p.cost.each.Store(p.clock.now() - start)
+		p.counters.promptTime.sample.Store(p.clock.Now() - start)
 	}
-	if s == nil && c.noWait {
+	switch {
+	case s != nil:
+		return newLease(s, loan), nil
+	case c.noWait:
 		return Lease[T]{}, ErrNoneIdle
 	}
-	if s == nil {
-		return p.wait(c)
-	}
-	return Lease[T]{s, w, s.value}, nil
+	return p.wait(c)
 }

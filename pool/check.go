@@ -1,106 +1,86 @@
 package pool
 
 import (
-	"cmp"
-	"context"
-	"time"
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/expiry"
+	"github.com/tidemark-pool/tidemark/pool/internal/idle"
 )
 
-// This file pings idle connections in the background: on the heartbeat, a few
-// at a time, and all at once when there is reason to doubt them.
+// This file pings idle connections in the background: a few at a time on the heartbeat, and
+// all at once when there is reason to doubt them. Every method needs p.mu.
 
-const (
-	// Connections tend to break together, so rounds of checks keep this far apart.
-	doubtPause   = 250 * time.Millisecond
-	checkTimeout = time.Second
-)
-
-// Recheck pings every idle connection in the background, and closes those that
-// do not answer. None is lent during its ping. Rounds keep 250 ms apart. The
-// pool does this by itself after Fail, a failed ping and a suspension; call it
-// on other signs of trouble. It needs Config.Ping.
-func (p *Pool[T]) Recheck() {
-	p.mu.Lock()
-	defer p.unlock()
-	p.doubt(p.clock.now())
+// checks is the state of a pool's background pings.
+type checks[T any] struct {
+	running    int
+	heartbeats []*connInfo[T] // those that are waiting for their turn
 }
 
-func (p *Pool[T]) doubt(now instant) {
+// planHeartbeats lists the connections that would otherwise go a whole period unheard.
+func (c *checks[T]) planHeartbeats(slots *idle.Set[slotData[T]], schedule *expiry.Schedule, now clock.Instant) {
+	c.heartbeats = nil
+	for s := range slots.Occupied {
+		if conn := s.Data.conn; conn.needsHeartbeat(schedule, now) {
+			c.heartbeats = append(c.heartbeats, conn)
+		}
+	}
+}
+
+func (c *connInfo[T]) needsHeartbeat(schedule *expiry.Schedule, now clock.Instant) bool {
+	return c.slot != nil && schedule.NeedsHeartbeat(min(c.unusedFor(now), now-c.checked))
+}
+
+// sendHeartbeats starts as many of the planned pings as may run at once.
+func (p *Pool[T]) sendHeartbeats(now clock.Instant) {
+	c := &p.checks
+	for ; len(c.heartbeats) > 0 && c.running < expiry.MaxOutOfService(p.slots.Open()); c.heartbeats = c.heartbeats[1:] {
+		if conn := c.heartbeats[0]; conn.needsHeartbeat(&p.schedule, now) {
+			p.check(conn.slot, true)
+		}
+	}
+}
+
+// recheckIdle pings every idle connection, now or as soon as the last such round is far enough back.
+func (p *Pool[T]) recheckIdle(now clock.Instant) {
 	if p.cfg.Ping == nil {
 		return
 	}
-	u := &p.upkeep
-	if due := u.doubted + doubtPause; now < due {
-		if u.nextDoubt = due; u.alarm.at != 0 {
-			u.alarm.set(now, due)
+	if at := p.schedule.RequestRecheck(now); at > now {
+		if p.tickAlarm.IsSet() { // if not, scheduleTick will see to it
+			p.tickAlarm.Set(now, at)
 		}
 		return
 	}
-	u.doubted, u.nextDoubt = now, never
-	for _, s := range p.slots {
+	for s := range p.slots.Occupied {
 		p.check(s, false)
 	}
 }
 
-// few is how many connections maintenance may have out of service at once.
-func (p *Pool[T]) few() int { return max(1, min(2, int(p.open.Load())/2), int(p.open.Load())/8) }
-
-// planHeartbeats lists the connections that would otherwise go a whole period
-// unheard. Ticks come eight times a period, and a use may be seen one tick late.
-func (p *Pool[T]) planHeartbeats(now instant) {
-	p.upkeep.unheard = p.upkeep.unheard[:0]
-	for _, s := range p.slots {
-		if p.needsHeartbeat(s, now) {
-			p.upkeep.unheard = append(p.upkeep.unheard, s.index)
-		}
-	}
-	p.sendHeartbeats(now)
-}
-
-func (p *Pool[T]) needsHeartbeat(s *slot[T], now instant) bool {
-	return s.tenant != nil && min(s.unusedFor(now), now-s.checked) >= p.cfg.Heartbeat-p.cfg.Heartbeat/4
-}
-
-func (p *Pool[T]) sendHeartbeats(now instant) {
-	for u := &p.upkeep; len(u.unheard) > 0 && u.checking < p.few(); u.unheard = u.unheard[1:] {
-		if s := p.slots[u.unheard[0]]; p.needsHeartbeat(s, now) {
-			p.check(s, true)
-		}
-	}
-}
-
-// check pings s if it is idle. Only a heartbeat that fails casts doubt on the
-// rest: if a round of doubt did, it would chase the refills for ever. p.mu is held.
-func (p *Pool[T]) check(s *slot[T], heartbeat bool) {
-	if !s.seizeIdle() {
+// check pings the connection in s if it is idle. Only a heartbeat that fails leads to a recheck
+// of the rest. If a recheck's failure did too, rounds would chase the refills for ever.
+func (p *Pool[T]) check(s *idle.Slot[slotData[T]], isHeartbeat bool) {
+	if !p.slots.Seize(s) {
 		return
 	}
-	if s.isDoomed() {
-		p.retire(s, closeExpired)
+	if isMarkedForClose(s) {
+		p.closeConn(s, closeExpired)
 		return
 	}
-	p.upkeep.checking++
-	spawn(func() {
-		timeout := cmp.Or(p.cfg.PingTimeout, max(checkTimeout, 2*p.slowestPing()))
-		ctx, cancel := context.WithTimeout(p.alive, timeout)
-		defer cancel()
-		p.ping(ctx, s.value, func(err error) { p.checked(s, err, heartbeat) })
-	})
-}
-
-func (p *Pool[T]) checked(s *slot[T], err error, heartbeat bool) {
-	p.mu.Lock()
-	defer p.unlock()
-	now := p.clock.now()
-	p.upkeep.checking--
-	if err != nil {
-		p.retire(s, closeBroken)
-		if heartbeat {
-			p.doubt(now)
+	p.checks.running++
+	finish := func(err error) {
+		p.mu.Lock()
+		defer p.balanceAndUnlock()
+		now := p.clock.Now()
+		p.checks.running--
+		if err == nil {
+			s.Data.lastAlive, s.Data.conn.checked = now, now
+			p.place(s, now, false)
+		} else {
+			p.closeConn(s, closeBroken)
+			if isHeartbeat {
+				p.recheckIdle(now)
+			}
 		}
-	} else {
-		s.heard, s.checked = now, now
-		p.place(s, now, false)
+		p.sendHeartbeats(now)
 	}
-	p.sendHeartbeats(now)
+	go func() { p.pinger.runInBackground(s.Data.value, p.dials.AverageTime(), finish) }()
 }

@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/tidemark-pool/tidemark/breaker"
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/dialplan"
+	"github.com/tidemark-pool/tidemark/pool/internal/setting"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
@@ -18,6 +21,20 @@ const (
 	MaxSize = 1 << 16
 	// NoWaiting is the MaxWaiters that fails a caller at once when the pool is at its limit with nothing idle.
 	NoWaiting = -1
+)
+
+// A DialFailure says what a dial error means for the callers that are waiting.
+type DialFailure int
+
+const (
+	// DialTransient may pass, as a refused or timed-out connection does. It is
+	// waited out if AcquireTimeout is set.
+	DialTransient = DialFailure(dialplan.Transient)
+	// DialPermanent will not pass with time, as a wrong password will not.
+	DialPermanent = DialFailure(dialplan.Permanent)
+	// DialServerFull means that the server works but takes no more connections.
+	// Callers queue for those that are open, and the breaker is not told.
+	DialServerFull = DialFailure(dialplan.ServerFull)
 )
 
 // BreakerConfig tunes the circuit breaker.
@@ -122,7 +139,7 @@ func (c Config[T]) resolved() (Config[T], error) {
 	if err := c.checkFields(); err != nil {
 		return c, fmt.Errorf("pool: %w", err)
 	}
-	c.MaxConns = cmp.Or(c.MaxConns, min(max(4, processors(), c.MinIdle, c.MinConns), cmp.Or(c.MaxCapacity, MaxSize)))
+	c.MaxConns = cmp.Or(c.MaxConns, min(max(4, clock.Processors(), c.MinIdle, c.MinConns), cmp.Or(c.MaxCapacity, MaxSize)))
 	c.MaxCapacity = cmp.Or(c.MaxCapacity, c.MaxConns)
 	if err := c.checkRelations(); err != nil {
 		return c, fmt.Errorf("pool: %w", err)
@@ -131,7 +148,7 @@ func (c Config[T]) resolved() (Config[T], error) {
 	c.DialTimeout = cmp.Or(c.DialTimeout, time.Minute)
 	c.LifetimeJitter = cmp.Or(c.LifetimeJitter, max(1, c.MaxLifetime/10))
 	if c.SweepPeriod == 0 {
-		shortest := min(cmp.Or(c.MaxIdleTime, never), cmp.Or(c.MaxLifetime, never))
+		shortest := min(cmp.Or(c.MaxIdleTime, clock.Never), cmp.Or(c.MaxLifetime, clock.Never))
 		c.SweepPeriod = min(max(shortest/4, time.Millisecond), time.Second)
 	}
 	if c.Classify == nil {
@@ -154,35 +171,21 @@ func (c Config[T]) checkFields() error {
 		return fmt.Errorf("MaxWaiters is %d, and must not be negative, except for NoWaiting", c.MaxWaiters)
 	}
 	return cmp.Or(
-		checkSize("MaxConns", c.MaxConns),
-		checkSize("MaxCapacity", c.MaxCapacity),
-		checkSize("MinIdle", c.MinIdle),
-		checkSize("MinConns", c.MinConns),
-		checkDuration("AcquireTimeout", c.AcquireTimeout),
-		checkDuration("DialTimeout", c.DialTimeout),
-		checkDuration("MaxIdleTime", c.MaxIdleTime),
-		checkDuration("MaxLifetime", c.MaxLifetime),
-		checkDuration("LifetimeJitter", c.LifetimeJitter),
-		checkDuration("SweepPeriod", c.SweepPeriod),
-		checkDuration("Heartbeat", c.Heartbeat),
-		checkDuration("PingAfter", c.PingAfter),
-		checkDuration("PingTimeout", c.PingTimeout),
-		checkDuration("LeakThreshold", c.LeakThreshold),
+		setting.UpTo("MaxConns", c.MaxConns, MaxSize),
+		setting.UpTo("MaxCapacity", c.MaxCapacity, MaxSize),
+		setting.UpTo("MinIdle", c.MinIdle, MaxSize),
+		setting.UpTo("MinConns", c.MinConns, MaxSize),
+		setting.NotNegative("AcquireTimeout", c.AcquireTimeout),
+		setting.NotNegative("DialTimeout", c.DialTimeout),
+		setting.NotNegative("MaxIdleTime", c.MaxIdleTime),
+		setting.NotNegative("MaxLifetime", c.MaxLifetime),
+		setting.NotNegative("LifetimeJitter", c.LifetimeJitter),
+		setting.NotNegative("SweepPeriod", c.SweepPeriod),
+		setting.NotNegative("Heartbeat", c.Heartbeat),
+		setting.NotNegative("PingAfter", c.PingAfter),
+		setting.NotNegative("PingTimeout", c.PingTimeout),
+		setting.NotNegative("LeakThreshold", c.LeakThreshold),
 	)
-}
-
-func checkSize(field string, n int) error {
-	if n < 0 || n > MaxSize {
-		return fmt.Errorf("%s is %d, and must be from 0 to %d", field, n, MaxSize)
-	}
-	return nil
-}
-
-func checkDuration(field string, d time.Duration) error {
-	if d < 0 {
-		return fmt.Errorf("%s is %v, and must not be negative", field, d)
-	}
-	return nil
 }
 
 func (c Config[T]) checkRelations() error {

@@ -3,165 +3,173 @@ package pool
 import (
 	"context"
 	"errors"
-	"fmt"
+	"sync/atomic"
 	"time"
 
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/peak"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
-// control runs the watermark controller from a timer, which stops while the
-// pool is at rest. Pool.mu guards it.
-type control struct {
-	controller *wm.Controller
-	alarm      alarm
-	stepping   bool
-	asleep     bool  // the next loan must wake it, whether or not the alarm is set
-	unused     bool  // no connection was out during the last window
-	warmed     bool  // it has dialled ahead of demand
-	discarded  int64 // loans that ended in Destroy or Fail, which are not throughput
-}
+// A controller runs the watermark controller of package wm from a timer, which stops while
+// the pool is at rest. Its exported methods are the pool as the watermark controller sees it.
+// Unlike the pool's own they emit no events, since the watermark controller reports what it
+// does, and they never overrule an operator.
+type controller[T any] struct {
+	wm.PoolWatermarker // the pool's own methods, except where one below replaces it
 
-func (p *Pool[T]) initControl() (err error) {
-	if p.cfg.DisableController {
-		return nil
-	}
-	bounds := wm.Bounds{MaxConns: p.cfg.MaxConns, MaxCapacity: p.cfg.MaxCapacity, MinIdle: p.cfg.MinIdle, MinConns: p.cfg.MinConns}
-	if p.control.controller, err = wm.NewController(steering[T]{p}, bounds, p.cfg.Controller, wm.Hooks{}); err != nil {
-		return fmt.Errorf("pool: Controller: %w", err)
-	}
-	p.control.alarm.ring, p.control.asleep = p.stepController, true
-	return nil
-}
+	pool              *Pool[T]
+	steps             *wm.Controller // nil if it is switched off
+	lowMark, highMark float64
+	pinned            atomic.Bool // an operator set the limit
 
-// wakeController restarts the timer if anything has been asked of the pool. p.mu is held.
-func (p *Pool[T]) wakeController(now instant) {
-	if c := &p.control; c.asleep && (p.peakOut.Load() > 0 || p.queue.length > 0 || p.peaks.controller.ActiveConnections > 0) {
-		c.asleep = false
-		c.alarm.set(now, now)
-	}
-}
+	// atRest says that the last sample saw no caller. It belongs to the running step.
+	atRest bool
 
-func (p *Pool[T]) stepController() {
-	p.mu.Lock()
-	rangTwice := p.control.stepping
-	p.control.stepping, p.control.asleep = true, false
-	p.unlock()
-	if rangTwice {
-		return
-	}
-	next, _ := p.control.controller.Step(p.cfg.Background) // the controller reports its own errors
-	p.mu.Lock()
-	defer p.unlock()
-	c, now := &p.control, p.clock.now()
-	c.stepping = false
-	c.alarm.clear()
-	if p.gate.has(closed) {
-		return
-	}
-	if next > 0 {
-		c.alarm.set(now, after(now, max(next, p.share.stepPause())))
-	}
-	c.asleep = next == 0 || c.unused
+	// Pool.mu guards these.
+	alarm    clock.Alarm
+	stepping bool
+	asleep   bool // the next loan must wake it, whether or not the alarm is set
+	warmed   bool // it has dialled ahead of demand
 }
-
-// expendable returns how many connections idle expiry may close: all but the
-// headroom that Warm would open again. p.mu is held.
-func (p *Pool[T]) expendable(now instant) int {
-	if !p.control.warmed {
-		return len(p.slots)
-	}
-	used := 0
-	for _, s := range p.slots {
-		if s.tenant != nil && s.unusedFor(now) < p.cfg.MaxIdleTime {
-			used++
-		}
-	}
-	return int(p.open.Load()) - p.cfg.Controller.WarmSize(used)
-}
-
-// heldOpen says whether an operator opened the breaker. p.mu is held.
-func (p *Pool[T]) heldOpen() bool {
-	return p.circuit.state == wm.CircuitOpen && errors.Is(p.circuit.cause, errOpenedByHand)
-}
-
-// steering is the pool as its own controller sees it. The controller reports
-// what it does, with its reasons, and never overrules an operator.
-type steering[T any] struct{ *Pool[T] }
 
 var _ interface {
 	wm.Sampler
 	wm.Warmer
 	wm.Trimmer
 	wm.Tripper
-} = steering[struct{}]{}
+} = (*controller[struct{}])(nil)
 
-func (p steering[T]) Sample(ctx context.Context) (wm.Window, error) {
-	if err := p.enter(ctx); err != nil {
+func (c *controller[T]) init(p *Pool[T]) (err error) {
+	c.PoolWatermarker, c.pool = p, p
+	if p.cfg.DisableController {
+		return nil
+	}
+	bounds := wm.Bounds{MaxConns: p.cfg.MaxConns, MaxCapacity: p.cfg.MaxCapacity, MinIdle: p.cfg.MinIdle, MinConns: p.cfg.MinConns}
+	c.steps, err = wm.NewController(c, bounds, p.cfg.Controller, wm.Hooks{})
+	c.lowMark, c.highMark = p.cfg.Controller.Marks()
+	c.alarm.Func, c.asleep = c.step, true
+	return err
+}
+
+// wake restarts the timer if anything has been asked of the pool. It needs Pool.mu.
+func (c *controller[T]) wake(now clock.Instant) {
+	if c.asleep && (c.pool.gauges.sawUse(peak.Controller) || c.pool.queue.Len() > 0) {
+		c.asleep = false
+		c.alarm.Set(now, now)
+	}
+}
+
+// step is called by the timer. The lock is not held while the watermark controller samples and decides.
+func (c *controller[T]) step() {
+	p := c.pool
+	p.mu.Lock()
+	calledTwice := c.stepping
+	c.stepping, c.asleep = true, false
+	p.balanceAndUnlock()
+	if calledTwice {
+		return
+	}
+	next, _ := c.steps.Step(p.cfg.Background) // it reports its own errors
+
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	c.stepping = false
+	c.alarm.Clear()
+	if p.gate.has(closed) {
+		return
+	}
+	if now := p.clock.Now(); next > 0 {
+		c.alarm.Set(now, clock.After(now, max(next, p.share.ControllerPause())))
+	}
+	c.asleep = next == 0 || c.atRest
+}
+
+// warmSize returns how many connections idle expiry must leave open, because the watermark
+// controller would only open them again. It needs Pool.mu.
+func (c *controller[T]) warmSize(now clock.Instant) int {
+	if !c.warmed {
+		return 0
+	}
+	p, used := c.pool, 0
+	for s := range p.slots.Occupied {
+		if s.Data.conn.unusedFor(now) < p.cfg.MaxIdleTime {
+			used++
+		}
+	}
+	return p.cfg.Controller.WarmSize(used)
+}
+
+// Sample reads only atomic counters: it takes no lock, and makes no pass over the slots.
+func (c *controller[T]) Sample(ctx context.Context) (wm.Window, error) {
+	p := c.pool
+	if err := p.gate.checkOpen(ctx); err != nil {
 		return wm.Window{}, err
 	}
-	defer p.unlock()
-	p.foldPeaks()
 	window := wm.Window{
-		Peak:         p.peaks.controller,
-		Opening:      len(p.dialer.inFlight),
-		Completions:  p.acquires() - int64(p.active()) - p.control.discarded,
-		Timeouts:     p.totals.Timeouts,
-		DialFailures: p.totals.DialFailures,
-		Pinned:       p.pinned,
-		HeldOpen:     p.heldOpen(),
+		Peak:         p.gauges.restartPeak(peak.Controller),
+		Opening:      p.dials.Opening(),
+		Completions:  p.slots.LoansEnded() - p.counters.unlent.Load() - p.counters.discarded.Load(),
+		Timeouts:     p.counters.timeouts.Load(),
+		DialFailures: p.dials.Failures(),
+		Pinned:       c.pinned.Load(),
+		HeldOpen:     p.circuit.HeldOpen(),
 	}
-	p.control.unused = window.Peak.ActiveConnections == 0 && window.Peak.WaitingRequests == 0
-	p.peaks.controller = wm.Watermark{}
+	c.atRest = window.Peak.ActiveConnections == 0 && window.Peak.WaitingRequests == 0
 	return window, nil
 }
 
-func (p steering[T]) ResizePool(ctx context.Context, newSize int) (int, error) {
-	if err := p.enter(ctx); err != nil {
+func (c *controller[T]) ResizePool(ctx context.Context, newSize int) (int, error) {
+	p := c.pool
+	if err := p.lockIfOpen(ctx); err != nil {
 		return 0, err
 	}
-	defer p.unlock()
-	if p.pinned {
+	defer p.balanceAndUnlock()
+	if c.pinned.Load() {
 		return p.limit, nil
 	}
 	err := p.resize(newSize)
 	return p.limit, err
 }
 
-func (p steering[T]) MoveBreaker(ctx context.Context, state wm.CircuitState, reason string) error {
-	if err := p.enter(ctx); err != nil {
+func (c *controller[T]) MoveBreaker(ctx context.Context, state wm.CircuitState, reason string) error {
+	p := c.pool
+	if err := p.lockIfOpen(ctx); err != nil {
 		return err
 	}
-	defer p.unlock()
-	if p.heldOpen() {
+	defer p.balanceAndUnlock()
+	if p.circuit.HeldOpen() {
 		return nil
 	}
-	return p.setCircuit(state, errors.New("opened by the watermark controller: "+reason))
+	return p.circuit.Set(state, errors.New("opened by the watermark controller: "+reason))
 }
 
-func (p steering[T]) Warm(ctx context.Context, n int) (started int, err error) {
-	if err := p.enter(ctx); err != nil {
+func (c *controller[T]) Warm(ctx context.Context, n int) (started int, err error) {
+	p := c.pool
+	if err := p.lockIfOpen(ctx); err != nil {
 		return 0, err
 	}
-	defer p.unlock()
-	for now := p.clock.now(); started < n && p.dialAhead(now) != nil; started++ {
-		p.control.warmed = true
+	defer p.balanceAndUnlock()
+	for now := p.clock.Now(); started < n && p.dialAhead(now) != nil; started++ {
+		c.warmed = true
 	}
 	return started, nil
 }
 
-func (p steering[T]) CloseUnused(ctx context.Context, n int, unusedFor time.Duration) (int, error) {
-	if err := p.enter(ctx); err != nil {
+func (c *controller[T]) CloseUnused(ctx context.Context, n int, unusedFor time.Duration) (int, error) {
+	p := c.pool
+	if err := p.lockIfOpen(ctx); err != nil {
 		return 0, err
 	}
-	defer p.unlock()
-	return p.retireUnused(n, unusedFor, p.clock.now()), nil
+	defer p.balanceAndUnlock()
+	return p.closeUnused(n, unusedFor, p.clock.Now()), nil
 }
 
-// EmitEvent puts the controller's event in line with the pool's own. It leaves
+// EmitEvent puts the watermark controller's event in line with the pool's own. It leaves
 // out one that nobody would read, or thousands of routes would fill the backlog.
-func (p steering[T]) EmitEvent(e wm.Event) {
-	e.Pool = p.cfg.Name
-	if p.cfg.OnEvent != nil || e.Logged(p.cfg.Logger) {
-		p.env.events.Emit(e)
+func (c *controller[T]) EmitEvent(e wm.Event) {
+	cfg := &c.pool.cfg
+	if e.Pool = cfg.Name; cfg.OnEvent != nil || e.Logged(cfg.Logger) {
+		c.pool.env.events.Emit(e)
 	}
 }

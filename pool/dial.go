@@ -3,160 +3,227 @@ package pool
 import (
 	"cmp"
 	"context"
-	"slices"
+	"net"
 	"time"
 
-	uberatomic "go.uber.org/atomic"
-
+	"github.com/tidemark-pool/tidemark/pool/internal/circuit"
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/dialplan"
+	"github.com/tidemark-pool/tidemark/pool/internal/expiry"
+	"github.com/tidemark-pool/tidemark/pool/internal/idle"
+	"github.com/tidemark-pool/tidemark/pool/internal/quota"
+	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
 	"github.com/tidemark-pool/tidemark/wm"
 )
+
+// This file starts dials and deals with their results. Package dialplan decides when.
+// Every method but runDial needs p.mu.
 
 // A dial that no caller is waiting for gets no longer than this.
 const backgroundDialTimeout = time.Minute
 
-// A dial is one attempt to open a connection. It belongs to the pool: whoever
-// is first in the queue when it ends gets the connection.
+// A dial is one attempt to open a connection.
 type dial[T any] struct {
-	sequence  uint64
-	resetAt   uint64 // the first Reset since it began, if any
-	started   instant
-	cancel    context.CancelFunc
-	abandoned bool // cancelled by the pool, so its error says nothing
-	probe     bool // began while dials were failing
-	renews    bool
-	replaces  tenancy[T]
+	*dialplan.Dial
+	isRenewal bool
+	replaces  *connInfo[T] // the connection to close once the dial has worked, if any
 }
 
-// A dialer is the state of a pool's dialling. Pool.mu guards all but takes.
-type dialer[T any] struct {
-	inFlight []*dial[T]          // oldest first
-	takes    uberatomic.Duration // a moving average over dials that worked
-	pacer    alarm
-
-	lastErr   error // nil unless dials are failing
-	failure   DialFailure
-	failures  int    // of probes in a row
-	failedAt  uint64 // in Pool.sequence
-	lastStart instant
-	cutShort  int     // how often the only dial was abandoned since one worked
-	refillAt  instant // no refill before then
+func (p *Pool[T]) dialSummary(now clock.Instant) dialplan.Summary {
+	return dialplan.Summary{
+		Now: now, Open: p.slots.Open(), Room: p.room(), Returning: p.returning + p.checks.running, Queue: p.queue.Progress(),
+	}
 }
 
-// room returns how many dials the limit allows.
-func (p *Pool[T]) room() int { return p.limit - p.size() }
-
-// startDial opens a connection with the values of ctx. The caller has seen to the limits.
-func (p *Pool[T]) startDial(ctx context.Context, timeout time.Duration, now instant) *dial[T] {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	d := &dial[T]{sequence: p.next(), started: now, cancel: cancel, probe: p.dialer.lastErr != nil}
-	p.dialer.inFlight = append(p.dialer.inFlight, d)
-	p.dialer.lastStart = now
-	p.totals.Dials++
-	spawn(func() { p.runDial(ctx, d, timeout) })
-	return d
+// dialForQueue carries out the plan for the callers who wait. Each dial gets the context
+// values of one of the newest of them.
+func (p *Pool[T]) dialForQueue(now clock.Instant) {
+	if p.queue.Len() == 0 {
+		return
+	}
+	summary := p.dialSummary(now)
+	plan := p.dials.ForQueue(summary)
+	for w := range p.queue.All {
+		if plan.Start == 0 {
+			break
+		}
+		need := quota.Need{Dials: plan.Start, InFlight: p.dials.InFlight(), Grants: p.queue.Totals().Grants, LongestHold: p.queue.LongestHold()}
+		if !p.share.Take(need) {
+			p.dialAlarm.Set(now, plan.LookAgain)
+			plan = p.dials.WithoutRoom(summary)
+			break
+		}
+		p.startDial(w.Ctx, p.cfg.DialTimeout, now)
+		plan.Start--
+	}
+	if plan.Abandon != nil {
+		p.dials.Abandon(plan.Abandon)
+	}
+	if plan.Hanging {
+		p.reportFailedDial(plan.Abandon, errDialsHang)
+	}
+	p.dialAlarm.Set(now, plan.LookAgain)
 }
 
-// dialAhead starts a dial that nobody waits for, if the pool is in a state to.
-func (p *Pool[T]) dialAhead(now instant) *dial[T] {
-	failing := p.dialer.lastErr != nil
-	if p.room() <= 0 || failing && len(p.dialer.inFlight) > 0 || p.circuit.state == wm.CircuitOpen || !p.share.takeSpare() {
+// refill dials up to MinConns and MinIdle. It also arranges for the pool to be rebalanced
+// by the loan that makes another refill due, or by any loan if the controller is asleep.
+func (p *Pool[T]) refill(now clock.Instant) {
+	alertAbove := func(inUse int) {
+		if p.controller.asleep {
+			inUse = 0
+		}
+		p.slots.AlertAbove(inUse)
+	}
+	tooFew := func() bool {
+		open, hasRoom := p.slots.Open(), p.room() > 0
+		if !hasRoom || p.cfg.MinIdle == 0 {
+			alertAbove(idle.NoAlert)
+			return hasRoom && p.dials.BelowMinConns(open)
+		}
+		// The alert is set before the count is read, or a loan between the two would go unnoticed.
+		mostInUse := p.dials.MostInUse(open)
+		alertAbove(mostInUse)
+		return p.dials.BelowMinConns(open) || p.slots.Active() > mostInUse
+	}
+
+	if !p.dials.HasMinimum() {
+		alertAbove(idle.NoAlert)
+		return
+	}
+	retryAt := p.dials.RefillAt()
+	for now >= retryAt {
+		if !tooFew() {
+			return
+		}
+		if p.dialAhead(now) == nil {
+			retryAt = clock.After(now, p.cfg.SweepPeriod)
+		}
+	}
+	alertAbove(idle.NoAlert)
+	p.dialAlarm.Set(now, retryAt)
+}
+
+// dialAhead starts a dial that nobody waits for, or returns nil if the pool is in no state to.
+func (p *Pool[T]) dialAhead(now clock.Instant) *dial[T] {
+	if !p.dials.MayDialAhead(p.room()) || p.circuit.State() == wm.CircuitOpen || !p.share.TakeSpare() {
 		return nil
 	}
 	return p.startDial(p.cfg.Background, min(p.cfg.DialTimeout, backgroundDialTimeout), now)
 }
 
-func (p *Pool[T]) runDial(ctx context.Context, d *dial[T], timeout time.Duration) {
-	defer d.cancel()
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
+// startDial opens a connection with the values of ctx. The caller has seen to the limits.
+func (p *Pool[T]) startDial(ctx context.Context, timeout time.Duration, now clock.Instant) *dial[T] {
+	ctx, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	d := &dial[T]{Dial: p.dials.Begin(p.sequence.next(), now, abandon)}
+	go func() {
+		defer abandon()
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		p.runDial(ctx, d)
+	}()
+	return d
+}
+
+// runDial is the body of a dial's goroutine.
+func (p *Pool[T]) runDial(ctx context.Context, d *dial[T]) {
 	var (
 		value   T
 		err     error
-		opened  bool
-		failure = DialPermanent
-		t       = &tenant{}
+		conn    *connInfo[T]    // nil unless the dial worked
+		failure = DialPermanent // if a hook panics
 	)
-	p.guard("Dial", func() {
+	// The watch for a hang-up costs the hot path nothing, and is the only way to keep a
+	// request from being the one that finds out. It may fire before conn has a slot.
+	hungUp := func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if conn.hungUp = true; conn.slot != nil {
+			conn.markForClose(closeBroken)
+		}
+	}
+	p.events.guard("Dial", func() {
 		if value, err = p.cfg.Dial(ctx); err != nil {
 			failure = p.cfg.Classify(err)
 			return
 		}
-		opened = true
-		p.watch(value, t)
-		p.observeDial(p.clock.now() - d.started)
+		conn = &connInfo[T]{stopWatch: func() {}}
+		socket, _ := any(value).(net.Conn)
+		if p.cfg.Socket != nil {
+			socket = p.cfg.Socket(value)
+		}
+		conn.stopWatch = p.env.hangups.Watch(socket, hungUp)
+		p.observers.dialed(p.clock.Now() - d.Started)
 	}, func(panicked error) {
 		p.mu.Lock()
-		defer p.unlock()
-		i, _ := slices.BinarySearchFunc(p.dialer.inFlight, d.sequence, func(d *dial[T], sequence uint64) int {
-			return cmp.Compare(d.sequence, sequence)
-		})
-		p.dialer.inFlight = slices.Delete(p.dialer.inFlight, i, i+1)
-		if d.renews {
-			p.renewal.underWay--
+		defer p.balanceAndUnlock()
+		if d.isRenewal {
+			p.renewals.DialEnded()
 		}
-		if opened {
-			p.dialed(d, value, t)
+		if conn != nil {
+			p.dialSucceeded(d, value, conn)
 		} else {
-			p.dialFailed(d, cmp.Or(panicked, err), failure)
+			p.dialFailed(d.Dial, cmp.Or(panicked, err), failure)
 		}
 	})
 }
 
-func (p *Pool[T]) dialed(d *dial[T], value T, t *tenant) {
-	now := p.clock.now()
-	took := max(1, now-d.started)
-	p.dialer.takes.Store(smoothed(p.dialer.takes.Load(), took))
-	p.share.dialed(took, now)
-	p.dialer.cutShort = 0
-	// One that began before the last failure does not show that the trouble is over.
-	if p.dialer.lastErr != nil && d.sequence > p.dialer.failedAt {
-		p.dialer.lastErr, p.dialer.failures, p.dialer.refillAt = nil, 0, 0
+// dialSucceeded gives a new connection a slot, and then to whoever needs it.
+func (p *Pool[T]) dialSucceeded(d *dial[T], value T, conn *connInfo[T]) {
+	now := p.clock.Now()
+	p.dials.Succeeded(d.Dial, now)
+	p.share.Opened(now - d.Started)
+
+	s := p.slots.Occupy(func(data *slotData[T]) { data.pool = p })
+	s.Data.value, s.Data.conn, s.Data.lastAlive, s.Data.released = value, conn, now, now
+	conn.slot, conn.opened, conn.usage = s, now, expiry.NewUsage(now, s.Load().Generation())
+	p.startLifetime(conn, now)
+	if conn.hungUp {
+		conn.markForClose(closeBroken)
 	}
 
-	s := p.house(value, t, now)
-	if d.replaces.current() {
-		p.expel(d.replaces.slot, closeExpired)
+	if d.replaces != nil && d.replaces.slot != nil {
+		p.closeWhenFree(d.replaces, closeExpired)
 	}
-	if d.resetAt != 0 {
-		// Before the grant, or its waiter could pass it on to a caller from after the Reset.
-		p.doom(s, closeReset)
-		// One from before may still use it once, or resets that come faster than
-		// dials would starve them all. Its lease alone does not show the flag.
-		if w := p.queue.timely.oldest; w != nil && w.sequence < d.resetAt && p.excess() <= 0 && !t.hungUp {
-			p.grant(w, s, s.lend()&^doomed, now)
+	if d.ResetAt != 0 {
+		// The mark comes before the grant, or the waiter could pass the connection on to a
+		// caller from after the Reset.
+		conn.markForClose(closeReset)
+		// A caller from before the Reset may still use it once, or resets that come faster than
+		// dials would starve every caller. Its lease hides the mark, so that it passes validation.
+		if w := p.queue.Oldest(); w != nil && w.Sequence < d.ResetAt && p.excess() <= 0 && !conn.hungUp {
+			p.grant(w, s, p.slots.Lend(s)&^idle.MustClose, now)
 			return
 		}
 	}
 	p.place(s, now, false)
 }
 
-// house gives a new connection a slot, which the pool then holds.
-func (p *Pool[T]) house(value T, t *tenant, now instant) *slot[T] {
-	var s *slot[T]
-	if n := len(p.vacancies); n > 0 {
-		s, p.vacancies = p.vacancies[n-1], p.vacancies[:n-1]
-	} else {
-		s = &slot[T]{pool: p, index: uint32(len(p.slots))}
-		p.stack.slots[s.index] = s
-		p.slots = p.stack.slots[:s.index+1]
+func (p *Pool[T]) dialFailed(d *dialplan.Dial, err error, failure DialFailure) {
+	now := p.clock.Now()
+	p.dials.Failed(d, err, dialplan.Failure(failure), p.sequence.next(), now)
+	p.share.DialFailed(d.Abandoned())
+	if d.Abandoned() {
+		return
 	}
-	_, w := s.update(func(w word) word { return w.ownedBy(held) })
-	s.value, s.tenant = value, t
-	s.heard, s.released = now, now
-	t.housedIn, t.opened, t.seenAs, t.seenAt = s.index, now, w.generation(), now
-	p.open.Add(1)
-	p.startAgeing(s, now)
-	if t.hungUp {
-		p.doom(s, closeBroken)
+	p.events.emit(wm.Event{Kind: wm.EventDialFailed, Reason: "a dial failed", Err: err})
+	if failure != DialServerFull {
+		p.reportFailedDial(d, err)
 	}
-	return s
+	verdict, refusal := p.dials.WhomToFail(d, p.dialSummary(now)), p.gauges.newError(errDialFailed, err)
+	for w := range p.queue.All {
+		if verdict.Fails(&w.Caller) {
+			p.queue.Fail(w, refusal)
+		}
+	}
 }
 
-// smoothed adds a sample to a moving average, which is zero before the first.
-// It falls faster than it rises, since it is slow dials that are the freaks.
-func smoothed(average, sample time.Duration) time.Duration {
-	if sample < average {
-		return (average + 3*sample) / 4
+// reportFailedDial tells the breaker of a failed dial, but only if callers wait, there is no
+// open connection for them to wait for, and the breaker has not moved since the dial began.
+func (p *Pool[T]) reportFailedDial(d *dialplan.Dial, cause error) {
+	if p.queue.Len() == 0 || p.slots.Open() > 0 || d.Sequence < p.circuitAt {
+		return
 	}
-	return (3*cmp.Or(average, sample) + sample) / 4
+	p.circuit.ReportFailedDial(func(yield func(circuit.Pass) bool) {
+		p.queue.All(func(w *waitq.Waiter[Lease[T]]) bool { return yield(w.Pass) })
+	}, cause)
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
+	"strings"
 
 	"github.com/tidemark-pool/tidemark/wm"
 )
@@ -24,9 +24,9 @@ var (
 	// ErrClosed is [wm.ErrPoolClosed].
 	ErrClosed = wm.ErrPoolClosed
 
-	errDialFailed = errors.New("dial failed")
-	errDialsHang  = errors.New("dials get no answer")
-	errAllUnfit   = errors.New("too many failed attempts acquiring connection: Ping or Prepare rejected every one")
+	errDialFailed  = errors.New("dial failed")
+	errDialsHang   = errors.New("dials get no answer")
+	errAllRejected = errors.New("too many failed attempts acquiring connection: Ping or Prepare rejected every one")
 )
 
 // An Error is why Acquire gave no connection. Nothing was sent for the caller.
@@ -75,51 +75,23 @@ func (e *Error) Timeout() bool { return errors.Is(e.kind, ErrTimeout) }
 // SafeToRetry is always true. It is the method that pgconn.SafeToRetry looks for.
 func (e *Error) SafeToRetry() bool { return true }
 
-// refusal needs p.mu; refuse takes it.
-func (p *Pool[T]) refusal(kind, cause error) error {
-	return &Error{Watermark: p.watermark(), kind: kind, cause: cause}
+// A ShutdownError says what a pool still had when Shutdown ran out of time. It
+// wraps the context's error.
+type ShutdownError struct {
+	// Out counts the connections that borrowers still hold.
+	Out int
+	// Pending counts those that were being opened, checked or closed.
+	Pending int
+	// Holders says where each loan was made, if LeakThreshold is set.
+	Holders []string
+
+	cause error
 }
 
-func (p *Pool[T]) refuse(kind, cause error) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.refusal(kind, cause)
+func (e *ShutdownError) Error() string {
+	head := fmt.Sprintf("pool: shutdown: %v, with %d connections still out and %d opening or closing", e.cause, e.Out, e.Pending)
+	return strings.Join(append([]string{head}, e.Holders...), "\n")
 }
 
-// interruption counts and explains a call that ran out of time or was
-// cancelled. It needs p.mu; interrupted takes it.
-func (p *Pool[T]) interruption(ctxErr error) error {
-	if !errors.Is(ctxErr, context.DeadlineExceeded) {
-		p.canceled.Inc()
-		return ctxErr
-	}
-	p.totals.Timeouts++
-	return p.refusal(ErrTimeout, p.obstacle())
-}
-
-func (p *Pool[T]) interrupted(ctxErr error) error {
-	if errors.Is(ctxErr, context.DeadlineExceeded) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-	}
-	return p.interruption(ctxErr)
-}
-
-// guard runs a caller's hook on one of the pool's goroutines, and then calls
-// finish, however the hook ended. A panic there would end the process with no
-// caller to recover it, so it becomes an event, and finish's argument.
-func (p *Pool[T]) guard(name string, hook func(), finish func(panicked error)) {
-	returned := false
-	defer func() {
-		var err error
-		if !returned {
-			err = fmt.Errorf("pool: panic in %s: %v\n%s", name, recover(), debug.Stack())
-			p.mu.Lock()
-			p.emit(wm.Event{Kind: wm.EventPanic, Reason: name + " panicked", Err: err})
-			p.mu.Unlock()
-		}
-		finish(err)
-	}()
-	hook()
-	returned = true
-}
+// Unwrap returns the context's error.
+func (e *ShutdownError) Unwrap() error { return e.cause }

@@ -1,53 +1,53 @@
 package pool
 
-import "sync/atomic"
+import (
+	"context"
+	"sync/atomic"
 
-// A gate is the set of conditions that turn Acquire or Release off the hot
-// path. They share one word that is seldom written, so that together they
-// cost one load from the core's own cache.
-type gate uint32
-
-const (
-	closed   gate = 1 << iota
-	tripped       // the breaker is open or half-open
-	ailing        // the breaker has counted a failure, and must hear of the next success
-	queued        // callers wait, and every release must serve them
-	scouted       // callers wait, but one is awake and will look for itself
-	surplus       // the pool has more connections than it may keep
-	watched       // an observer or leak detection sees every loan
-	sampling      // the next acquire is to be timed
-
-	prepares // Prepare or ShouldPing is set
-	restores // AfterRelease or ShouldPing is set
-
-	spread    // each processor has hints of its own
-	fading    // the next release ends spread
-	hasSpread // the processors' hints may be in use
-
-	acquireDetour = closed | tripped | watched | sampling | prepares
-	releaseLocks  = closed | tripped | ailing | queued | surplus
-	releaseDetour = releaseLocks | watched | restores | fading
+	"github.com/tidemark-pool/tidemark/pool/internal/idle"
 )
 
-// While a scout is out, releases look at the queue once in this many uses of a
-// connection, in case the scout is not getting a processor.
-const scoutCheckEvery = 64
+// Conditions are the reasons for Acquire or Release to leave the hot path.
+type conditions uint32
 
-// diverts says whether releasing the loan w must stop for any of the conditions in on.
-func (g gate) diverts(w word, on gate) bool {
-	return g&(on|scouted) != 0 && (g&on != 0 || w.generation()%scoutCheckEvery == 0)
+const (
+	closed        conditions = 1 << iota
+	tripped                  // the breaker is open or half-open
+	failureStreak            // the breaker has counted a failure, and must hear of the next success
+	queued                   // callers wait, and every release must serve them
+	spinning                 // callers wait, but one is awake and will look for itself
+	surplus                  // the pool has more connections than it may keep
+	observed                 // an observer or leak detection sees every loan
+	sampling                 // the next acquire is to be timed, for Stats
+	acquireHooks             // Prepare or ShouldPing is set
+	releaseHooks             // AfterRelease or ShouldPing is set
+
+	slowAcquire   = closed | tripped | observed | sampling | acquireHooks
+	lockedRelease = closed | tripped | failureStreak | queued | surplus
+	slowRelease   = lockedRelease | observed | releaseHooks
+)
+
+// While a waiter is spinning, one release in this many still looks at the queue, in
+// case the spinner is not getting a processor.
+const spinnerCheckEvery = 64
+
+// A gate holds a pool's conditions. They share one word that is seldom written, so
+// together they cost the hot path one load from the core's own cache.
+type gate struct{ bits atomic.Uint32 }
+
+// has reports whether any of the conditions holds.
+func (g *gate) has(c conditions) bool { return conditions(g.bits.Load())&c != 0 }
+
+// stopsRelease reports whether the release of a loan must stop for any of the conditions, or for the spinner.
+func (g *gate) stopsRelease(loan idle.Word, c conditions) bool {
+	now := conditions(g.bits.Load())
+	return now&(c|spinning) != 0 && (now&c != 0 || loan.Generation()%spinnerCheckEvery == 0)
 }
 
-type gateWord struct{ bits atomic.Uint32 }
-
-func (g *gateWord) load() gate { return gate(g.bits.Load()) }
-
-func (g *gateWord) has(flags gate) bool { return g.load()&flags != 0 }
-
-// move changes the flags in mask to those in to, and says whether that changed anything.
-func (g *gateWord) move(mask, to gate) bool {
+// replace changes the conditions in mask to those in to, and reports whether that changed anything.
+func (g *gate) replace(mask, to conditions) bool {
 	for {
-		from := g.load()
+		from := conditions(g.bits.Load())
 		if from&mask == to {
 			return false
 		}
@@ -57,9 +57,18 @@ func (g *gateWord) move(mask, to gate) bool {
 	}
 }
 
-func (g *gateWord) set(flag gate, on bool) bool {
+// set switches one condition, and reports whether that changed it.
+func (g *gate) set(c conditions, on bool) bool {
 	if on {
-		return g.move(flag, flag)
+		return g.replace(c, c)
 	}
-	return g.move(flag, 0)
+	return g.replace(c, 0)
+}
+
+// checkOpen begins a method of the watermark contract that takes no lock.
+func (g *gate) checkOpen(ctx context.Context) error {
+	if err := ctx.Err(); err != nil || !g.has(closed) {
+		return err
+	}
+	return ErrClosed
 }

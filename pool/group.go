@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/puzpuzpuz/xsync/v3"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/quota"
+	"github.com/tidemark-pool/tidemark/pool/internal/setting"
 )
 
 // GroupConfig describes a group of pools, one for each route of type K.
@@ -32,18 +35,35 @@ type GroupConfig[K comparable, T any] struct {
 // limit. At that limit a busy route takes over the idle capacity of others, and
 // busy routes tend to equal shares. Each has its own watermarks and breaker.
 type Group[K comparable, T any] struct {
-	routes *xsync.MapOf[K, *Pool[T]]
+	routes *xsync.MapOf[K, groupEntry[T]]
 	cfg    GroupConfig[K, T]
 	env    *environment
-	quota  *quota[T]
-	clock  clock
+	quota  *quota.Quota
+	clock  clock.Clock
 
 	// mu guards the coming and going of routes. It is taken before a pool's.
 	mu        sync.Mutex
 	closed    bool
 	observers []*Observer
-	dropped   Totals
-	pruner    alarm
+	dropped   Totals // of the routes that have been dropped
+	pruner    clock.Alarm
+}
+
+// A groupEntry is one route. The group uses the pool as any user would, and member for the rest.
+type groupEntry[T any] struct {
+	pool   *Pool[T]
+	member groupMember
+}
+
+// A groupMember is what a group needs of a pool beyond its exported methods.
+type groupMember interface {
+	addObserver(*Observer)
+	removeObserver(*Observer)
+	// closeIfUnused is called periodically with the group's time, and reports whether it closed the pool.
+	closeIfUnused(now clock.Instant, unusedFor time.Duration) bool
+	// beginClose is Close without the wait.
+	beginClose()
+	isClosed() bool
 }
 
 // NewGroup returns a group with no routes yet. Its error names the field of cfg that is wrong.
@@ -53,14 +73,14 @@ func NewGroup[K comparable, T any](cfg GroupConfig[K, T]) (*Group[K, T], error) 
 		return nil, err
 	}
 	g := &Group[K, T]{
-		routes: xsync.NewMapOf[K, *Pool[T]](),
+		routes: xsync.NewMapOf[K, groupEntry[T]](),
 		cfg:    cfg,
 		env:    newEnvironment(cfg.Route),
-		quota:  newQuota[T](cfg.MaxConns),
-		clock:  newClock(),
+		quota:  quota.New(cfg.MaxConns),
+		clock:  clock.New(),
 	}
-	g.pruner.ring = g.prune
-	// So that a setting at fault is reported here, not by the first Acquire.
+	g.pruner.Func = g.prune
+	// This pool is thrown away. It is built so that a wrong setting is reported here, not by the first Acquire.
 	if _, err := build(cfg.Route, g.env); err != nil {
 		return nil, err
 	}
@@ -76,7 +96,7 @@ func (c GroupConfig[K, T]) resolved() (GroupConfig[K, T], error) {
 	case c.Route.MaxConns > c.MaxConns:
 		return c, fmt.Errorf("pool: Route.MaxConns (%d) is above the group's MaxConns (%d)", c.Route.MaxConns, c.MaxConns)
 	}
-	if err := checkDuration("DropAfter", c.DropAfter); err != nil {
+	if err := setting.NotNegative("DropAfter", c.DropAfter); err != nil {
 		return c, fmt.Errorf("pool: %w", err)
 	}
 	c.DropAfter = cmp.Or(c.DropAfter, 10*time.Minute)
@@ -95,16 +115,16 @@ func (c *GroupConfig[K, T]) dialer(route K) func(context.Context) (T, error) {
 
 // Acquire is [Pool.Acquire] on the route's pool.
 func (g *Group[K, T]) Acquire(ctx context.Context, route K) (Lease[T], error) {
-	p, ok := g.routes.Load(route)
+	r, ok := g.routes.Load(route)
 	for ; ; ok = false {
 		if !ok {
 			var err error
-			if p, err = g.open(route); err != nil {
+			if r, err = g.open(route); err != nil {
 				return Lease[T]{}, err
 			}
 		}
-		// A pool that was dropped under this call sends it round again.
-		if l, err := p.Acquire(ctx); err == nil || !p.gate.has(closed) {
+		// If the route was dropped during this call, the loop opens it again.
+		if l, err := r.pool.Acquire(ctx); err == nil || !r.member.isClosed() {
 			return l, err
 		}
 	}
@@ -113,55 +133,86 @@ func (g *Group[K, T]) Acquire(ctx context.Context, route K) (Lease[T], error) {
 // Route returns the route's pool, to read or steer it, and makes it if need be.
 // Once the route has been dropped, its methods return [ErrClosed].
 func (g *Group[K, T]) Route(route K) (Managed, error) {
-	p, err := g.open(route)
+	r, err := g.open(route)
 	if err != nil {
 		return nil, err
 	}
-	return p, nil
+	return r.pool, nil
 }
 
 // Routes yields the routes that exist.
 func (g *Group[K, T]) Routes() iter.Seq2[K, Managed] {
-	return func(visit func(K, Managed) bool) {
-		g.routes.Range(func(route K, p *Pool[T]) bool { return visit(route, p) })
+	return func(yield func(K, Managed) bool) {
+		g.routes.Range(func(route K, r groupEntry[T]) bool { return yield(route, r.pool) })
 	}
 }
 
-func (g *Group[K, T]) open(route K) (*Pool[T], error) {
+// open returns the route's entry, and makes it if need be.
+func (g *Group[K, T]) open(route K) (groupEntry[T], error) {
 	cfg := g.cfg.Route
 	cfg.Dial, cfg.Name = g.cfg.dialer(route), routeName(cfg.Name, route)
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.closed {
-		return nil, &Error{kind: ErrClosed}
+		return groupEntry[T]{}, &Error{kind: ErrClosed}
 	}
-	if p, ok := g.routes.Load(route); ok {
-		return p, nil
+	if r, ok := g.routes.Load(route); ok {
+		return r, nil
 	}
-	p, err := build(cfg, g.env)
+	now := g.clock.Now()
+	r, err := newRoute(cfg, g.env, g.quota, g.observers, now)
 	if err != nil {
-		return nil, err
+		return r, err
 	}
-	now := g.clock.now()
-	p.share = &share[T]{quota: g.quota, pool: p, usedAt: now}
-	p.editObservers(func([]*Observer) []*Observer { return slices.Clone(g.observers) })
-	p.rebalance()
-	g.routes.Store(route, p)
+	g.routes.Store(route, r)
 	g.schedulePrune(now)
-	return p, nil
+	return r, nil
+}
+
+// prunesPerDropAfter is how often the group looks for unused routes, within each DropAfter.
+const prunesPerDropAfter = 8
+
+func (g *Group[K, T]) schedulePrune(now clock.Instant) {
+	g.pruner.Set(now, clock.After(now, max(g.cfg.DropAfter/prunesPerDropAfter, time.Millisecond)))
+}
+
+// prune drops the routes that have been unused for DropAfter.
+func (g *Group[K, T]) prune() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.pruner.Clear()
+	if g.closed {
+		return
+	}
+	now := g.clock.Now()
+	for route, r := range g.routes.Range {
+		if r.member.closeIfUnused(now, g.cfg.DropAfter) {
+			g.routes.Delete(route)
+			g.dropped.add(r.pool.Stats().Totals)
+		}
+	}
+	if g.routes.Size() > 0 {
+		g.schedulePrune(now)
+	}
 }
 
 // Observe is [Pool.Observe] for all routes, present and future.
 func (g *Group[K, T]) Observe(o Observer) (stop func()) {
-	return observe(o, func(edit func([]*Observer) []*Observer) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.observers = append(g.observers, &o)
+	for _, r := range g.routes.Range {
+		r.member.addObserver(&o)
+	}
+	return func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		g.observers = edit(g.observers)
-		for _, p := range g.routes.Range {
-			p.editObservers(edit)
+		g.observers = without(g.observers, &o)
+		for _, r := range g.routes.Range {
+			r.member.removeObserver(&o)
 		}
-	})
+	}
 }
 
 // Close is [Pool.Close] for all routes.
@@ -171,19 +222,18 @@ func (g *Group[K, T]) Close() {
 
 // Shutdown is [Pool.Shutdown] for all routes.
 func (g *Group[K, T]) Shutdown(ctx context.Context) error {
+	// Every route stops lending before the group waits for any.
 	g.mu.Lock()
 	g.closed = true
-	g.pruner.clear()
-	for _, p := range g.routes.Range {
-		p.mu.Lock()
-		p.beginClosing()
-		p.unlock()
+	g.pruner.Clear()
+	for _, r := range g.routes.Range {
+		r.member.beginClose()
 	}
 	g.mu.Unlock()
 
 	var all ShutdownError
-	for _, p := range g.routes.Range {
-		if left := (*ShutdownError)(nil); errors.As(p.Shutdown(ctx), &left) {
+	for _, r := range g.routes.Range {
+		if left := (*ShutdownError)(nil); errors.As(r.pool.Shutdown(ctx), &left) {
 			all = ShutdownError{all.Out + left.Out, all.Pending + left.Pending, append(all.Holders, left.Holders...), left.cause}
 		}
 	}

@@ -9,8 +9,8 @@ func (g *Group[K, T]) Stats() Stats {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	all := Stats{Name: g.cfg.Route.Name, MaxCapacity: g.cfg.MaxConns, Totals: g.dropped}
-	for _, p := range g.routes.Range {
-		s := p.Stats()
+	for _, r := range g.routes.Range {
+		s := r.pool.Stats()
 		all.Watermark, all.Peak = g.sum(all.Watermark, s.Watermark), g.sum(all.Peak, s.Peak)
 		all.Opening += s.Opening
 		all.Closing += s.Closing
@@ -23,7 +23,7 @@ func (g *Group[K, T]) Stats() Stats {
 
 func (g *Group[K, T]) sum(a, b wm.Watermark) wm.Watermark {
 	limit := g.cfg.MaxConns
-	return measure(min(a.ActiveConnections+b.ActiveConnections, limit), min(a.IdleConnections+b.IdleConnections, limit),
+	return newWatermark(min(a.ActiveConnections+b.ActiveConnections, limit), min(a.IdleConnections+b.IdleConnections, limit),
 		a.WaitingRequests+b.WaitingRequests, limit)
 }
 

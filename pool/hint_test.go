@@ -12,7 +12,7 @@ import (
 // scatter leaves n connections idle in the hints of as many processors as will take part.
 func (r *rig) scatter(n int) {
 	leases := r.hold(n)
-	r.Spread()
+	r.Shard()
 	var wg sync.WaitGroup
 	for _, l := range leases {
 		wg.Go(l.Release)
@@ -49,7 +49,7 @@ func TestTheSurplusAgesThoughContentionComesAndGoes(t *testing.T) {
 	bubble(t, config{MaxConns: 30, MaxIdleTime: time.Second}, behaviour{}, func(r *rig) {
 		r.scatter(30)
 		for range 30 {
-			r.Spread()
+			r.Shard()
 			load.Start(time.Second).Callers(r.Context(), 2, 0, 100*ms, r.query(10*ms))
 		}
 		between(r, "connections", r.seen().Open(), 2, 10)

@@ -2,10 +2,13 @@ package pool
 
 import (
 	"fmt"
+	"iter"
 	"runtime"
 	"strings"
 	"time"
 
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/idle"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
@@ -14,29 +17,32 @@ const traceDepth = 16
 // A trace records where and when a loan was made.
 type trace struct {
 	generation uint64
-	at         instant
+	at         clock.Instant
 	callers    [traceDepth]uintptr
 	depth      int
 	reported   bool // guarded by Pool.mu
 }
 
-func newTrace(loan word, now instant) *trace {
-	t := &trace{generation: loan.generation(), at: now}
-	// Callers, newTrace and acquireSlow are of no interest.
+func newTrace(loan idle.Word, now clock.Instant) *trace {
+	t := &trace{generation: loan.Generation(), at: now}
+	// The frames of runtime.Callers, newTrace and acquireSlow are of no interest.
 	t.depth = runtime.Callers(3, t.callers[:])
 	return t
 }
 
-// currentTrace returns the trace of the loan that is out, if there is one.
-func (s *slot[T]) currentTrace() *trace {
-	t, w := s.trace.Load(), s.load()
-	if t == nil || w.owner() != lent || w.generation() != t.generation {
-		return nil
+// tracesOfLoans yields the trace of each loan that is out, if it has one.
+func tracesOfLoans[T any](slots *idle.Set[slotData[T]]) iter.Seq[*trace] {
+	return func(yield func(*trace) bool) {
+		for _, s := range slots.Slots() {
+			t, w := s.Data.trace.Load(), s.Load()
+			if t != nil && w.Owner() == idle.Lent && w.Generation() == t.generation && !yield(t) {
+				return
+			}
+		}
 	}
-	return t
 }
 
-func (t *trace) describe(now instant) string {
+func (t *trace) describe(now clock.Instant) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "held for %v, acquired at", (now - t.at).Round(time.Millisecond))
 	for frames, more := runtime.CallersFrames(t.callers[:t.depth]), t.depth > 0; more; {
@@ -47,14 +53,15 @@ func (t *trace) describe(now instant) string {
 	return b.String()
 }
 
-// reportLeaks reports each overdue loan once. The holder keeps the connection:
-// taking it back would share it.
-func (p *Pool[T]) reportLeaks(now instant) {
-	for _, s := range p.slots {
-		if t := s.currentTrace(); t != nil && !t.reported && now-t.at >= p.cfg.LeakThreshold {
+// reportLeaks reports each overdue loan once, and returns how many. The holder keeps the
+// connection, since taking it back would give it two users. It needs Pool.mu.
+func reportLeaks(loans iter.Seq[*trace], threshold time.Duration, now clock.Instant, events *reporter) (n int64) {
+	for t := range loans {
+		if !t.reported && now-t.at >= threshold {
 			t.reported = true
-			p.totals.Leaks++
-			p.emit(wm.Event{Kind: wm.EventLeak, Reason: "a connection has been " + t.describe(now), Count: 1})
+			n++
+			events.emit(wm.Event{Kind: wm.EventLeak, Reason: "a connection has been " + t.describe(now), Count: 1})
 		}
 	}
+	return n
 }

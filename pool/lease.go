@@ -1,14 +1,24 @@
 package pool
 
-import "errors"
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/idle"
+)
 
 // A Lease is the sole right to one connection, until the first call of Release,
 // Destroy, Fail or Detach on it or on any copy of it. Later calls do nothing,
 // even once the connection has gone to someone else. So does a zero Lease.
 type Lease[T any] struct {
-	slot  *slot[T]
-	word  word
+	slot  *idle.Slot[slotData[T]]
+	word  idle.Word // the slot's word when the loan was made
 	value T
+}
+
+func newLease[T any](s *idle.Slot[slotData[T]], loan idle.Word) Lease[T] {
+	return Lease[T]{s, loan, s.Data.value}
 }
 
 // Value returns the connection. It must not be used after the lease has ended.
@@ -20,13 +30,13 @@ func (l Lease[T]) Release() {
 	if s == nil {
 		return
 	}
-	g := s.pool.gate.load()
-	// The swap fails if the lease has ended, or if anyone has flagged the slot.
-	if g.diverts(l.word, releaseDetour) || !s.swap(l.word, l.word.ownedBy(idle)) {
-		l.releaseSlow()
+	p := s.Data.pool
+	// The swap fails if the lease has ended, or if anyone has marked the slot.
+	if p.gate.stopsRelease(l.word, slowRelease) || !s.Release(l.word) {
+		p.releaseSlow(l)
 		return
 	}
-	s.pool.publish(s, g)
+	p.publish(s)
 }
 
 // Destroy closes the connection, in the background. It is for one that is in
@@ -36,26 +46,36 @@ func (l Lease[T]) Destroy() { l.discard(nil, closeDiscarded) }
 // Fail closes a connection that err showed to be broken. It counts towards
 // opening the breaker, and has the idle connections checked.
 func (l Lease[T]) Fail(err error) {
-	if err == nil {
-		err = errors.New("a connection was reported broken")
+	switch {
+	case err == nil:
+		l.discard(errors.New("a connection was reported broken"), closeBroken)
+	case errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded):
+		l.Destroy() // the caller's own deadline says nothing of the server
+	default:
+		l.discard(err, closeBroken)
 	}
-	l.discard(err, closeBroken)
 }
 
 // Detach takes the connection out of the pool for good. The caller must close it.
 func (l Lease[T]) Detach() { l.discard(nil, closeDetached) }
 
-// seize ends the lease and passes the connection to the pool. Of all calls for
-// one lease, one succeeds.
-func (l Lease[T]) seize() bool {
-	if l.slot == nil {
-		return false
+func (l Lease[T]) discard(cause error, reason closeReason) {
+	if l.slot == nil || !l.slot.EndLoan(l.word) {
+		return
 	}
-	from, to := l.slot.update(func(w word) word {
-		if w.owner() != lent || w.generation() != l.word.generation() {
-			return w
-		}
-		return w.ownedBy(held)
-	})
-	return from != to
+	p := l.slot.Data.pool
+	heldFor, timed := l.heldFor()
+	p.discard(l.slot, reason, cause)
+	if timed {
+		p.observers.released(heldFor)
+	}
+}
+
+// heldFor returns the length of a loan that an observer saw begin. The caller must still own the slot.
+func (l Lease[T]) heldFor() (d time.Duration, timed bool) {
+	lentAt, timed := l.slot.Data.lentAt.get(l.word)
+	if !timed {
+		return 0, false
+	}
+	return l.slot.Data.pool.clock.Now() - lentAt, true
 }

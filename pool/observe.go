@@ -2,9 +2,9 @@ package pool
 
 import (
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/tidemark-pool/tidemark/wm"
 )
 
 // An Observer is told how long things took, for histograms. Its functions run
@@ -20,72 +20,69 @@ type Observer struct {
 
 // Observe reports timings to o until stop is called. A pool without observers
 // takes none.
-func (p *Pool[T]) Observe(o Observer) (stop func()) { return observe(o, p.editObservers) }
-
-func observe(o Observer, editAll func(func([]*Observer) []*Observer)) (stop func()) {
-	editAll(func(all []*Observer) []*Observer { return append(all, &o) })
-	return func() {
-		editAll(func(all []*Observer) []*Observer {
-			return slices.DeleteFunc(all, func(other *Observer) bool { return other == &o })
-		})
-	}
+func (p *Pool[T]) Observe(o Observer) (stop func()) {
+	p.observers.add(&o)
+	return func() { p.observers.remove(&o) }
 }
 
-func (p *Pool[T]) editObservers(edit func([]*Observer) []*Observer) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	all := edit(slices.Clone(p.observing()))
-	p.observers.Store(&all)
-	p.gate.set(watched, len(all) > 0 || p.cfg.LeakThreshold > 0)
+// observers is the list of a pool's observers. A change replaces the whole list, so
+// that Acquire and Release can read it without a lock.
+type observers struct {
+	list atomic.Pointer[[]*Observer]
+
+	mu           sync.Mutex // orders the changes
+	gate         *gate
+	detectsLeaks bool // then every loan is observed, whatever the list holds
 }
 
-func (p *Pool[T]) observing() []*Observer {
-	if all := p.observers.Load(); all != nil {
-		return *all
-	}
-	return nil
+func (o *observers) init(g *gate, detectsLeaks bool) {
+	o.gate, o.detectsLeaks = g, detectsLeaks
+	o.store(nil)
 }
 
-// beginLoan tells the observers of a loan.
-func (p *Pool[T]) beginLoan(c *call, l Lease[T], now instant) {
-	var waited time.Duration
-	if c.arrived != 0 {
-		waited = now - c.arrived
-	}
-	for _, o := range p.observing() {
-		l.slot.lentAt, l.slot.timedOf = now, l.word.generation()
-		if o.Acquired != nil {
-			o.Acquired(waited)
+func (o *observers) add(observer *Observer) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.store(append(slices.Clone(*o.list.Load()), observer))
+}
+
+func (o *observers) remove(observer *Observer) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.store(without(*o.list.Load(), observer))
+}
+
+func without(list []*Observer, observer *Observer) []*Observer {
+	return slices.DeleteFunc(slices.Clone(list), func(other *Observer) bool { return other == observer })
+}
+
+func (o *observers) store(list []*Observer) {
+	o.list.Store(&list)
+	o.gate.set(observed, len(list) > 0 || o.detectsLeaks)
+}
+
+func (o *observers) any() bool { return len(*o.list.Load()) > 0 }
+
+func (o *observers) acquired(waited time.Duration) {
+	for _, observer := range *o.list.Load() {
+		if observer.Acquired != nil {
+			observer.Acquired(waited)
 		}
 	}
 }
 
-// endLoan returns the length of the loan that was just seized, if it was timed.
-func (p *Pool[T]) endLoan(s *slot[T]) (held time.Duration, timed bool) {
-	if s.timedOf != s.load().generation() {
-		return 0, false
-	}
-	return p.clock.now() - s.lentAt, true
-}
-
-func (p *Pool[T]) observeRelease(held time.Duration) {
-	for _, o := range p.observing() {
-		if o.Released != nil {
-			o.Released(held)
+func (o *observers) released(held time.Duration) {
+	for _, observer := range *o.list.Load() {
+		if observer.Released != nil {
+			observer.Released(held)
 		}
 	}
 }
 
-func (p *Pool[T]) observeDial(took time.Duration) {
-	for _, o := range p.observing() {
-		if o.Dialed != nil {
-			o.Dialed(took)
+func (o *observers) dialed(took time.Duration) {
+	for _, observer := range *o.list.Load() {
+		if observer.Dialed != nil {
+			observer.Dialed(took)
 		}
 	}
-}
-
-// emit fills in what all events have, and does not wait for the listener. p.mu is held.
-func (p *Pool[T]) emit(e wm.Event) {
-	e.Time, e.Pool, e.Watermark = time.Now(), p.cfg.Name, p.watermark()
-	p.env.events.Emit(e)
 }

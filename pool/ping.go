@@ -5,105 +5,104 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/pingplan"
 )
 
-const (
-	// longestPing bounds a ping for a caller with no deadline. It starts again
-	// if the caller leaves.
-	longestPing  = time.Minute
-	shortestPing = 100 * time.Millisecond
-)
+// A pinger runs Config.Ping, and learns how long that takes. It is safe for concurrent use.
+type pinger[T any] struct {
+	ping     func(context.Context, T) error
+	events   *reporter
+	clock    *clock.Clock
+	timeouts pingplan.Timeouts
 
-// A ping runs beside its caller, so that a cancellation costs no connection.
-// Whichever of the two swaps decided first has left; the other deals with the lease.
-type ping struct {
-	decided atomic.Bool
-	done    signal
-	err     error
+	// alive has the values of Config.Background, and ends when the pool closes.
+	alive context.Context
+	stop  context.CancelFunc
 }
 
-// pingFor checks l's connection on behalf of c.
-func (p *Pool[T]) pingFor(c *call, l Lease[T], now instant) (verdict, error) {
-	c.arrived = cmp.Or(c.arrived, now)
-	timeout, bounded := p.pingTimeout(c, now)
-	ctx, cancel := context.WithCancel(context.WithoutCancel(c.ctx))
-	cutoff := afterFunc(timeout, cancel)
-	g := &ping{done: newSignal()}
-	spawn(func() {
-		p.ping(ctx, l.value, func(err error) {
-			g.err = err
-			cutoff.Stop()
-			cancel()
-			switch {
-			case g.decided.CompareAndSwap(false, true):
-				g.done.notify()
-			case err == nil:
-				p.returnUnused(l)
-			default:
-				p.failedPing(l)
-			}
-		})
-	})
-
-	// Close wakes the caller. A ping that it has left runs on, as in pgxpool.
-	defer context.AfterFunc(p.alive, cancel)()
-	waitCtx := c.ctx
-	if p.cfg.AcquireTimeout > 0 {
-		var stop context.CancelFunc
-		waitCtx, stop = context.WithTimeout(c.ctx, p.giveUpAt(c)-now)
-		defer stop()
-	}
-	if !g.done.wait(waitCtx.Done()) && g.decided.CompareAndSwap(false, true) {
-		if !bounded && cutoff.Stop() {
-			cutoff.Reset(longestPing)
-		}
-		return failed, p.interrupted(waitCtx.Err())
-	}
-	if g.err != nil {
-		p.failedPing(l)
-		return unfit, g.err
-	}
-	return fit, nil
+func (g *pinger[T]) init(cfg *Config[T], events *reporter, c *clock.Clock) {
+	g.ping, g.events, g.clock, g.timeouts.Fixed = cfg.Ping, events, c, cfg.PingTimeout
+	g.alive, g.stop = context.WithCancel(cfg.Background)
 }
 
-// pingTimeout gives a ping a third of the caller's time, so that a new
-// connection can still serve it. A short deadline spares a little more: much slower
-// and the caller's own request would not have made it either. The floor keeps a
-// caller that is out of time from condemning a connection that is only far away.
-func (p *Pool[T]) pingTimeout(c *call, now instant) (timeout time.Duration, bounded bool) {
-	if p.cfg.PingTimeout > 0 {
-		return p.cfg.PingTimeout, true
-	}
-	deadline := min(p.deadlineOf(c), p.giveUpAt(c))
-	if deadline == never {
-		return longestPing, false
-	}
-	left := deadline - now
-	part := min(left/5*2, max(left/3, time.Second), longestPing)
-	return max(part, shortestPing, p.slowestPing()), true
-}
-
-// slowestPing is more than a ping that works should take. A dial takes a few
-// round trips, and is the measure until pings have been timed.
-func (p *Pool[T]) slowestPing() time.Duration {
-	return min(2*p.dialer.takes.Load(), cmp.Or(8*p.pingTakes.Load(), never))
-}
-
-// ping runs Config.Ping, and then finish however that ended.
-func (p *Pool[T]) ping(ctx context.Context, value T, finish func(error)) {
+// run pings a connection, and then calls finish however that ended.
+func (g *pinger[T]) run(ctx context.Context, value T, finish func(error)) {
 	var err error
-	start := p.clock.now()
-	p.guard("Ping", func() { err = p.cfg.Ping(ctx, value) }, func(panicked error) {
+	start := g.clock.Now()
+	g.events.guard("Ping", func() { err = g.ping(ctx, value) }, func(panicked error) {
 		if err = cmp.Or(panicked, err); err == nil {
-			p.pingTakes.Store(smoothed(p.pingTakes.Load(), max(1, p.clock.now()-start)))
+			g.timeouts.Succeeded(g.clock.Now() - start)
 		}
 		finish(err)
 	})
 }
 
-// failedPing does not count against the breaker: a firewall that forgets idle
-// connections is no reason to turn callers away.
-func (p *Pool[T]) failedPing(l Lease[T]) {
-	p.recall(l, closeBroken)
-	p.Recheck()
+// runInBackground is run for a ping that no caller waits for.
+func (g *pinger[T]) runInBackground(value T, dialTime time.Duration, finish func(error)) {
+	ctx, cancel := context.WithTimeout(g.alive, g.timeouts.InBackground(dialTime))
+	defer cancel()
+	g.run(ctx, value, finish)
+}
+
+// A callerPing runs on a goroutine beside its caller, so that a caller who leaves does not
+// cost the connection. Whichever of the two sets firstDone leaves the lease to the other.
+type callerPing struct {
+	firstDone atomic.Bool
+	done      clock.Signal
+	err       error
+}
+
+// pingForCaller checks the connection of l on behalf of c.
+func (p *Pool[T]) pingForCaller(c *call, l Lease[T], now clock.Instant) (validation, error) {
+	c.arrived = cmp.Or(c.arrived, now)
+	giveUpAt := c.giveUpAt(p.cfg.AcquireTimeout)
+	timeout, openEnded := p.pinger.timeouts.ForCaller(now, min(p.clock.Deadline(c.ctx), giveUpAt), p.dials.AverageTime())
+	ctx, cancel := context.WithCancel(context.WithoutCancel(c.ctx))
+	cutoff := time.AfterFunc(timeout, cancel)
+
+	// A failed ping does not count against the breaker: a firewall that forgets idle
+	// connections is no reason to turn callers away.
+	closeDead := func() {
+		p.closeUnlent(l, closeBroken)
+		p.Recheck()
+	}
+	ping := &callerPing{done: clock.NewSignal()}
+	go func() {
+		p.pinger.run(ctx, l.value, func(err error) {
+			ping.err = err
+			cutoff.Stop()
+			cancel()
+			switch {
+			case ping.firstDone.CompareAndSwap(false, true):
+				ping.done.Notify()
+			case err == nil:
+				p.returnUnlent(l)
+			default:
+				closeDead()
+			}
+		})
+	}()
+
+	// Close cuts the ping short, which wakes the caller. Once the caller has left, the
+	// ping runs to its end, as in pgxpool.
+	defer context.AfterFunc(p.pinger.alive, cancel)()
+	waitCtx := c.ctx
+	if p.cfg.AcquireTimeout > 0 {
+		var stop context.CancelFunc
+		waitCtx, stop = context.WithTimeout(c.ctx, giveUpAt-now)
+		defer stop()
+	}
+	if !ping.done.Wait(waitCtx.Done()) && ping.firstDone.CompareAndSwap(false, true) {
+		if openEnded && cutoff.Stop() {
+			cutoff.Reset(pingplan.Longest)
+		}
+		return failed, p.interrupted(waitCtx.Err())
+	}
+	if ping.err != nil {
+		closeDead()
+		return rejected, ping.err
+	}
+	return usable, nil
 }

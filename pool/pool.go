@@ -2,74 +2,69 @@ package pool
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/puzpuzpuz/xsync/v3"
-	uberatomic "go.uber.org/atomic"
 
-	"github.com/tidemark-pool/tidemark/internal/notify"
-	"github.com/tidemark-pool/tidemark/pool/internal/hangup"
+	"github.com/tidemark-pool/tidemark/pool/internal/circuit"
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/dialplan"
+	"github.com/tidemark-pool/tidemark/pool/internal/expiry"
+	"github.com/tidemark-pool/tidemark/pool/internal/idle"
+	"github.com/tidemark-pool/tidemark/pool/internal/quota"
+	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
 // A Pool lends connections of type T. All its methods are safe for concurrent use.
 type Pool[T any] struct {
-	// All that the hot path reads.
-	gate      gateWord
-	last      hint[T]
+	// The hot path reads only these and the start of slots, which share a cache line.
+	gate      gate
 	pingAfter time.Duration // zero if Acquire need not read the clock
-	clock     clock
-	hints     []hintRow[T]
-	_         [cacheLine]byte
+	clock     clock.Clock
+	slots     idle.Set[slotData[T]]
 
-	// Written, without the lock, when a hint misses.
-	stack      idleStack[T]
-	out        atomic.Int32
-	open       atomic.Int32 // changes under mu only
-	peakOut    atomic.Int32
-	peakIdle   atomic.Int32
-	alertAbove atomic.Int32 // the value of out beyond which a loan must wake maintenance
-	spreader   spreader
-	_          [cacheLine]byte
-
+	// These need no lock.
 	cfg       Config[T]
-	alive     context.Context // cfg.Background, until Close
-	end       context.CancelFunc
 	env       *environment
-	observers atomic.Pointer[[]*Observer]
-	canceled  *xsync.Counter
-	cost      costSample
-	pingTakes uberatomic.Duration // a moving average over pings that worked
-	waiters   sync.Pool
+	events    reporter
+	gauges    gauges[T]
+	counters  counters
+	observers observers
+	pinger    pinger[T]
+	waiters   sync.Pool // of *waitq.Waiter[Lease[T]]
 
-	// mu guards all below, and is never held while a caller's code runs.
-	mu        sync.Mutex
-	limit     int
-	pinned    bool       // an operator set the limit
-	slots     []*slot[T] // all made so far
-	vacancies []*slot[T]
-	closing   int
-	returning int    // inside AfterRelease
-	sequence  uint64 // orders arrivals, dials, resets and breaker moves
-	queue     queue[T]
-	dialer    dialer[T]
-	renewal   renewal[T]
-	upkeep    upkeep
-	circuit   circuit
-	control   control
-	peaks     peaks
-	totals    Totals
-	unlent    int64 // generations that were not acquires
-	share     *share[T]
-	awaiting  []signal // calls of Shutdown
+	// mu guards the rest, and the bookkeeping of each connection. It is never held while
+	// a user's code runs. The parts say which of their methods can do without it.
+	mu         sync.Mutex
+	limit      int
+	closing    int // connections inside Config.Close
+	returning  int // connections inside Config.AfterRelease
+	sequence   sequence
+	queue      waitq.Queue[Lease[T]]
+	dials      dialplan.Planner
+	dialAlarm  clock.Alarm
+	renewals   expiry.Renewals[*connInfo[T]]
+	schedule   expiry.Schedule
+	tickAlarm  clock.Alarm
+	checks     checks[T]
+	circuit    circuit.Circuit
+	circuitAt  uint64 // when the breaker last moved, in sequence
+	controller controller[T]
+	share      quota.Share
+	shutdowns  []clock.Signal // calls of Shutdown that are waiting
 }
 
-// An environment is what the pools of a Group have in common.
-type environment struct {
-	events  *notify.Notifier[wm.Event]
-	hangups hangup.Watcher
+// A sequence numbers the arrivals of waiters, the starts of dials, resets and the breaker's
+// moves. The clock cannot say which came first, since two readings may be equal.
+type sequence uint64
+
+func (s *sequence) next() uint64 {
+	*s++
+	return uint64(*s)
 }
 
 // Managed is what every front end offers to operators and to metrics.
@@ -100,89 +95,96 @@ func New[T any](cfg Config[T]) (*Pool[T], error) {
 	return p, nil
 }
 
-func newEnvironment[T any](cfg Config[T]) *environment {
-	dropReport := func(count int, reason string) wm.Event {
-		return wm.Event{Kind: wm.EventDropped, Time: time.Now(), Reason: reason, Count: count}
-	}
-	return &environment{events: notify.New(cfg.Logger, dropReport, cfg.OnEvent)}
-}
-
 // build makes a pool from a resolved Config. It does nothing until the first rebalance.
 func build[T any](cfg Config[T], env *environment) (*Pool[T], error) {
-	p := &Pool[T]{
-		cfg:      cfg,
-		env:      env,
-		clock:    newClock(),
-		limit:    cfg.MaxConns,
-		canceled: xsync.NewCounter(),
-	}
-	p.alive, p.end = context.WithCancel(cfg.Background)
+	p := &Pool[T]{cfg: cfg, env: env, clock: clock.New(), limit: cfg.MaxConns, share: quota.Unlimited}
 	if cfg.PingAfter > 0 {
 		p.pingAfter = max(cfg.PingAfter, cfg.Heartbeat)
 	}
-	p.stack.slots = make([]*slot[T], cfg.MaxCapacity)
-	p.alertAbove.Store(noAlert)
-	p.gate.set(prepares, cfg.Prepare != nil || cfg.ShouldPing != nil)
-	p.gate.set(restores, cfg.AfterRelease != nil || cfg.ShouldPing != nil)
-	p.gate.set(watched, cfg.LeakThreshold > 0)
+	p.gate.set(acquireHooks, cfg.Prepare != nil || cfg.ShouldPing != nil)
+	p.gate.set(releaseHooks, cfg.AfterRelease != nil || cfg.ShouldPing != nil)
 	p.gate.set(sampling, true)
-	p.queue.lifo, p.queue.holds.trialGap = cfg.LIFO, firstTrialGap
-	p.dialer.pacer.ring = p.paced
-	p.initHints()
-	p.initUpkeep()
-	if err := p.initCircuit(); err != nil {
-		return nil, err
+
+	p.slots.Init(cfg.MaxCapacity, p.rebalance)
+	p.queue.LIFO, p.queue.MaxWaiters = cfg.LIFO, cfg.MaxWaiters
+	p.gauges.init(&p.slots, &p.queue, cfg.MaxConns)
+	p.counters.canceled = xsync.NewCounter()
+	p.events = reporter{name: cfg.Name, notifier: env.events, watermark: p.gauges.current}
+	p.observers.init(&p.gate, cfg.LeakThreshold > 0)
+	p.pinger.init(&p.cfg, &p.events, &p.clock)
+
+	p.dials.Config = dialplan.Config{
+		MinConns: cfg.MinConns, MinIdle: cfg.MinIdle, RefillPause: cfg.SweepPeriod, WaitOutErrors: cfg.AcquireTimeout > 0,
 	}
-	if err := p.initControl(); err != nil {
-		return nil, err
+	p.dialAlarm.Func = func() {
+		p.mu.Lock()
+		defer p.balanceAndUnlock()
+		p.dialAlarm.Clear()
+	}
+	p.schedule = expiry.NewSchedule(expiry.Config{
+		SweepPeriod: cfg.SweepPeriod, MaxIdleTime: cfg.MaxIdleTime, Heartbeat: cfg.Heartbeat, LeakThreshold: cfg.LeakThreshold,
+	}, p.clock.Now())
+	p.tickAlarm.Func = p.tick
+
+	listener := circuit.Listener{Moved: p.breakerMoved, FailureStreak: func(on bool) { p.gate.set(failureStreak, on) }}
+	if err := p.circuit.Init(cfg.Breaker, !cfg.DisableBreaker, listener); err != nil {
+		return nil, fmt.Errorf("pool: Breaker: %w", err)
+	}
+	if err := p.controller.init(p); err != nil {
+		return nil, fmt.Errorf("pool: Controller: %w", err)
 	}
 	return p, nil
 }
 
-// unlock ends every critical section that may have changed what is due.
-func (p *Pool[T]) unlock() {
-	p.balance(p.clock.now())
+// balance does whatever the pool's state calls for: it closes a surplus, serves waiters,
+// starts dials and sets timers. So no event needs wake-up logic of its own. It changes
+// the state under p.mu, and calls this before it unlocks.
+func (p *Pool[T]) balance(now clock.Instant) {
+	// Each gate flag is raised before the search that relies on it: see publish.
+	excess := p.excess()
+	if p.gate.set(surplus, excess > 0); excess > 0 {
+		p.closeOldest(excess, closeSurplus, nil)
+		p.gate.set(surplus, p.excess() > 0)
+	}
+	p.serveQueue(now)
+	if !p.gate.has(closed) {
+		p.dialForQueue(now)
+		p.renew(now)
+		p.refill(now)
+		p.controller.wake(now) // after refill has set the alert, so that no loan slips between the two
+		p.scheduleTick(now)
+	} else if p.size() == 0 {
+		for _, s := range p.shutdowns {
+			s.Notify()
+		}
+		p.shutdowns = nil
+	}
+	p.share.EndBalance()
+}
+
+// balanceAndUnlock ends every critical section that may have changed what is due.
+func (p *Pool[T]) balanceAndUnlock() {
+	p.balance(p.clock.Now())
 	p.mu.Unlock()
 }
 
 func (p *Pool[T]) rebalance() {
 	p.mu.Lock()
-	p.unlock()
+	p.balanceAndUnlock()
 }
 
-// balance does whatever the pool's state calls for. So no event needs wake-up
-// logic of its own: it changes the state and calls this. p.mu is held.
-func (p *Pool[T]) balance(now instant) {
-	// Each gate flag is raised before the search that relies on it: see publish.
-	p.gate.set(surplus, p.excess() > 0)
-	if p.gate.has(surplus) {
-		p.retireColdest(p.excess(), closeSurplus, nil)
-		p.gate.set(surplus, p.excess() > 0)
-	}
-	p.serveQueue(now)
-	if p.gate.has(closed) {
-		p.finishClosing()
-	} else {
-		p.startDials(now)
-		p.wakeController(now) // after refill has set the alert, so that no loan slips between
-		p.scheduleUpkeep(now)
-	}
-	p.share.settle()
-}
+// size counts the connections that are open, opening or closing. It needs p.mu.
+func (p *Pool[T]) size() int { return p.slots.Open() + p.dials.InFlight() + p.closing }
 
-// size counts the connections that are open, opening or closing.
-func (p *Pool[T]) size() int { return int(p.open.Load()) + len(p.dialer.inFlight) + p.closing }
+// room is how many more dials the limit allows. It needs p.mu.
+func (p *Pool[T]) room() int { return p.limit - p.size() }
 
-// excess counts the open connections that must go as soon as they are free.
-func (p *Pool[T]) excess() int { return max(int(p.open.Load())-p.limit, p.share.owed()) }
+// excess counts the open connections that must be closed as soon as they are free, because
+// the limit fell or another route needs their room. It needs p.mu.
+func (p *Pool[T]) excess() int { return max(p.slots.Open()-p.limit, p.share.Owed()) }
 
-func (p *Pool[T]) next() uint64 {
-	p.sequence++
-	return p.sequence
-}
-
-// enter begins a method of the watermark contract. Unless it fails, p.mu is held.
-func (p *Pool[T]) enter(ctx context.Context) error {
+// lockIfOpen begins a method of the watermark contract. Unless it fails, p.mu is held.
+func (p *Pool[T]) lockIfOpen(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -192,4 +194,53 @@ func (p *Pool[T]) enter(ctx context.Context) error {
 		return ErrClosed
 	}
 	return nil
+}
+
+// Close fails the waiters and all later calls, and returns once every
+// connection has come back and been closed. It can be called again.
+func (p *Pool[T]) Close() {
+	_ = p.Shutdown(context.Background()) // fails only when its context ends
+}
+
+// Shutdown is Close with a deadline. If ctx ends first it returns a
+// [*ShutdownError], and what is still out is closed when it comes back.
+func (p *Pool[T]) Shutdown(ctx context.Context) error {
+	empty := clock.NewSignal()
+	p.mu.Lock()
+	p.beginClose()
+	p.shutdowns = append(p.shutdowns, empty)
+	p.balanceAndUnlock()
+	if empty.Wait(ctx.Done()) {
+		return nil
+	}
+
+	cause := ctx.Err()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.shutdowns = slices.DeleteFunc(p.shutdowns, func(s clock.Signal) bool { return s == empty })
+	if p.size() == 0 {
+		return nil
+	}
+	active, _ := p.slots.Census()
+	err := &ShutdownError{Out: active, Pending: p.size() - active, cause: cause}
+	for t := range tracesOfLoans(&p.slots) {
+		err.Holders = append(err.Holders, t.describe(p.clock.Now()))
+	}
+	return err
+}
+
+// beginClose needs p.mu. An Acquire that passed the gate before it was closed still
+// cannot get a connection afterwards, because every one is marked for closing.
+func (p *Pool[T]) beginClose() {
+	if !p.gate.set(closed, true) {
+		return
+	}
+	p.queue.FailAll(p.gauges.newError(ErrClosed, nil))
+	p.closeAll()
+	p.pinger.stop()
+	p.dials.AbandonAllBut(0)
+	p.slots.AlertAbove(idle.NoAlert)
+	p.dialAlarm.Clear()
+	p.tickAlarm.Clear()
+	p.controller.alarm.Clear()
 }

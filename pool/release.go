@@ -1,82 +1,67 @@
 package pool
 
 import (
-	"context"
-	"errors"
+	"runtime"
 
 	"github.com/tidemark-pool/tidemark/breaker"
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/idle"
 )
 
-func (l Lease[T]) releaseSlow() {
-	if !l.seize() {
+// This file decides where a connection goes when its loan ends.
+
+// publish makes a slot findable that its borrower has just made idle.
+//
+// It reads the gate last, and a waiter raises the gate's flag before its own last search.
+// So either the waiter finds the slot, or this finds the waiter. With the gate read
+// first, both could miss, and the waiter would sleep beside an idle connection.
+func (p *Pool[T]) publish(s *idle.Slot[slotData[T]]) {
+	if p.slots.Last() != s {
+		p.slots.Put(s)
+	}
+	if p.gate.has(queued | surplus) {
+		p.rebalance()
+	}
+}
+
+// releaseSlow takes over from Release.
+func (p *Pool[T]) releaseSlow(l Lease[T]) {
+	s := l.slot
+	if !s.EndLoan(l.word) {
 		return
 	}
-	s, p := l.slot, l.slot.pool
-	heldFor, timed := p.endLoan(s)
-	if p.cfg.AfterRelease != nil && !s.isDoomed() {
-		p.restore(s)
+	heldFor, timed := l.heldFor()
+	if p.cfg.AfterRelease != nil && !isMarkedForClose(s) {
+		p.runAfterRelease(s)
 	} else if p.giveBack(s) {
 		// The waiter is next in line on this processor. Unless it runs now, its
 		// connection lies unused for as long as the releaser computes.
-		yield()
+		runtime.Gosched()
 	}
 	if timed {
-		p.observeRelease(heldFor)
+		p.observers.released(heldFor)
 	}
 }
 
-func (l Lease[T]) discard(cause error, reason closeReason) {
-	if !l.seize() {
-		return
-	}
-	s, p := l.slot, l.slot.pool
-	heldFor, timed := p.endLoan(s)
-	if reason == closeBroken && (errors.Is(cause, context.Canceled) || errors.Is(cause, context.DeadlineExceeded)) {
-		reason = closeDiscarded // the caller's own deadline says nothing of the server
-	}
-	p.drop(s, reason, cause)
-	if timed {
-		p.observeRelease(heldFor)
-	}
-}
-
-// drop ends the connection of a held slot.
-func (p *Pool[T]) drop(s *slot[T], reason closeReason, cause error) {
-	p.mu.Lock()
-	defer p.unlock()
-	now := p.clock.now()
-	p.queue.noteHold(s, now)
-	p.control.discarded++
-	if reason == closeBroken {
-		p.reportLoan(s, breaker.Failure, cause)
-		p.doubt(now)
-	} else {
-		p.reportLoan(s, breaker.Ignored, nil)
-	}
-	p.retire(s, reason)
-}
-
-// giveBack returns a held connection that works, and says whether a waiter has it now.
-func (p *Pool[T]) giveBack(s *slot[T]) (handedOver bool) {
+// giveBack returns a held connection that works, and reports whether a waiter has it now.
+// It takes the lock only if the gate or a mark on the slot calls for that.
+func (p *Pool[T]) giveBack(s *idle.Slot[slotData[T]]) (handedOver bool) {
 	if p.cfg.ShouldPing != nil {
-		s.released = p.clock.now()
+		s.Data.released = p.clock.Now()
 	}
-	if p.gate.has(fading) {
-		p.gather()
-	}
-	if g := p.gate.load(); !g.diverts(s.load(), releaseLocks) && s.reopen() {
-		p.publish(s, g)
+	if !p.gate.stopsRelease(s.Load(), lockedRelease) && s.MakeIdle() {
+		p.publish(s)
 		return false
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	now := p.clock.now()
-	s.heard = now
-	p.reportLoan(s, breaker.Success, nil)
-	p.queue.noteHold(s, now)
-	if p.queue.noteRelease(now) && p.excess() <= 0 && s.reopen() {
-		p.park(s, p.gate.load())
-		p.sendScout()
+	now := p.clock.Now()
+	s.Data.lastAlive = now
+	p.reportLoan(s, breaker.Success, nil, now)
+	if p.queue.NoteRelease(now) && p.excess() <= 0 && s.MakeIdle() {
+		p.slots.Put(s)
+		p.queue.StartSpinner()
+		p.flagQueue()
 		return false
 	}
 	handedOver = p.place(s, now, true)
@@ -84,53 +69,96 @@ func (p *Pool[T]) giveBack(s *slot[T]) (handedOver bool) {
 	return handedOver
 }
 
-// place sends a held connection where it is needed: to be closed, to a waiter,
-// or to rest, in the hint if it is hot. It says whether a waiter got it. p.mu is held.
-func (p *Pool[T]) place(s *slot[T], now instant, hot bool) bool {
-	// Only p.mu's holder dooms, so the flag cannot change from here on.
-	if s.isDoomed() || p.excess() > 0 {
-		p.retire(s, closeSurplus)
+// place sends a held connection where it is needed: to be closed, to a waiter, or to be
+// idle. One that was just released goes first in line for reuse. place reports whether
+// a waiter got it. It needs p.mu.
+func (p *Pool[T]) place(s *idle.Slot[slotData[T]], now clock.Instant, justReleased bool) (handedOver bool) {
+	// Only the holder of p.mu marks slots, so the mark cannot appear after this.
+	if isMarkedForClose(s) || p.excess() > 0 {
+		p.closeConn(s, closeSurplus)
 		return false
 	}
-	if p.queue.length > 0 {
-		p.grant(p.queue.pick(now), s, s.lend(), now)
+	if p.queue.Len() > 0 {
+		p.grant(p.queue.Next(now), s, p.slots.Lend(s), now)
 		return true
 	}
-	s.reopen()
-	if hot {
-		p.park(s, p.gate.load())
+	s.MakeIdle()
+	if justReleased {
+		p.slots.Put(s)
 	} else {
-		p.shelve(s)
-		p.noteIdle()
+		p.slots.Push(s)
+		p.slots.NoteIdle()
 	}
 	return false
 }
 
-// lend makes a loan of a held slot.
-func (s *slot[T]) lend() word {
-	from, to := s.update(word.loaned)
-	s.pool.count(from)
-	return to
-}
-
-// restore runs AfterRelease on a held connection, off the releaser's goroutine.
-func (p *Pool[T]) restore(s *slot[T]) {
+// runAfterRelease runs the hook on a held connection, off the releaser's goroutine.
+func (p *Pool[T]) runAfterRelease(s *idle.Slot[slotData[T]]) {
 	p.mu.Lock()
 	p.returning++
 	p.mu.Unlock()
-	spawn(func() {
+	go func() {
 		keep := false
-		p.guard("AfterRelease", func() { keep = p.cfg.AfterRelease(s.value) }, func(error) {
+		p.events.guard("AfterRelease", func() { keep = p.cfg.AfterRelease(s.Data.value) }, func(error) {
 			if keep {
 				p.giveBack(s)
 			} else {
-				p.drop(s, closeDiscarded, nil)
+				p.discard(s, closeDiscarded, nil)
 			}
 			p.mu.Lock()
-			defer p.unlock()
+			defer p.balanceAndUnlock()
 			p.returning--
-			p.serveQueue(p.clock.now())
-			p.trimQueue(p.unopened())
+			// A caller who was let in for this connection may have lost it to another.
+			p.serveQueue(p.clock.Now())
+			p.trimQueue(p.limit - p.slots.Open())
 		})
-	})
+	}()
+}
+
+// discard ends the connection of a loan that has just ended.
+func (p *Pool[T]) discard(s *idle.Slot[slotData[T]], reason closeReason, cause error) {
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	now := p.clock.Now()
+	p.counters.discarded.Add(1)
+	if reason == closeBroken {
+		p.reportLoan(s, breaker.Failure, cause, now)
+		p.recheckIdle(now)
+	} else {
+		p.reportLoan(s, breaker.Ignored, nil, now)
+	}
+	p.closeConn(s, reason)
+}
+
+// reportLoan tells the queue and the breaker how a loan went that has just ended. It needs p.mu.
+func (p *Pool[T]) reportLoan(s *idle.Slot[slotData[T]], outcome breaker.Outcome, cause error, now clock.Instant) {
+	w := s.Load()
+	if loan, ok := s.Data.conn.queuedLoan.get(w); ok {
+		p.queue.EndLoan(loan, now)
+	}
+	if pass, ok := s.Data.probe.get(w); ok {
+		p.circuit.ReportProbe(pass, outcome, cause)
+	} else if w&idle.StaleOutcome == 0 {
+		p.circuit.Report(outcome, cause)
+	}
+}
+
+// closeUnlent closes a connection that its caller never got to see. The breaker is not
+// told, so a call that is a probe stays one for its next try.
+func (p *Pool[T]) closeUnlent(l Lease[T], reason closeReason) {
+	l.slot.EndLoan(l.word)
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	if reason == closeExpired {
+		p.counters.unlent.Add(1)
+	}
+	p.closeConn(l.slot, reason)
+}
+
+// returnUnlent takes back a sound connection that its caller never got to see.
+func (p *Pool[T]) returnUnlent(l Lease[T]) {
+	l.slot.EndLoan(l.word)
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	p.place(l.slot, p.clock.Now(), true)
 }

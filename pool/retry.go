@@ -8,6 +8,9 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/setting"
 )
 
 // RetryConfig describes a [RetryBudget]. Zero means the default.
@@ -37,10 +40,12 @@ const retryCost = 100
 
 // NewRetryBudget returns a full budget, or an error that names the field at fault.
 func NewRetryBudget(cfg RetryConfig) (*RetryBudget, error) {
-	if cfg.Percent < 0 || cfg.Percent > 100 {
-		return nil, fmt.Errorf("pool: Percent is %d, and must be from 0 to 100", cfg.Percent)
-	}
-	if err := cmp.Or(checkSize("Burst", cfg.Burst), checkSize("Attempts", cfg.Attempts), checkDuration("Backoff", cfg.Backoff)); err != nil {
+	if err := cmp.Or(
+		setting.UpTo("Percent", cfg.Percent, 100),
+		setting.UpTo("Burst", cfg.Burst, MaxSize),
+		setting.UpTo("Attempts", cfg.Attempts, MaxSize),
+		setting.NotNegative("Backoff", cfg.Backoff),
+	); err != nil {
 		return nil, fmt.Errorf("pool: %w", err)
 	}
 	b := &RetryBudget{cfg: RetryConfig{
@@ -96,7 +101,7 @@ func sentNothing(err error) bool {
 
 // pause pays for a retry and waits for its turn. It says whether to go ahead.
 func (b *RetryBudget) pause(ctx context.Context, attempt int) bool {
-	longest := min(b.cfg.Backoff, never>>6) << min(attempt-1, 6)
+	longest := min(b.cfg.Backoff, clock.Never>>6) << min(attempt-1, 6)
 	wait := longest - rand.N(longest/2+1) //nolint:gosec // Jitter needs no secrecy.
 	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= wait || ctx.Err() != nil || !b.spend() {
 		return false

@@ -1,138 +1,76 @@
 package pool
 
 import (
+	"cmp"
 	"sync/atomic"
+	"time"
 
-	"github.com/tidemark-pool/tidemark/breaker"
+	"github.com/tidemark-pool/tidemark/pool/internal/circuit"
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/expiry"
+	"github.com/tidemark-pool/tidemark/pool/internal/idle"
+	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
 )
 
-// A word is the whole shared state of a slot: who owns the connection, some
-// flags, and a generation. Every change is one compare-and-swap, which settles
-// the race between borrower, reaper, drain, reset and stale release.
-type word uint64
+// slotData is what the pool keeps in a slot. A slot holds one connection after another, and
+// package idle says who owns it when.
+type slotData[T any] struct {
+	pool *Pool[T]
 
-// The owner of a slot's connection.
-const (
-	vacant word = iota // there is none, or it is being opened or closed
-	idle               // nobody: the first to swap the word has it
-	lent               // the lease of this generation
-	held               // the pool, to check it, or to decide where it goes
+	// These belong to whoever owns the slot's word, so the hot path can use them.
+	value     T
+	lastAlive clock.Instant // when the connection was last known to work
+	released  clock.Instant // kept only for Config.ShouldPing
+	expires   clock.Instant
+	probe     forLoan[circuit.Pass]  // set if a half-open breaker admitted the loan
+	lentAt    forLoan[clock.Instant] // set if an observer saw the loan begin
 
-	ownerMask word = 3
-)
-
-const (
-	// listed: the slot is on the idle stack, or its lister is about to push it.
-	// Only the popper clears it, so a slot is never on the stack twice.
-	listed word = 4 << iota
-	// counted: the slot is included in Pool.out.
-	counted
-	// doomed: the connection must be closed, not lent again.
-	doomed
-	// outdated: the breaker has moved since this lease began.
-	outdated
-
-	// oneUse is added at each loan, so the generation is also the use count.
-	oneUse word = 1 << 8
-)
-
-func (w word) owner() word         { return w & ownerMask }
-func (w word) ownedBy(o word) word { return w&^ownerMask | o }
-func (w word) generation() uint64  { return uint64(w / oneUse) }
-func (w word) loaned() word        { return (w.ownedBy(lent)+oneUse)&^outdated | counted }
-
-// inUse is true also while the pool holds a connection that is on its way back, but not for a check.
-func (w word) inUse() bool { return w.owner() == lent || w&(ownerMask|counted) == held|counted }
-
-// A slot holds one connection after another, and lives as long as its pool.
-type slot[T any] struct {
-	// Keeps the word off any cache line that a neighbour in memory uses.
-	_ [cacheLine]byte
-
-	state atomic.Uint64
-	pool  *Pool[T]
-
-	// These belong to the word's owner; the swap that passes the word on publishes them.
-	value    T
-	heard    instant // when the connection was last known to work
-	released instant // kept only for Config.ShouldPing
-	expires  instant
-	probe    breaker.Ticket // valid for the loan of generation probeOf
-	probeOf  uint64
-	lentAt   instant // valid for the loan of generation timedOf
-	timedOf  uint64
-
-	index uint32
-	below atomic.Uint32 // link in the idle stack
 	trace atomic.Pointer[trace]
 
-	*tenant // guarded by Pool.mu; nil while vacant
+	// Pool.mu guards conn, which is nil while the slot is vacant.
+	conn *connInfo[T]
 }
 
-const cacheLine = 64
-
-// A tenant is the pool's bookkeeping for one connection.
-type tenant struct {
-	housedIn uint32 // the index of its slot, once it has one
-	hungUp   bool
-	reason   closeReason
-	unwatch  func()
-	opened   instant
-	checked  instant
-
-	// The last generation that maintenance saw, and when it first saw it. The
-	// hot path reads no clock, so this is how the pool knows what is unused.
-	seenAs uint64
-	seenAt instant
-
-	stint stint // the loan that the queue made last
-
-	ageing      alarm
-	stage       lifeStage
-	stageAs     uint64
-	lentAtStage bool
+// forLoan holds a value that is true of one loan only. The hot path need not clear it,
+// since the next loan has another generation.
+type forLoan[V any] struct {
+	generation uint64
+	value      V
 }
 
-func (s *slot[T]) load() word { return word(s.state.Load()) }
+func (f *forLoan[V]) set(loan idle.Word, value V) { *f = forLoan[V]{loan.Generation(), value} }
 
-func (s *slot[T]) isDoomed() bool { return s.load()&doomed != 0 }
-
-func (s *slot[T]) swap(from, to word) bool {
-	return s.state.CompareAndSwap(uint64(from), uint64(to))
+func (f *forLoan[V]) get(loan idle.Word) (value V, ok bool) {
+	return f.value, f.generation == loan.Generation()
 }
 
-// update applies change until it sticks, and returns the word before and after.
-// It stops without a write once change leaves the word as it is.
-func (s *slot[T]) update(change func(word) word) (from, to word) {
-	for {
-		from = s.load()
-		if to = change(from); to == from || s.swap(from, to) {
-			return from, to
-		}
-	}
+// connInfo is the pool's bookkeeping for one connection. Timers and goroutines refer to
+// a connection by this, since its slot may hold another by the time they run. Pool.mu guards it.
+type connInfo[T any] struct {
+	slot *idle.Slot[slotData[T]] // nil before the connection is added to the pool, and after it has left
+
+	opened      clock.Instant
+	checked     clock.Instant // its last background ping
+	usage       expiry.Usage
+	life        expiry.Life
+	lifeAlarm   clock.Alarm
+	queuedLoan  forLoan[waitq.Loan] // set if the loan went to a waiter
+	closeReason closeReason         // set once it is marked for closing
+	hungUp      bool
+	stopWatch   func() // ends the watch for a hang-up
 }
 
-// seizeIdle takes an idle connection for the pool's own purposes, which is not
-// a use. The slot keeps its place on the stack.
-func (s *slot[T]) seizeIdle() bool {
-	from, to := s.update(func(w word) word {
-		if w.owner() != idle {
-			return w
-		}
-		return w.ownedBy(held) &^ counted
-	})
-	s.pool.discount(from, to)
-	return from != to
+// unusedFor returns how long the connection is known to have been unused.
+func (c *connInfo[T]) unusedFor(now clock.Instant) time.Duration {
+	w := c.slot.Load()
+	return c.usage.Look(now, w.Generation(), w.InUse())
 }
 
-// reopen makes a held connection idle, unless it is doomed. The caller must
-// then publish or shelve the slot.
-func (s *slot[T]) reopen() bool {
-	from, to := s.update(func(w word) word {
-		if w&doomed != 0 {
-			return w
-		}
-		return w.ownedBy(idle)
-	})
-	return from != to
+// markForClose keeps the connection from being lent again. Whoever owns it next closes it.
+// The first reason given stands.
+func (c *connInfo[T]) markForClose(reason closeReason) {
+	c.closeReason = cmp.Or(c.closeReason, reason)
+	c.slot.Mark(idle.MustClose)
 }
+
+func isMarkedForClose[T any](s *idle.Slot[slotData[T]]) bool { return s.Has(idle.MustClose) }

@@ -1,10 +1,13 @@
 package pool
 
 import (
+	"sync/atomic"
 	"time"
 
+	"github.com/puzpuzpuz/xsync/v3"
 	uberatomic "go.uber.org/atomic"
 
+	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
@@ -53,50 +56,59 @@ type Totals struct {
 	Leaks         int64
 }
 
-// A costSample estimates the time spent in acquires that did not wait, since
-// timing each would cost more than the acquire.
-type costSample struct {
-	each    uberatomic.Duration
-	covered int64 // guarded by Pool.mu, like total
-	total   time.Duration
+// counters holds the running totals that no part of the pool keeps for itself.
+type counters struct {
+	// These are written or read without Pool.mu.
+	canceled  *xsync.Counter
+	timeouts  atomic.Int64
+	refused   atomic.Int64
+	unlent    atomic.Int64 // loans that were not acquires: expired connections, and AcquireIdle
+	discarded atomic.Int64 // loans that ended in Destroy, Fail or Detach, which are not throughput
+
+	promptTime promptTime
+
+	// Pool.mu guards these.
+	rejected, leaks                           int64
+	closedExpired, closedUnused, closedBroken int64
 }
 
-// Stats returns the pool's present figures and running totals. It also works after Close.
-func (p *Pool[T]) Stats() Stats {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.circuit.state == wm.CircuitOpen {
-		p.syncCircuit(nil)
+func (c *counters) countClose(reason closeReason) {
+	switch reason {
+	case closeExpired:
+		c.closedExpired++
+	case closeUnused:
+		c.closedUnused++
+	case closeBroken:
+		c.closedBroken++
+	default:
 	}
-	now := p.watermark()
-	s := Stats{
-		Name:        p.cfg.Name,
-		Watermark:   now,
-		Peak:        p.peak(now),
-		Opening:     len(p.dialer.inFlight),
-		Closing:     p.closing,
-		Circuit:     p.circuit.state,
-		MinIdle:     p.cfg.MinIdle,
-		MaxCapacity: p.cfg.MaxCapacity,
-		Totals:      p.totals,
-	}
-	if !p.cfg.DisableController {
-		s.LowMark, s.HighMark = p.cfg.Controller.Marks()
-	}
-	s.Acquires, s.Canceled = p.acquires(), p.canceled.Value()
-	if prompt := s.Acquires - s.Waits; prompt > p.cost.covered {
-		p.cost.total += time.Duration(prompt-p.cost.covered) * p.cost.each.Load()
-		p.cost.covered = prompt
-	}
-	s.AcquireTime = s.WaitTime + p.cost.total
-	return s
 }
 
-// acquires adds up the generations, which is how the hot path counts for free.
-func (p *Pool[T]) acquires() int64 {
-	var loans uint64
-	for _, s := range p.slots {
-		loans += s.load().generation()
+// fill sets all the totals but those of dials. The loans are the sum of the slots' generations,
+// which is how the hot path counts its acquires at no cost. It needs Pool.mu.
+func (c *counters) fill(t *Totals, loans int64, queue waitq.Totals) {
+	t.Acquires = loans - c.unlent.Load()
+	t.AcquireTime = queue.WaitTime + c.promptTime.total(t.Acquires-queue.Grants)
+	t.Waits, t.WaitTime, t.Shed = queue.Grants, queue.WaitTime, queue.Shed
+	t.Canceled, t.Timeouts, t.Rejected, t.Refused = c.canceled.Value(), c.timeouts.Load(), c.rejected, c.refused.Load()
+	t.ClosedExpired, t.ClosedUnused, t.ClosedBroken, t.Leaks = c.closedExpired, c.closedUnused, c.closedBroken, c.leaks
+}
+
+// promptTime estimates the time spent in acquires that did not wait. Timing each would cost
+// more than the acquire, so one is timed after each tick of the pool's timer.
+type promptTime struct {
+	sample uberatomic.Duration
+
+	// Pool.mu guards these.
+	acquires int64 // those that sum covers
+	sum      time.Duration
+}
+
+// total returns the estimate for the given number of acquires. It never falls.
+func (t *promptTime) total(acquires int64) time.Duration {
+	if acquires > t.acquires {
+		t.sum += time.Duration(acquires-t.acquires) * t.sample.Load()
+		t.acquires = acquires
 	}
-	return int64(loans) - p.unlent
+	return t.sum
 }

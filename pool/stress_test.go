@@ -90,7 +90,7 @@ func (r *rig) steerAtRandom(random *rand.Rand) {
 		r.server.Set(behaviour{DialErr: fakeconn.ErrRefused})
 		defer r.server.Set(behaviour{})
 	default:
-		r.Spread()
+		r.Shard()
 	}
 	for range random.IntN(20) {
 		runtime.Gosched()
@@ -170,7 +170,7 @@ func TestNoWakeUpIsLostUnderContention(t *testing.T) {
 			start := time.Now()
 			for round := range 300 {
 				if round == 150 {
-					r.Spread()
+					r.Shard()
 				}
 				var wg sync.WaitGroup
 				for range size + 1 + round%4 {

@@ -3,33 +3,47 @@ package pool
 import (
 	"cmp"
 	"context"
-	"sync/atomic"
+	"errors"
 
-	"github.com/tidemark-pool/tidemark/breaker"
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/idle"
+	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
+	"github.com/tidemark-pool/tidemark/wm"
 )
 
-// A waiter is a call in the queue. Grant, failure and cancellation each take it
-// off the queue under Pool.mu, so exactly one of them happens.
-type waiter[T any] struct {
-	older, newer *waiter[T]
-	line         *line[T] // nil once off the queue
+// This file lets callers in, queues those who find nothing idle, and serves them.
+// Package waitq decides the order.
 
-	ctx      context.Context
-	ticket   breaker.Ticket
-	probing  bool
-	sequence uint64
-	arrived  instant
-	trial    bool    // see holds
-	deadline instant // of the caller's work, not of its wait
+// admit turns away a call that may not have a connection at all. An open breaker
+// refuses without the lock, since it may have to refuse every call of a busy service.
+func (p *Pool[T]) admit(c *call) error {
+	if err := c.ctx.Err(); err != nil {
+		return p.interrupted(err)
+	}
+	if !p.gate.has(closed | tripped) {
+		return nil
+	}
+	if state, synced, cause := p.circuit.Current(); state == wm.CircuitOpen && synced && !p.gate.has(closed) {
+		p.counters.refused.Add(1)
+		return p.gauges.newError(ErrCircuitOpen, cause)
+	}
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	return p.admitLocked(c)
+}
 
-	lease   Lease[T]
-	err     error
-	settled atomic.Bool // publishes lease and err
-	scout   atomic.Bool
-
-	// A waiter is reused, so wake may also come from its last life.
-	wake    signal
-	timeout timer
+func (p *Pool[T]) admitLocked(c *call) error {
+	if p.gate.has(closed) {
+		return p.gauges.newError(ErrClosed, nil)
+	}
+	if !p.gate.has(tripped) {
+		return nil
+	}
+	if admitted, cause := p.circuit.Admit(&c.pass); !admitted {
+		p.counters.refused.Add(1)
+		return p.gauges.newError(ErrCircuitOpen, cause)
+	}
+	return nil
 }
 
 // wait queues c until it has a connection or must fail.
@@ -37,177 +51,141 @@ func (p *Pool[T]) wait(c *call) (Lease[T], error) {
 	if err := c.ctx.Err(); err != nil {
 		return Lease[T]{}, p.interrupted(err)
 	}
-	w, _ := p.waiters.Get().(*waiter[T])
+	w, _ := p.waiters.Get().(*waitq.Waiter[Lease[T]])
 	if w == nil {
-		w = &waiter[T]{wake: newSignal()}
+		w = waitq.NewWaiter[Lease[T]]()
 	}
-	w.ctx, w.deadline, w.trial = c.ctx, p.deadlineOf(c), false
+	w.Ctx, w.Deadline = c.ctx, p.clock.Deadline(c.ctx)
 	now := p.enqueue(c, w)
-	if !w.settled.Load() {
-		p.sleep(w, now, p.giveUpAt(c))
+	for {
+		switch w.Sleep(&p.clock, now, c.giveUpAt(p.cfg.AcquireTimeout)) {
+		case waitq.Finished:
+			lease, err := w.Result()
+			p.waiters.Put(w)
+			return lease, err
+		case waitq.Canceled:
+			p.leaveQueue(w, c.ctx.Err())
+		case waitq.TimedOut:
+			p.leaveQueue(w, context.DeadlineExceeded)
+		case waitq.Spin:
+			w.Spin(p.slots.MayHaveIdle)
+			p.mu.Lock()
+			now = p.clock.Now()
+			p.queue.EndSpin(w, now)
+			p.balance(now)
+			p.mu.Unlock()
+		}
 	}
-	lease, err := w.lease, w.err
-	w.ctx, w.lease, w.err = nil, Lease[T]{}, nil
-	w.settled.Store(false)
-	p.waiters.Put(w)
-	return lease, err
 }
 
-func (p *Pool[T]) enqueue(c *call, w *waiter[T]) instant {
+// enqueue adds w to the queue, or finishes it at once. It returns the time.
+func (p *Pool[T]) enqueue(c *call, w *waitq.Waiter[Lease[T]]) clock.Instant {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	now := p.clock.now()
+	now := p.clock.Now()
 	again := c.arrived != 0
 	c.arrived = cmp.Or(c.arrived, now)
 	if err := p.admitLocked(c); err != nil {
-		w.settle(err)
+		w.Finish(err)
 		return now
 	}
-	w.ticket, w.probing = c.ticket, c.probing
-	w.sequence, w.arrived = p.next(), c.arrived
-	p.queue.add(w, now, again)
+	w.Pass, w.Sequence, w.Arrived = c.pass, p.sequence.next(), c.arrived
+	p.queue.Add(w, now, again)
 	p.balance(now)
-	// Judged after balance, so that nobody is turned away beside a free connection or slot.
-	if w.line != nil && !again && p.queueOverflows(p.unopened()) {
-		p.reject(w)
+	// This comes after balance, so that nobody is turned away beside a free connection or slot.
+	// A caller that was let in once is not turned away later.
+	if w.Queued() && !again && p.rejectIfOverflowing(w, p.limit-p.slots.Open()) {
 		p.balance(now)
 	}
-	p.peaks.waiting = max(p.peaks.waiting, p.queue.length)
+	p.queue.Publish()
 	return now
 }
 
-// queueOverflows leaves out the callers for whom a connection can be opened, or is on its way back.
-func (p *Pool[T]) queueOverflows(openable int) bool {
-	return p.cfg.MaxWaiters != 0 && p.queue.length > max(p.cfg.MaxWaiters, openable+p.returning+p.upkeep.checking)
+// rejectIfOverflowing fails w if more callers wait than MaxWaiters allows. Callers for whom
+// a connection can be opened, or is on its way back, are always allowed. It needs p.mu.
+func (p *Pool[T]) rejectIfOverflowing(w *waitq.Waiter[Lease[T]], openable int) bool {
+	if !p.queue.Overflows(max(0, openable) + p.returning + p.checks.running) {
+		return false
+	}
+	p.counters.rejected++
+	p.queue.Fail(w, p.gauges.newError(ErrQueueFull, cmp.Or(p.dials.Err(), p.share.Err())))
+	return true
 }
 
-func (p *Pool[T]) unopened() int { return max(0, p.limit-int(p.open.Load())) }
-
-// trimQueue turns away those who were let in for a connection that has not come.
+// trimQueue rejects the newest of those who were let in for a connection that has not come. It needs p.mu.
 func (p *Pool[T]) trimQueue(openable int) {
-	for w := range p.queue.all {
-		if !p.queueOverflows(openable) {
-			return
-		}
-		p.reject(w)
-	}
-}
-
-func (p *Pool[T]) reject(w *waiter[T]) {
-	p.totals.Rejected++
-	p.dismiss(w, p.refusal(ErrQueueFull, p.obstacle()))
-}
-
-// obstacle returns what keeps the pool from opening a connection, other than its own limit.
-func (p *Pool[T]) obstacle() error { return cmp.Or(p.dialer.lastErr, p.share.obstacle()) }
-
-func (p *Pool[T]) sleep(w *waiter[T], now, giveUpAt instant) {
-	if giveUpAt != never {
-		if w.timeout == nil {
-			w.timeout = afterFunc(giveUpAt-now, w.wake.notify)
-		} else {
-			w.timeout.Reset(giveUpAt - now)
-		}
-		defer w.timeout.Stop()
-	}
-	for done := w.ctx.Done(); ; {
-		notified := w.wake.wait(done)
-		switch {
-		case w.settled.Load():
-		case !notified:
-			p.abandon(w, w.ctx.Err())
-		case giveUpAt != never && p.clock.now() >= giveUpAt:
-			p.abandon(w, context.DeadlineExceeded)
-		case w.scout.Load():
-			p.scoutFor(w)
-		}
-		if w.settled.Load() {
+	for w := range p.queue.All {
+		if !p.rejectIfOverflowing(w, openable) {
 			return
 		}
 	}
 }
 
-// abandon takes w off the queue, unless it has been served: then its caller
-// gets the connection after all, and so none is lost.
-func (p *Pool[T]) abandon(w *waiter[T], cause error) {
+// leaveQueue ends the wait of a caller who gives up, unless it has been served meanwhile.
+func (p *Pool[T]) leaveQueue(w *waitq.Waiter[Lease[T]], ctxErr error) {
 	p.mu.Lock()
-	defer p.unlock()
-	if w.line == nil {
-		return
+	defer p.balanceAndUnlock()
+	if p.queue.Leave(w) {
+		w.Finish(p.interruptedLocked(ctxErr))
 	}
-	if w.line == &p.queue.late {
-		p.totals.Shed++
+}
+
+// interrupted counts and explains a call that was cancelled or ran out of time.
+func (p *Pool[T]) interrupted(ctxErr error) error {
+	if errors.Is(ctxErr, context.DeadlineExceeded) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
 	}
-	p.queue.remove(w)
-	w.settle(p.interruption(cause))
+	return p.interruptedLocked(ctxErr)
 }
 
-func (w *waiter[T]) settle(err error) {
-	w.err = err
-	w.settled.Store(true)
-}
-
-// dismiss ends w's wait. Once w is settled its caller may reuse it, so only the
-// signal may be touched after that. p.mu is held.
-func (p *Pool[T]) dismiss(w *waiter[T], err error) {
-	p.queue.remove(w)
-	w.settle(err)
-	w.wake.notify()
-}
-
-// dismissAll fails the waiters that match.
-func (p *Pool[T]) dismissAll(err error, match func(*waiter[T]) bool) (n int64) {
-	for w := range p.queue.all {
-		if match == nil || match(w) {
-			p.dismiss(w, err)
-			n++
-		}
+// interruptedLocked needs p.mu for a timeout, whose error says what kept the pool from dialling.
+func (p *Pool[T]) interruptedLocked(ctxErr error) error {
+	if !errors.Is(ctxErr, context.DeadlineExceeded) {
+		p.counters.canceled.Inc()
+		return ctxErr
 	}
-	return n
+	p.counters.timeouts.Add(1)
+	return p.gauges.newError(ErrTimeout, cmp.Or(p.dials.Err(), p.share.Err()))
 }
 
-// grant gives w the loan that was just made of s.
-func (p *Pool[T]) grant(w *waiter[T], s *slot[T], loan word, now instant) {
-	s.stint = stint{loan.generation(), w.arrived, now, w.deadline, w.trial}
-	p.queue.lastGrant = now
-	p.totals.Waits++
-	p.totals.WaitTime += now - w.arrived
-	w.lease = Lease[T]{s, loan, s.value}
-	p.dismiss(w, nil)
-}
-
-// serveQueue gives the idle connections to the waiters, and keeps the gate true to the queue.
-func (p *Pool[T]) serveQueue(now instant) {
-	for p.flagQueue(); p.queue.length > 0; p.flagQueue() {
-		s, loan := p.takeSound()
+// serveQueue gives the idle connections to the waiters. It raises the gate's flag before
+// each search, so a release that the search misses sees the flag: see publish. It needs p.mu.
+func (p *Pool[T]) serveQueue(now clock.Instant) {
+	for p.flagQueue(); p.queue.Len() > 0; p.flagQueue() {
+		s, loan := p.takeUnmarked()
 		if s == nil {
 			return
 		}
-		p.queue.noteServed(now)
-		p.grant(p.queue.pick(now), s, loan, now)
+		p.queue.NoteReturn(now)
+		p.grant(p.queue.Next(now), s, loan, now)
 	}
 }
 
+// flagQueue makes the gate say whether callers wait. It needs p.mu.
 func (p *Pool[T]) flagQueue() {
-	var flag gate
-	if p.queue.scout != nil {
-		flag = scouted
-	} else if p.queue.length > 0 {
+	var flag conditions
+	if p.queue.HasSpinner() {
+		flag = spinning
+	} else if p.queue.Len() > 0 {
 		flag = queued
 	}
-	p.gate.move(queued|scouted, flag)
+	p.gate.replace(queued|spinning, flag)
 }
 
-func (p *Pool[T]) deadlineOf(c *call) instant {
-	if deadline, ok := c.ctx.Deadline(); ok {
-		return p.clock.instantOf(deadline)
+// takeUnmarked lends an idle connection, and closes any that it meets that is marked for closing. It needs p.mu.
+func (p *Pool[T]) takeUnmarked() (*idle.Slot[slotData[T]], idle.Word) {
+	for {
+		s, loan := p.slots.Take()
+		if loan&idle.MustClose == 0 {
+			return s, loan
+		}
+		p.counters.unlent.Add(1)
+		p.closeConn(s, closeExpired)
 	}
-	return never
 }
 
-func (p *Pool[T]) giveUpAt(c *call) instant {
-	if p.cfg.AcquireTimeout == 0 {
-		return never
-	}
-	return after(c.arrived, p.cfg.AcquireTimeout)
+// grant gives w the loan that was just made of s. It needs p.mu.
+func (p *Pool[T]) grant(w *waitq.Waiter[Lease[T]], s *idle.Slot[slotData[T]], loan idle.Word, now clock.Instant) {
+	s.Data.conn.queuedLoan.set(loan, p.queue.Grant(w, newLease(s, loan), now))
 }

@@ -154,6 +154,17 @@ func (r *rig) resetPeak() {
 
 func (r *rig) stats() { r.pool.Stats() }
 
+func (r *rig) watermark() {
+	_, err := r.pool.CurrentWatermark(context.Background())
+	r.steered(err)
+}
+
+func (r *rig) sample() wm.Window {
+	window, err := r.pool.Sample()
+	r.steered(err)
+	return window
+}
+
 // setBreaker may name an illegal move.
 func (r *rig) setBreaker(state wm.CircuitState) func() {
 	return func() {

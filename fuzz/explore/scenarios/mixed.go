@@ -39,7 +39,7 @@ func mixedPool() {
 	}
 	r := newPool(cfg, sched.Choose(cfg.MaxConns+1))
 	if cfg.MaxConns == 1 && oneOf(false, true) {
-		r.briskQueue(r.keep)
+		r.rapidQueue(r.keep)
 	}
 	sched.Notef("MaxConns %d, MinIdle %d, idle %d", cfg.MaxConns, cfg.MinIdle, r.idle())
 	for range 2 {
@@ -96,9 +96,10 @@ func (r *rig) anyCall() func() {
 	}
 	return oneOf(
 		r.reset, r.drain, r.resetPeak, r.stats, r.takeIdle, r.pool.Recheck,
+		oneOf(r.watermark, func() { r.sample() }),
 		r.resize(oneOf(1, 2, 3)), r.resize(oneOf(1, 2, 3)),
 		advance(2*time.Millisecond), advance(oneOf(time.Second, 4*time.Second)),
-		func() { r.pool.Spread(oneOf(false, true)) },
+		func() { r.pool.Shard(oneOf(false, true)) },
 		func() { r.refusals = 1 },
 		func() { r.stalled = !r.stalled },
 		func() { r.take(context.Background()).fail() },

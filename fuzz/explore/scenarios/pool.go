@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"net"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/breaker"
@@ -33,7 +34,7 @@ var poolScenarios = []scenario{
 		r := newPool(config{MaxConns: oneOf(1, 2)}, 1)
 		r.play(inTurn(r.cycle, r.cycle), inTurn(r.cycle, r.keep))
 	}, 1, 2},
-	{"pool/stack-reuse", func() {
+	{"pool/ring-reuse", func() {
 		r := newPool(config{MaxConns: 4}, 4)
 		r.hold(1)
 		r.play(r.keep, func() {
@@ -69,22 +70,22 @@ var poolScenarios = []scenario{
 		r := newPool(config{MaxConns: 1, MaxWaiters: oneOf(pool.NoWaiting, 1)}, 1)
 		r.play(r.hold(1)[0].release, r.keep, r.keep)
 	}, 1, 2},
-	{"pool/scout", func() {
+	{"pool/spinner", func() {
 		r := newPool(config{MaxConns: 1}, 1)
-		l := r.briskQueue(r.keep)
+		l := r.rapidQueue(r.keep)
 		r.play(l.release, oneOf(r.cycle, r.keep))
 	}, 1, 3},
-	{"pool/scout-cancel", func() {
+	{"pool/spinner-cancel", func() {
 		r := newPool(config{MaxConns: 1}, 1)
 		keep, cancel := r.cancellable()
-		l := r.briskQueue(keep, r.keep)
+		l := r.rapidQueue(keep, r.keep)
 		r.play(l.release, cancel)
 	}, 2, 3},
-	{"pool/spread", func() {
+	{"pool/sharded", func() {
 		r := newPool(config{MaxConns: 2}, 2)
 		held := r.hold(2)
-		r.pool.Spread(false)
-		r.play(held[0].release, inTurn(func() { r.pool.Spread(true) }, held[1].release), inTurn(r.keep, r.keep))
+		r.pool.Shard(false)
+		r.play(held[0].release, inTurn(func() { r.pool.Shard(true) }, held[1].release), inTurn(r.keep, r.keep))
 	}, 1, 2},
 	{"pool/borrow-reap", func() {
 		r := newPool(config{MaxConns: 2, MaxIdleTime: time.Second, SweepPeriod: time.Second}, 2)
@@ -160,10 +161,10 @@ var poolScenarios = []scenario{
 		r.start(inTurn(cancel, r.reset))
 		r.play(r.keep, inTurn(r.reset, func() { r.stalled = false }))
 	}, 1, 2},
-	{"pool/dial-reset-scout", func() {
+	{"pool/dial-reset-spinner", func() {
 		r := newPool(config{MaxConns: 2}, 1)
 		r.stalled = true
-		r.briskQueue(inTurn(r.cycle, r.keep)).release()
+		r.rapidQueue(inTurn(r.cycle, r.keep)).release()
 		r.reset()
 		r.stalled = false
 		r.play()
@@ -177,6 +178,33 @@ var poolScenarios = []scenario{
 		r := newPool(config{MaxConns: 1, AcquireTimeout: oneOf(0, time.Minute)}, 0)
 		r.refusals = 1
 		r.play(r.keep, r.keep)
+	}, 1, 2},
+	{"pool/dial-hang-up", func() {
+		r := newPool(config{MaxConns: 1, Socket: func(c *conn) net.Conn { return firstHangsUp{conn: c} }}, 0)
+		r.race(r.cycle)
+		require(r.hold(1)[0].Value().number > 1, "a connection is lent after its peer hung up")
+		r.finish()
+	}, 1, 2},
+	{"pool/after-release-full-queue", func() {
+		r := newPool(config{MaxConns: 1, MaxWaiters: pool.NoWaiting, AfterRelease: (*conn).works}, 1)
+		r.race(r.hold(1)[0].release, r.keep)
+		r.start(inTurn(r.keep, r.keep))
+		require(r.waiting == 0, "a caller waits under NoWaiting, with no connection on its way back")
+		r.finish()
+	}, 1, 2},
+	{"pool/drain-some", func() {
+		r := newPool(config{MaxConns: 3}, 3)
+		r.play(func() { r.pool.ExpireUnused(0, 2) }, inTurn(r.cycleTwo, r.keep))
+	}, 1, 2},
+	{"pool/sample", func() {
+		r := newPool(config{MaxConns: 2}, 2)
+		before, peak := r.sample(), 0
+		sample := func() { peak = max(peak, r.sample().Peak.ActiveConnections) }
+		r.race(sample, r.cycleTwo, oneOf(func() {}, r.resetPeak, r.resize(2)))
+		after := r.sample()
+		require(max(peak, after.Peak.ActiveConnections) >= 2, "the samples missed a burst")
+		require(after.Completions-before.Completions == 2, "2 loans ended, but the samples count %d", after.Completions-before.Completions)
+		r.finish()
 	}, 1, 2},
 	{"pool/hook-panics", func() {
 		r := newPool(config{MaxConns: 1, AfterRelease: func(*conn) bool { panic("in a hook") }}, 0)
@@ -249,9 +277,9 @@ var poolScenarios = []scenario{
 	}, 1, 2},
 }
 
-// briskQueue hands a connection from waiter to waiter until the pool stops
-// doing so, and sends a scout instead. It returns the loan, with the waiters queued.
-func (r *rig) briskQueue(waiters ...func()) *loan {
+// rapidQueue hands a connection from waiter to waiter until the pool stops
+// doing so, and wakes a spinner instead. It returns the loan, with the waiters queued.
+func (r *rig) rapidQueue(waiters ...func()) *loan {
 	r.hold(1)
 	for range 8 {
 		r.start(r.keep)
@@ -291,4 +319,16 @@ func (r *rig) requireBreaker(want wm.CircuitState) {
 	got, err := r.pool.CircuitBreakerState(context.Background())
 	must(err)
 	require(got == want, "the breaker is %v, not %v", got, want)
+}
+
+// firstHangsUp is a socket whose peer hangs up at some moment, if it is that of the first dial.
+type firstHangsUp struct {
+	net.Conn
+	conn *conn
+}
+
+func (s firstHangsUp) OnHangUp(hungUp func()) {
+	if s.conn.number == 1 {
+		sched.Go(hungUp)
+	}
 }

@@ -92,4 +92,4 @@ func caller() string {
 	}
 }
 
-var accessors = map[string]bool{"Callers": true, "load": true, "swap": true, "update": true, "has": true, "set": true, "move": true}
+var accessors = map[string]bool{"Callers": true, "Load": true, "load": true, "swap": true, "update": true, "Has": true, "has": true, "set": true, "replace": true, "move": true}

@@ -89,6 +89,9 @@ func GoAside(f func()) { Go(f).aside = true }
 // Step comes before each access to shared state. Any other thread may run here.
 func Step() { live.await(nil) }
 
+// Gosched stands in for runtime.Gosched.
+func Gosched() { Step() }
+
 // Begin takes the thread's next step early, so that a call that follows starts
 // at the same instant as its first access. It lets a check know what came before the call.
 func Begin() {

@@ -1,0 +1,166 @@
+// Package circuit ties a circuit breaker to a pool. It decides which outcomes the
+// breaker hears of, remembers what opened it, and tells the pool when it has moved.
+//
+// A breaker can also move by itself, from open to half-open, when its pause is over.
+// The pool learns of that at the next [Circuit.Sync].
+//
+// The pool's lock must be held for every method, except those that say otherwise.
+package circuit
+
+import (
+	"errors"
+	"iter"
+	"sync/atomic"
+
+	"github.com/tidemark-pool/tidemark/breaker"
+)
+
+// ErrOpenedByHand is the cause to give to Set on behalf of an operator.
+var ErrOpenedByHand = errors.New("opened by SetCircuitBreaker")
+
+// A Listener is the pool, as its circuit sees it. It is called under the pool's lock.
+type Listener struct {
+	// Moved reports a change of state. If the breaker opened, cause says why.
+	Moved func(from, to breaker.State, cause error)
+	// FailureStreak reports whether the closed breaker has counted a failure since the
+	// last success. Only then does it need to hear of successes, which spares the hot path.
+	FailureStreak func(bool)
+}
+
+// A Circuit is a pool's breaker. It must be initialised with Init.
+type Circuit struct {
+	breaker   *breaker.Breaker
+	automatic bool
+	listener  Listener
+	status    atomic.Pointer[status]
+	inStreak  bool
+}
+
+// A status is the state that the listener was last told of. It never changes once published.
+type status struct {
+	state breaker.State
+	cause error // what opened the breaker last
+}
+
+// Init makes the breaker, which failures open only if automatic is set.
+func (c *Circuit) Init(cfg breaker.Config, automatic bool, listener Listener) (err error) {
+	c.breaker, err = breaker.New(cfg)
+	c.automatic, c.listener = automatic, listener
+	c.status.Store(&status{state: breaker.Closed})
+	return err
+}
+
+// State returns the state as of the last Sync. It needs no lock.
+func (c *Circuit) State() breaker.State { return c.status.Load().state }
+
+// Current returns the state and what opened the breaker last. If synced is false the
+// breaker has moved since, and the caller must lock and call Sync. It needs no lock.
+func (c *Circuit) Current() (state breaker.State, synced bool, cause error) {
+	s := c.status.Load()
+	return s.state, s.state == c.breaker.State(), s.cause
+}
+
+// HeldOpen reports whether an operator opened the breaker. It needs no lock.
+func (c *Circuit) HeldOpen() bool {
+	s := c.status.Load()
+	return s.state == breaker.Open && errors.Is(s.cause, ErrOpenedByHand)
+}
+
+// Sync tells the listener if the breaker has moved.
+func (c *Circuit) Sync() { c.sync(nil) }
+
+func (c *Circuit) sync(cause error) {
+	from, to := c.status.Load(), c.breaker.State()
+	if to == from.state {
+		return
+	}
+	if to != breaker.Open {
+		cause = from.cause
+	}
+	c.status.Store(&status{to, cause})
+	c.setStreak(false)
+	c.listener.Moved(from.state, to, cause)
+}
+
+// Set moves the breaker, or returns an error if that is not a legal move.
+func (c *Circuit) Set(state breaker.State, cause error) error {
+	c.Sync()
+	if err := c.breaker.Set(state); err != nil {
+		return err
+	}
+	c.sync(cause)
+	if state == breaker.Open {
+		// Even if it was open already, it now stays open for this cause.
+		c.status.Store(&status{state, cause})
+	}
+	return nil
+}
+
+// A Pass is a call's permission to use a connection while the breaker is not closed.
+// The zero Pass is that of an ordinary call.
+type Pass struct {
+	ticket  breaker.Ticket
+	isProbe bool
+}
+
+// IsProbe reports whether the outcome of the call's loan is to be given to ReportProbe.
+func (p Pass) IsProbe() bool { return p.isProbe }
+
+// Admit decides on a call while the breaker is not closed, and updates its pass. A call
+// that is a probe already stays one. If the call is refused, cause is what opened the breaker.
+func (c *Circuit) Admit(pass *Pass) (admitted bool, cause error) {
+	c.Sync()
+	if pass.isProbe && c.State() == breaker.HalfOpen {
+		return true, nil
+	}
+	if pass.ticket, pass.isProbe = c.breaker.Allow(); !pass.isProbe {
+		return false, c.status.Load().cause
+	}
+	c.Sync() // it may have turned half-open just now
+	return true, nil
+}
+
+// Withdraw frees the place of a probe that got no connection. It needs no lock.
+func (c *Circuit) Withdraw(pass Pass) {
+	if pass.isProbe {
+		c.breaker.Report(pass.ticket, breaker.Ignored)
+	}
+}
+
+// ReportProbe records how a probe's loan ended.
+func (c *Circuit) ReportProbe(pass Pass, outcome breaker.Outcome, cause error) {
+	c.breaker.Report(pass.ticket, outcome)
+	c.sync(cause)
+}
+
+// Report records how an ordinary loan ended, if the breaker is closed and automatic.
+func (c *Circuit) Report(outcome breaker.Outcome, cause error) {
+	news := outcome == breaker.Failure || outcome == breaker.Success && c.inStreak
+	if !news || !c.automatic || c.State() != breaker.Closed {
+		return
+	}
+	ticket, _ := c.breaker.Allow()
+	c.breaker.Report(ticket, outcome)
+	c.setStreak(outcome == breaker.Failure)
+	c.sync(cause)
+}
+
+// ReportFailedDial records a dial failure that leaves the waiting callers, whose passes
+// are given, with nothing to wait for. While half-open it fails the probes among them.
+func (c *Circuit) ReportFailedDial(waiting iter.Seq[Pass], cause error) {
+	if c.State() != breaker.HalfOpen {
+		c.Report(breaker.Failure, cause)
+		return
+	}
+	for pass := range waiting {
+		if pass.isProbe {
+			c.breaker.Report(pass.ticket, breaker.Failure)
+		}
+	}
+	c.sync(cause)
+}
+
+func (c *Circuit) setStreak(on bool) {
+	c.inStreak = on
+	c.listener.FailureStreak(on)
+}

@@ -1,0 +1,15 @@
+// Package dialplan decides when a pool opens connections, when it gives up on a
+// dial, and which waiting callers a failed dial fails. It opens nothing itself.
+//
+// A [Planner] remembers the dials in flight and how recent ones went. The pool gives
+// it a [Summary] of its state, and carries out the [Plan] that it gets back.
+//
+//   - While dials work, they follow what releases will not cover (demand.go).
+//   - Once one fails, callers share probing dials at a steady pace (failure.go).
+//   - A dial that takes far longer than usual is not counted on, and is abandoned if
+//     its room is needed (stall.go).
+//   - With nobody waiting, dials keep the pool at its minimums (refill.go).
+//
+// The pool's lock must be held for every method but Opening, Failures and
+// AverageTime, and the time is always an argument.
+package dialplan

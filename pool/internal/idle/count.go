@@ -1,0 +1,130 @@
+package idle
+
+import (
+	"math"
+	"sync/atomic"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/peak"
+)
+
+// NoAlert is the argument of AlertAbove that switches the alert off.
+const NoAlert = math.MaxInt32
+
+// counts keeps a set's figures without a write by a caller that hits the hint.
+type counts struct {
+	// counted is the number of slots that are in use, or have been idle in a hint
+	// since their last use. Going between those two changes nothing, and every other
+	// move writes a shared cache line anyway. So it is never below the number in use,
+	// and its peak misses no burst. A lone goroutine takes from the ring only when the
+	// hinted slot is lent, so its peak is exact.
+	counted    atomic.Int32
+	open       atomic.Int32
+	loansEnded atomic.Int64 // without the latest loans of the hinted slots: see tally
+	alertAbove atomic.Int32
+
+	// PeakActive and PeakIdle are the peaks of the connections in use and not in use.
+	// Under concurrent use they may overstate slightly.
+	PeakActive, PeakIdle peak.Max
+
+	onAlert func()
+}
+
+// count is called for each new loan, with the slot's word from before it.
+func (c *counts) count(from Word) {
+	if from&counted == 0 {
+		c.countOne()
+	}
+}
+
+func (c *counts) countOne() {
+	n := c.counted.Add(1)
+	c.PeakActive.Raise(n)
+	if above := c.alertAbove.Load(); n > above && c.alertAbove.CompareAndSwap(above, NoAlert) {
+		go c.onAlert()
+	}
+}
+
+// uncount is called after each swap that may have cleared the counted flag.
+func (c *counts) uncount(from, to Word) {
+	if from&^to&counted != 0 {
+		c.counted.Add(-1)
+	}
+}
+
+// tally brings loansEnded up to date with one slot, whose word was w a moment ago.
+// It is called whenever a slot leaves a hint or changes hands under the pool's lock.
+// So only the hinted slots can have loans that are ended and not yet included.
+func (c *counts) tally(s *State, w Word) {
+	ended := w.Generation()
+	if w.InUse() {
+		ended--
+	}
+	for from := s.tallied.Load(); from < ended; from = s.tallied.Load() {
+		if s.tallied.CompareAndSwap(from, ended) {
+			c.loansEnded.Add(int64(ended - from))
+		}
+	}
+}
+
+// Open returns the number of slots that have a connection.
+func (c *counts) Open() int { return int(c.open.Load()) }
+
+// AlertAbove has the set call onAlert once, on a new goroutine, when a loan takes
+// the number in use above n. Call Active after it: that catches a loan made just
+// before, and makes sure that the next loan of a hinted slot is noticed.
+func (c *counts) AlertAbove(n int) {
+	if c.alertAbove.Load() != int32(n) {
+		c.alertAbove.Store(int32(n))
+	}
+}
+
+// Active returns the number of connections in use. It looks only at the hinted
+// slots, and takes those that are idle out of the count. While another goroutine
+// is doing the same, or is moving a slot to the ring, the result may be one too high.
+func (t *Set[D]) Active() int {
+	for _, s := range t.hinted {
+		t.uncount(s.update(func(w Word) Word {
+			if w.Owner() != Idle {
+				return w
+			}
+			return w &^ counted
+		}))
+	}
+	return int(min(t.counted.Load(), t.open.Load()))
+}
+
+// LoansEnded returns how many loans have ended so far. It looks only at the hinted slots.
+func (t *Set[D]) LoansEnded() int64 {
+	for _, s := range t.hinted {
+		t.tally(&s.State, s.Load())
+	}
+	return t.loansEnded.Load()
+}
+
+// Census reads every slot, and writes nothing. It returns how many connections are
+// in use and how many loans have begun. Unlike Active, it is exact whenever no loan
+// is beginning or ending. It needs the pool's lock.
+func (t *Set[D]) Census() (active int, loans int64) {
+	for _, s := range t.Slots() {
+		w := s.Load()
+		loans += int64(w.Generation())
+		if w.InUse() {
+			active++
+		}
+	}
+	// A caller that changes slots during the pass can be seen twice.
+	return min(active, int(t.counted.Load())), loans
+}
+
+// NoteIdle records the number of idle connections in PeakIdle. A release to a hint
+// that already names its slot records nothing, so NoteIdle also empties the hints whose
+// slots are not idle. It needs the pool's lock, and the caller must look for waiting
+// callers afterwards, since such a slot may have become idle meanwhile.
+func (t *Set[D]) NoteIdle() {
+	for h, s := range t.hinted {
+		if w := s.Load(); w.Owner() == Vacant || w.InUse() {
+			t.evict(h, s)
+		}
+	}
+	t.PeakIdle.Raise(int32(t.Open() - t.Active()))
+}

@@ -1,0 +1,128 @@
+package pool
+
+import (
+	"math/rand/v2"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/expiry"
+	"github.com/tidemark-pool/tidemark/pool/internal/idle"
+	"github.com/tidemark-pool/tidemark/wm"
+)
+
+// This file does what time alone makes due, from one timer for the pool and one for each
+// connection's lifetime. Package expiry decides when. The timers take p.mu, and every
+// other method here needs it.
+
+// scheduleTick keeps the pool's timer running. An empty pool needs none, unless its
+// breaker is open and must be seen to turn half-open.
+func (p *Pool[T]) scheduleTick(now clock.Instant) {
+	if !p.tickAlarm.IsSet() && (p.slots.Open() > 0 || p.circuit.State() == wm.CircuitOpen) {
+		p.tickAlarm.Set(now, p.schedule.NextTick(now, p.clock.Wall()))
+	}
+}
+
+// tick is called by the pool's timer.
+func (p *Pool[T]) tick() {
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	if p.gate.has(closed) || !p.tickAlarm.IsSet() {
+		return
+	}
+	now := p.clock.Now()
+	due := p.schedule.Tick(p.tickAlarm.At(), now, p.clock.Wall())
+	p.tickAlarm.Clear()
+
+	if due.Recheck {
+		p.recheckIdle(now)
+	}
+	for s := range p.slots.Occupied {
+		s.Data.conn.unusedFor(due.LookAt)
+	}
+	if due.Sweep {
+		p.closeOldest(p.slots.Open(), closeExpired, isMarkedForClose)
+	}
+	if due.Sweep && p.cfg.MaxIdleTime > 0 {
+		p.closeUnused(p.slots.Open()-p.controller.warmSize(now), p.cfg.MaxIdleTime, p.clock.Now())
+	}
+	if p.cfg.Heartbeat > 0 {
+		p.checks.planHeartbeats(&p.slots, &p.schedule, now)
+		p.sendHeartbeats(now)
+	}
+	if p.cfg.LeakThreshold > 0 {
+		p.counters.leaks += reportLeaks(tracesOfLoans(&p.slots), p.cfg.LeakThreshold, now, &p.events)
+	}
+	p.circuit.Sync()
+	p.gate.set(sampling, true)
+}
+
+// startLifetime sets the timer of a new connection.
+func (p *Pool[T]) startLifetime(conn *connInfo[T], now clock.Instant) {
+	conn.slot.Data.expires = clock.Never
+	if p.cfg.MaxLifetime == 0 {
+		return
+	}
+	var firstStep clock.Instant
+	conn.life, firstStep = expiry.NewLife(now, p.cfg.MaxLifetime-rand.N(p.cfg.LifetimeJitter))
+	conn.slot.Data.expires = conn.life.Expires()
+	conn.lifeAlarm.Func = func() { p.stepLifetime(conn) }
+	conn.lifeAlarm.Set(now, firstStep)
+}
+
+// stepLifetime is called by a connection's timer.
+func (p *Pool[T]) stepLifetime(conn *connInfo[T]) {
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	if conn.slot == nil {
+		return
+	}
+	now, w := p.clock.Now(), conn.slot.Load()
+	action, next := conn.life.Step(now, w.Generation(), w.Owner() == idle.Lent)
+	conn.lifeAlarm.Clear()
+	conn.lifeAlarm.Set(now, next)
+	if now >= conn.life.Expires() {
+		p.renewals.StopMakingWay(&conn.life)
+	}
+	switch action {
+	case expiry.Renew:
+		p.renewals.Add(conn)
+	case expiry.MarkForClose:
+		conn.markForClose(closeExpired)
+	case expiry.CloseWhenFree:
+		p.closeWhenFree(conn, closeExpired)
+	case expiry.Keep:
+	}
+}
+
+// renew replaces the connections that are due, a few at a time. With room under the limit the
+// new connection is opened first. Without, the old one makes way for it.
+func (p *Pool[T]) renew(now clock.Instant) {
+	for ; p.renewals.Any(); p.renewals.Pop() {
+		hasRoom := p.room() > 0
+		conn, ok := p.renewals.Next(p.slots.Open(), hasRoom)
+		if !ok {
+			return
+		}
+		if conn.slot == nil || isMarkedForClose(conn.slot) {
+			continue
+		}
+		// It is better to wait for room that is coming, or that an expired connection takes up.
+		if !hasRoom && (p.closing > 0 || p.closeOldest(1, closeExpired, isMarkedForClose) > 0) {
+			return
+		}
+		// A connection that works is not given up while dials are failing.
+		if !p.dialReplacement(conn, now) && p.dials.Err() == nil {
+			p.renewals.MakeWay(&conn.life)
+			p.closeWhenFree(conn, closeExpired)
+		}
+	}
+}
+
+// dialReplacement reports whether it could start a dial in the place of old, which is nil if it has closed already.
+func (p *Pool[T]) dialReplacement(old *connInfo[T], now clock.Instant) bool {
+	d := p.dialAhead(now)
+	if d != nil {
+		d.isRenewal, d.replaces = true, old
+		p.renewals.DialBegan()
+	}
+	return d != nil
+}

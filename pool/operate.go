@@ -1,0 +1,234 @@
+package pool
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/circuit"
+	"github.com/tidemark-pool/tidemark/pool/internal/idle"
+	"github.com/tidemark-pool/tidemark/pool/internal/peak"
+	"github.com/tidemark-pool/tidemark/pool/internal/setting"
+	"github.com/tidemark-pool/tidemark/wm"
+)
+
+// This file has the methods by which a user reads or steers the pool as a whole.
+
+// CurrentWatermark returns the pool's present figures. It takes no lock.
+func (p *Pool[T]) CurrentWatermark(ctx context.Context) (*wm.Watermark, error) {
+	if err := p.gate.checkOpen(ctx); err != nil {
+		return nil, err
+	}
+	now := p.gauges.current()
+	return &now, nil
+}
+
+// PeakWatermark returns the maximum of each figure since ResetPeak. It misses
+// no burst; under concurrent use it may overstate slightly.
+func (p *Pool[T]) PeakWatermark(ctx context.Context) (*wm.Watermark, error) {
+	if err := p.lockIfOpen(ctx); err != nil {
+		return nil, err
+	}
+	defer p.mu.Unlock()
+	now := p.gauges.current()
+	highest := p.gauges.peak(peak.User, now.ActiveConnections, now.IdleConnections, now.WaitingRequests)
+	return &highest, nil
+}
+
+// ResetPeak starts a new period for PeakWatermark.
+func (p *Pool[T]) ResetPeak() {
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	p.gauges.restartPeak(peak.User)
+	p.slots.NoteIdle()
+}
+
+// Stats returns the pool's present figures and running totals. It also works after Close.
+func (p *Pool[T]) Stats() (s Stats) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.Circuit = p.circuit.State(); s.Circuit == wm.CircuitOpen {
+		p.circuit.Sync()
+		s.Circuit = p.circuit.State()
+	}
+	active, loans := p.slots.Census()
+	idle, waiting := p.slots.Open()-active, p.queue.Len()
+	s.Name = p.cfg.Name
+	s.Watermark = newWatermark(active, idle, waiting, p.limit)
+	s.Peak = p.gauges.peak(peak.User, active, idle, waiting)
+	s.Opening, s.Closing = p.dials.InFlight(), p.closing
+	s.MinIdle, s.MaxCapacity = p.cfg.MinIdle, p.cfg.MaxCapacity
+	s.LowMark, s.HighMark = p.controller.lowMark, p.controller.highMark
+	s.Dials, s.DialFailures = p.dials.Started(), p.dials.Failures()
+	p.counters.fill(&s.Totals, loans, p.queue.Totals())
+	return s
+}
+
+// ResizePool moves the limit within [max(1, MinIdle), MaxCapacity], and returns
+// the limit in force. Surplus connections close now if idle, and otherwise on
+// release. The controller leaves the limit alone until it is set back to MaxConns.
+func (p *Pool[T]) ResizePool(ctx context.Context, newSize int) (int, error) {
+	if err := p.lockIfOpen(ctx); err != nil {
+		return 0, err
+	}
+	defer p.balanceAndUnlock()
+	from := p.limit
+	if err := p.resize(newSize); err != nil {
+		return p.limit, err
+	}
+	p.controller.pinned.Store(newSize != p.cfg.MaxConns)
+	if newSize != from {
+		p.events.emit(wm.Event{Kind: wm.EventResize, Reason: fmt.Sprintf("ResizePool moved the limit from %d", from), Count: newSize})
+	}
+	return newSize, nil
+}
+
+// resize needs p.mu.
+func (p *Pool[T]) resize(limit int) error {
+	if lowest := max(1, p.cfg.MinIdle); limit < lowest || limit > p.cfg.MaxCapacity {
+		return fmt.Errorf("pool: size %d is outside %d (1 or MinIdle) to %d (MaxCapacity)", limit, lowest, p.cfg.MaxCapacity)
+	}
+	p.limit = limit
+	p.gauges.setLimit(limit)
+	p.slots.NoteIdle()
+	p.dials.AbandonAllBut(limit - p.slots.Open())
+	return nil
+}
+
+// DrainIdleConnections closes idle connections, coldest first, until at most
+// targetIdle are left, and returns how many. MinIdle is refilled a SweepPeriod later.
+func (p *Pool[T]) DrainIdleConnections(ctx context.Context, targetIdle int) (int, error) {
+	if err := p.lockIfOpen(ctx); err != nil {
+		return 0, err
+	}
+	defer p.balanceAndUnlock()
+	if err := setting.NotNegative("targetIdle", targetIdle); err != nil {
+		return 0, fmt.Errorf("pool: %w", err)
+	}
+	active, _ := p.slots.Census()
+	n := p.closeOldest(p.slots.Open()-active-targetIdle, closeSurplus, nil)
+	if n > 0 {
+		p.dials.PostponeRefill(p.clock.Now())
+		p.events.emit(wm.Event{Kind: wm.EventDrain, Reason: fmt.Sprintf("DrainIdleConnections left at most %d", targetIdle), Count: n})
+	}
+	return n, nil
+}
+
+// CircuitBreakerState returns the breaker's state.
+func (p *Pool[T]) CircuitBreakerState(ctx context.Context) (wm.CircuitState, error) {
+	if err := p.gate.checkOpen(ctx); err != nil {
+		return wm.CircuitClosed, err
+	}
+	// The lock is needed only to act on a move, or to wait for whoever is doing that.
+	if state, synced, _ := p.circuit.Current(); synced && p.gate.has(tripped) == (state != wm.CircuitClosed) {
+		return state, nil
+	}
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	p.circuit.Sync()
+	return p.circuit.State(), nil
+}
+
+// SetCircuitBreaker moves the breaker along a legal edge: closed to open, open
+// to half-open, or half-open to either. Opened this way, it stays open until moved.
+func (p *Pool[T]) SetCircuitBreaker(ctx context.Context, state wm.CircuitState) error {
+	if err := p.lockIfOpen(ctx); err != nil {
+		return err
+	}
+	defer p.balanceAndUnlock()
+	return p.circuit.Set(state, circuit.ErrOpenedByHand)
+}
+
+// breakerMoved is called by the circuit, under p.mu. The gate mirrors the breaker's state,
+// so that a closed breaker costs the hot path nothing of its own.
+func (p *Pool[T]) breakerMoved(from, to wm.CircuitState, cause error) {
+	p.circuitAt = p.sequence.next()
+	p.gate.set(tripped, to != wm.CircuitClosed)
+	for s := range p.slots.Occupied {
+		s.Mark(idle.StaleOutcome)
+	}
+	event := wm.Event{Kind: wm.EventBreaker, State: to, Reason: fmt.Sprintf("the breaker went from %v to %v", from, to)}
+	if to == wm.CircuitOpen {
+		event.Err = cause
+		p.counters.refused.Add(int64(p.queue.FailAll(p.gauges.newError(ErrCircuitOpen, cause))))
+	}
+	p.events.emit(event)
+}
+
+// Reset closes every connection but leaves the pool open: idle ones now, the
+// others when they come back. It is for a change that concerns them all, such
+// as a failover.
+func (p *Pool[T]) Reset() {
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	p.closeAll()
+}
+
+// Recheck pings every idle connection in the background, and closes those that
+// do not answer. None is lent during its ping. Rounds keep 250 ms apart. The
+// pool does this by itself after Fail, a failed ping and a suspension; call it
+// on other signs of trouble. It needs Config.Ping.
+func (p *Pool[T]) Recheck() {
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	p.recheckIdle(p.clock.Now())
+}
+
+// ExpireOlderThan applies a lifetime once, for a caller whose lifetime is not
+// known in advance. It closes the connections that were opened at least age ago:
+// idle ones now, the others when they come back.
+func (p *Pool[T]) ExpireOlderThan(age time.Duration) {
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	now := p.clock.Now()
+	for s := range p.slots.Occupied {
+		if conn := s.Data.conn; now-conn.opened >= age {
+			p.closeWhenFree(conn, closeExpired)
+		}
+	}
+}
+
+// ExpireUnused applies an idle time once. It closes the connections that have
+// been unused for at least d, coldest first, but leaves keep idle ones and the
+// minimums. The pool may notice a release up to a second late.
+func (p *Pool[T]) ExpireUnused(d time.Duration, keep int) {
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	active, _ := p.slots.Census()
+	p.closeUnused(p.slots.Open()-active-keep, d, p.clock.Now())
+}
+
+// AcquireIdle lends every idle connection that Prepare accepts, for a caller's
+// own checks. It neither waits nor pings, and is not counted in [Stats].
+func (p *Pool[T]) AcquireIdle(ctx context.Context) []Lease[T] {
+	var taken []Lease[T]
+	p.mu.Lock()
+	for s, loan := p.takeUnmarked(); s != nil; s, loan = p.takeUnmarked() {
+		taken = append(taken, newLease(s, loan))
+		p.counters.unlent.Add(1)
+	}
+	p.balanceAndUnlock()
+	if p.cfg.Prepare == nil {
+		return taken
+	}
+
+	var kept []Lease[T]
+	defer func() {
+		// Anything left means that Prepare panicked, and the caller gets nothing.
+		if len(taken) > 0 {
+			taken[0].Destroy()
+			for _, l := range slices.Concat(kept, taken[1:]) {
+				p.returnUnlent(l)
+			}
+		}
+	}()
+	for ; len(taken) > 0; taken = taken[1:] {
+		if keep, err := p.cfg.Prepare(ctx, taken[0].value); keep && err == nil {
+			kept = append(kept, taken[0])
+		} else {
+			taken[0].Destroy()
+		}
+	}
+	return kept
+}

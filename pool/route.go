@@ -1,0 +1,105 @@
+package pool
+
+import (
+	"time"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/quota"
+	"github.com/tidemark-pool/tidemark/wm"
+)
+
+// A route is the side of a pool that faces its group. It is a [quota.Route] for the overall
+// limit and a groupMember for the Group, and neither of them reaches the pool's state or its
+// lock in any other way.
+type route[T any] struct {
+	pool    *Pool[T]
+	account *quota.Member
+
+	// Pool.mu guards these. They tell closeIfUnused how long the route has been unused.
+	calls  int64
+	usedAt clock.Instant // on the group's clock
+}
+
+// newRoute makes and starts the pool of one route.
+func newRoute[T any](cfg Config[T], env *environment, q *quota.Quota, observers []*Observer, now clock.Instant) (groupEntry[T], error) {
+	p, err := build(cfg, env)
+	if err != nil {
+		return groupEntry[T]{}, err
+	}
+	r := &route[T]{pool: p, usedAt: now}
+	r.account = q.Join(r)
+	p.share = r.account
+	for _, o := range observers {
+		r.addObserver(o)
+	}
+	p.rebalance()
+	return groupEntry[T]{p, r}, nil
+}
+
+func (r *route[T]) Rebalance() { r.pool.rebalance() }
+
+func (r *route[T]) AbandonStalled(groupTime time.Duration, mayExtend bool, abandoned func()) bool {
+	p := r.pool
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	found := p.dials.AbandonForGroup(p.dialSummary(p.clock.Now()), groupTime, mayExtend)
+	if found {
+		abandoned()
+	}
+	return found
+}
+
+func (r *route[T]) CloseUnused(n int, unusedFor time.Duration) (closed int, hadIdle bool) {
+	p := r.pool
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	hadIdle = p.slots.Active() < p.slots.Open()
+	return p.closeOldest(n, closeSurplus, unusedAtLeast[T](unusedFor, p.clock.Now())), hadIdle
+}
+
+func (r *route[T]) TrimQueue() {
+	if p := r.pool; p.cfg.MaxWaiters != 0 {
+		p.mu.Lock()
+		defer p.balanceAndUnlock()
+		p.trimQueue(p.dials.InFlight())
+	}
+}
+
+func (r *route[T]) addObserver(o *Observer) { r.pool.observers.add(o) }
+
+func (r *route[T]) removeObserver(o *Observer) { r.pool.observers.remove(o) }
+
+func (r *route[T]) isClosed() bool { return r.pool.gate.has(closed) }
+
+func (r *route[T]) beginClose() {
+	r.pool.mu.Lock()
+	defer r.pool.balanceAndUnlock()
+	r.pool.beginClose()
+}
+
+// closeIfUnused takes two calls: one closes the connections, and a later one the pool. So
+// the route's next pool never has connections beside those of this one.
+func (r *route[T]) closeIfUnused(now clock.Instant, unusedFor time.Duration) bool {
+	p := r.pool
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	p.circuit.Sync()
+	active, loans := p.slots.Census()
+	calls := loans - p.counters.unlent.Load() + p.counters.refused.Load() + p.queue.Totals().Arrivals
+	inUse := calls != r.calls || active > 0 || p.queue.Len() > 0
+	// A new pool would forget an operator's limit, and an open breaker.
+	if inUse || p.controller.pinned.Load() || p.circuit.State() == wm.CircuitOpen {
+		r.calls, r.usedAt = calls, now
+	}
+	unused := now-r.usedAt >= unusedFor
+	r.account.SetDormant(unused)
+	switch {
+	case !unused:
+		return false
+	case p.size() > 0:
+		p.closeOldest(p.slots.Open(), closeUnused, nil)
+		return false
+	}
+	p.beginClose()
+	return true
+}
