@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
 )
@@ -33,9 +34,9 @@ func TestTwentyPoolsThatWantTooMuchFailNoRequest(t *testing.T) {
 		}))
 	}
 	refusals := func() int { return strings.Count(pg.Log(), "too many clients already") }
-	await(t, "the server refuses a connection", func() bool { return refusals() > 0 })
+	poll.Until(t, "the server refuses a connection", func() bool { return refusals() > 0 })
 	for i := range results {
-		await(t, "every pool has had its requests", func() bool { return results[i].total() >= requestsEach })
+		poll.Until(t, "every pool has had its requests", func() bool { return results[i].total() >= requestsEach })
 	}
 	for _, stop := range stops {
 		stop()

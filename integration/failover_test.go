@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
 )
@@ -65,7 +66,7 @@ func (l *ledger) since(start time.Time) (acknowledged, failed []write) {
 
 func (l *ledger) awaitWrites(t *testing.T, start time.Time) {
 	t.Helper()
-	await(t, "200 writes are acknowledged", func() bool {
+	poll.Until(t, "200 writes are acknowledged", func() bool {
 		acknowledged, _ := l.since(start)
 		return len(acknowledged) >= 200
 	})

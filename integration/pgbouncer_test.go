@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tidemark-pool/tidemark/internal/faultproxy"
+	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
 )
@@ -49,7 +50,7 @@ func TestBehindPgBouncerNoCancelReachesAnotherCallersQuery(t *testing.T) {
 					return err
 				}))
 			})
-			await(t, "200 cancel requests are sent", func() bool {
+			poll.Until(t, "200 cancel requests are sent", func() bool {
 				return proxy.Counts().Cancels >= 200 && gaveUp.Load() >= 100 && patient.total() >= 100
 			})
 			stopImpatient()

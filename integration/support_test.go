@@ -31,15 +31,6 @@ func newPool(t *testing.T, dsn string) *pgxpool.Pool {
 	return p
 }
 
-func await(t *testing.T, what string, happened func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !happened(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 // repeat has n goroutines call request over and over, until stop or the end of
 // the test. Stopping waits for the requests under way and cancels none.
 func repeat(t *testing.T, n int, request func(ctx context.Context)) (stop func()) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
 )
@@ -90,7 +91,7 @@ func cancelledMidQuery(t *testing.T, pg *testserver.Postgres, p *pgxpool.Pool) {
 		_, err := p.Exec(ctx, "SELECT pg_sleep(600)")
 		result <- err
 	}()
-	await(t, "the query runs", func() bool {
+	poll.Until(t, "the query runs", func() bool {
 		sleeping, err := pg.QueryInt("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
 		check(t, err)
 		return sleeping > 0

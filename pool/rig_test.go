@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark-pool/tidemark/bench/load"
 	"github.com/tidemark-pool/tidemark/internal/fakeconn"
+	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/wm"
 )
@@ -273,12 +274,4 @@ func meanwhile[T any](r *rig, f func() T) func() T {
 	return result
 }
 
-// eventually is for the few tests in real time.
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(ms) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting until " + what)
-		}
-	}
-}
+var eventually = poll.Until

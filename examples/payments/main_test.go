@@ -17,6 +17,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 )
 
@@ -51,15 +52,6 @@ func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
 	}
 }
 
@@ -165,7 +157,7 @@ func TestBalancesSumAcrossARestartAndGaugesMatchTheServer(t *testing.T) {
 	}
 	progress := func() {
 		target := acknowledged.Load() + 200
-		eventually(t, "200 more transfers are done", func() bool { return acknowledged.Load() >= target })
+		poll.Until(t, "200 more transfers are done", func() bool { return acknowledged.Load() >= target })
 	}
 	progress()
 	for _, how := range []testserver.Shutdown{testserver.Fast, testserver.Immediate} {
@@ -184,7 +176,7 @@ func TestBalancesSumAcrossARestartAndGaugesMatchTheServer(t *testing.T) {
 	for i := range balances {
 		s.expectBalance(fmt.Sprint(i), balances[i].Load())
 	}
-	eventually(t, "the gauges match pg_stat_activity", func() bool {
+	poll.Until(t, "the gauges match pg_stat_activity", func() bool {
 		const presetMinIdle = 10
 		idle := s.connectionGauge("idle")
 		return idle >= presetMinIdle && s.connectionGauge("used") == 0 && idle == s.backends()
@@ -228,14 +220,14 @@ func TestShutdownFinishesTheTransferUnderWayAndLeavesNoSession(t *testing.T) {
 
 	var client sync.WaitGroup
 	client.Go(func() { s.put("/transfers/1", `{"payer":"ann","payee":"bob","amount":30}`, http.StatusOK) })
-	eventually(t, "the transfer waits for the lock", func() bool { return s.count("select count(*) from pg_locks where not granted") == 1 })
+	poll.Until(t, "the transfer waits for the lock", func() bool { return s.count("select count(*) from pg_locks where not granted") == 1 })
 	s.stop()
-	eventually(t, "new requests are refused", func() bool {
+	poll.Until(t, "new requests are refused", func() bool {
 		status, _ := s.call(http.MethodGet, "/metrics", "")
 		return status == 0
 	})
 	check(t, blocker.Close(t.Context()))
 	client.Wait()
 	check(t, s.wait())
-	eventually(t, "no session is left", func() bool { return s.backends() == 0 })
+	poll.Until(t, "no session is left", func() bool { return s.backends() == 0 })
 }

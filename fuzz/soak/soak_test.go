@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tidemark-pool/tidemark/internal/faultproxy"
+	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 )
 
@@ -102,18 +103,12 @@ func pause(ctx context.Context, random *rand.Rand, longest time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// eventually retries check until it passes.
+// eventually shows the goroutines if check never passes.
 func (s *soak) eventually(check func() error) {
 	s.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			s.must(pprof.Lookup("goroutine").WriteTo(s.Output(), 1))
-			s.Fatal(err)
-		}
+	if err := poll.Retry(patience, check); err != nil {
+		s.must(pprof.Lookup("goroutine").WriteTo(s.Output(), 1))
+		s.Fatal(err)
 	}
 }
 

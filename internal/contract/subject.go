@@ -2,10 +2,12 @@ package contract
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
@@ -50,10 +52,14 @@ func (s *subject) peak() wm.Watermark {
 // await polls, since a front end may finish a release or a dial in the background.
 func (s *subject) await(want wm.Watermark) {
 	s.t.Helper()
-	for deadline := time.Now().Add(patience); s.current() != want; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.t.Fatalf("the watermark is %+v, want %+v", s.current(), want)
+	err := poll.Retry(patience, func() error {
+		if got := s.current(); got != want {
+			return fmt.Errorf("the watermark is %+v, want %+v", got, want)
 		}
+		return nil
+	})
+	if err != nil {
+		s.t.Fatal(err)
 	}
 }
 

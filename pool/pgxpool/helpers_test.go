@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tidemark-pool/tidemark/internal/fakepg"
+	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
 )
@@ -138,14 +139,7 @@ func within(tb testing.TB, d time.Duration) context.Context {
 // patience is how long a real server may take on a loaded machine.
 const patience = 30 * time.Second
 
-func eventually(tb testing.TB, what string, holds func() bool) {
-	tb.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * ms) {
-		if time.Now().After(deadline) {
-			tb.Fatalf("never came true: %s", what)
-		}
-	}
-}
+var eventually = poll.Until
 
 var roles atomic.Int32
 
