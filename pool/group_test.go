@@ -17,15 +17,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tidemark-pool/tidemark/internal/fakeconn"
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
-var errGroupRefused = errors.New("connection refused")
-
 type groupConn struct {
-	route          string
-	inUse, retired atomic.Bool
+	*fakeconn.Conn
+	route string
 }
 
 type (
@@ -45,6 +44,8 @@ type groupRig struct {
 	tune                func(*groupConfig)
 	cured               sync.Map // routes that work now, whatever their name
 
+	healthy, far, dead, silent *fakeconn.Server
+
 	mu            sync.Mutex
 	live          map[string]int
 	total         int
@@ -54,6 +55,11 @@ type groupRig struct {
 func (r *groupRig) start(t *testing.T) *groupRig {
 	t.Helper()
 	r.t, r.live = t, map[string]int{}
+	server := func(dialTime time.Duration, err error) *fakeconn.Server {
+		return fakeconn.NewServer(t, fakeconn.Behaviour{DialTime: dialTime, DialErr: err, CloseTime: r.closeTime})
+	}
+	r.healthy, r.far = server(r.dialTime, nil), server(100*r.dialTime, nil)
+	r.dead, r.silent = server(r.dialTime, fakeconn.ErrRefused), server(fakeconn.Forever, nil)
 	cfg := groupConfig{
 		MaxConns: r.overall,
 		Dial:     r.dial,
@@ -78,35 +84,31 @@ func (r *groupRig) start(t *testing.T) *groupRig {
 	return r
 }
 
+func (r *groupRig) serverOf(route string) *fakeconn.Server {
+	switch _, cured := r.cured.Load(route); {
+	case route == "far":
+		return r.far
+	case !cured && strings.HasPrefix(route, "dead"):
+		return r.dead
+	case !cured && strings.HasPrefix(route, "silent"):
+		return r.silent
+	}
+	return r.healthy
+}
+
 func (r *groupRig) dial(ctx context.Context, route string) (*groupConn, error) {
 	r.count(route, +1, &r.dials)
-	_, cured := r.cured.Load(route)
-	var answer <-chan time.Time
-	if route == "far" {
-		answer = time.After(100 * r.dialTime)
-	} else if cured || !strings.HasPrefix(route, "silent") {
-		answer = time.After(r.dialTime)
+	conn, err := r.serverOf(route).Dial(ctx)
+	if err != nil {
+		r.count(route, -1, new(int))
+		return nil, err
 	}
-	err := errGroupRefused
-	select {
-	case <-answer:
-		if cured || !strings.HasPrefix(route, "dead") {
-			return &groupConn{route: route}, nil
-		}
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	r.count(route, -1, new(int))
-	return nil, err
+	return &groupConn{conn, route}, nil
 }
 
 func (r *groupRig) close(c *groupConn) error {
-	if c.retired.Swap(true) || c.inUse.Load() {
-		r.t.Errorf("a connection of %s was closed twice, or under its borrower", c.route)
-	}
-	time.Sleep(r.closeTime)
-	r.count(c.route, -1, &r.closes)
-	return nil
+	defer r.count(c.route, -1, &r.closes)
+	return c.Close()
 }
 
 func (r *groupRig) count(route string, by int, calls *int) {
@@ -227,11 +229,9 @@ func (r *groupRig) call(load *groupLoad, hold time.Duration) bool {
 }
 
 func (r *groupRig) use(c *groupConn, route string, d time.Duration) {
-	if c.inUse.Swap(true) || c.retired.Load() || c.route != route {
-		r.t.Errorf("%s was lent a connection that is shared, closed or for %s", route, c.route)
+	if err := c.Use(context.Background(), d); err != nil || c.route != route {
+		r.t.Errorf("%s was lent a connection for %s, which gave %v", route, c.route, err)
 	}
-	time.Sleep(d)
-	c.inUse.Store(false)
 }
 
 func groupLoads(prefix string, routes, callers int, hold, pause time.Duration) []*groupLoad {
@@ -258,7 +258,7 @@ func TestGroupNamesTheSettingAtFault(t *testing.T) {
 	for field, spoil := range map[string]func(*groupConfig){
 		"Dial": func(c *groupConfig) { c.Dial = nil },
 		"Route.Dial": func(c *groupConfig) {
-			c.Route.Dial = func(context.Context) (*groupConn, error) { return nil, errGroupRefused }
+			c.Route.Dial = func(context.Context) (*groupConn, error) { return nil, fakeconn.ErrRefused }
 		},
 		"Close":          func(c *groupConfig) { c.Route.Close = nil },
 		"MaxConns":       func(c *groupConfig) { c.MaxConns = 0 },
@@ -332,7 +332,7 @@ func TestGroupGivesAnEndedLoansPlaceToAWaitingRoute(t *testing.T) {
 	for name, end := range map[string]func(*groupRig, groupLease){
 		"Release": func(_ *groupRig, l groupLease) { l.Release() },
 		"Destroy": func(_ *groupRig, l groupLease) { l.Destroy() },
-		"Fail":    func(_ *groupRig, l groupLease) { l.Fail(errGroupRefused) },
+		"Fail":    func(_ *groupRig, l groupLease) { l.Fail(fakeconn.ErrRefused) },
 		"Detach":  func(r *groupRig, l groupLease) { _ = r.close(l.Value()); l.Detach() },
 	} {
 		groupCase(t, name, func(t *testing.T) {
@@ -394,7 +394,7 @@ func TestGroupKeepsABreakerForEachRoute(t *testing.T) {
 		for start := time.Now(); !errors.Is(err, pool.ErrCircuitOpen) && time.Since(start) < 10*time.Second; {
 			_, err = r.acquire("dead", time.Second)
 		}
-		if !errors.Is(err, pool.ErrCircuitOpen) || !errors.Is(err, errGroupRefused) {
+		if !errors.Is(err, pool.ErrCircuitOpen) || !errors.Is(err, fakeconn.ErrRefused) {
 			t.Errorf("dials refused: got %v, want ErrCircuitOpen with its cause", err)
 		}
 		r.hold("healthy", 4)()

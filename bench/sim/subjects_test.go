@@ -7,9 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/jackc/pgx/v5"
 	upstream "github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/tidemark-pool/tidemark/internal/fakepg"
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/wm"
 )
@@ -63,21 +64,18 @@ func tidemark(t *testing.T, s *server, cfg pool.Config[struct{}]) subject {
 // onDemand is upstream pgxpool, allowed as many connections as the controller may ever have.
 func onDemand(t *testing.T, s *server) subject {
 	t.Helper()
-	cfg, err := upstream.ParseConfig("host=127.0.0.1 user=sim sslmode=disable")
+	cfg, err := upstream.ParseConfig(fakepg.DSN)
 	if err != nil {
 		t.Fatal(err)
 	}
 	cfg.MaxConns, cfg.MinIdleConns, cfg.MaxConnLifetime = int32(s.maxCapacity), int32(s.minIdle), math.MaxInt32*time.Second
 	cfg.ShouldPing = func(context.Context, upstream.ShouldPingParams) bool { return false }
-	cfg.ConnConfig.DialFunc = func(context.Context, string, string) (net.Conn, error) {
+	var postgres fakepg.Server
+	cfg.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		s.connect()
-		client, backend := net.Pipe()
-		go func() {
-			defer s.disconnect()
-			greet(backend)
-		}()
-		return client, nil
+		return postgres.Dial(ctx, network, address)
 	}
+	cfg.BeforeClose = func(*pgx.Conn) { s.disconnect() }
 	p, err := upstream.NewWithConfig(t.Context(), cfg)
 	if err != nil {
 		t.Fatal(err)
@@ -89,19 +87,5 @@ func onDemand(t *testing.T, s *server) subject {
 		},
 		limit: func() int { return s.maxCapacity },
 		close: p.Close,
-	}
-}
-
-// greet lets a client in, and returns when it says goodbye. If it fails, so does the client's dial.
-func greet(conn net.Conn) {
-	defer func() { _ = conn.Close() }()
-	backend := pgproto3.NewBackend(conn, conn)
-	if _, err := backend.ReceiveStartupMessage(); err != nil {
-		return
-	}
-	backend.Send(&pgproto3.AuthenticationOk{})
-	backend.Send(&pgproto3.ReadyForQuery{TxStatus: 'I'})
-	if backend.Flush() == nil {
-		_, _ = backend.Receive()
 	}
 }
