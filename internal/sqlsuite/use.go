@@ -3,6 +3,7 @@ package sqlsuite
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,6 +20,8 @@ func useClauses() []clause {
 		{"CallsInARowGetTheSameSession", four, callsInARowGetTheSameSession},
 		{"ARawBeginNeverReachesTheNextBorrower", one, rawBeginIsUndone},
 		{"ARawTransactionThatEndsKeepsItsConnection", one, rawTransactionThatEnds},
+		{"ARawBeginThroughTheDBFailsWhereItCannotWork", four, rawBeginThroughTheDB},
+		{"UnderAnUnknownWrapperTheServerIsAskedAboutTransactions", four, underAnUnknownWrapper},
 		{"ACancelledTransactionIsUndone", one, cancelledTransactionIsUndone},
 		{"APreparedStatementCostsOneRoundTrip", one, oneRoundTrip},
 		{"TheServerHoldsNoMoreStatementsThanTheCache", sqlpool.Config{MaxConns: 1, StatementCacheSize: 3}, cacheIsBounded},
@@ -66,6 +69,41 @@ func rawTransactionThatEnds(r *rig) {
 	if after := r.number(r.SessionID); after != before {
 		r.Errorf("session %d was replaced by %d", before, after)
 	}
+}
+
+func rawBeginThroughTheDB(r *rig) {
+	_, execErr := r.db.ExecContext(r.Context(), "BEGIN")
+	queryErr := r.db.QueryRowContext(r.Context(), "START TRANSACTION").Err()
+	_, stmtErr := r.prepare("BEGIN").ExecContext(r.Context())
+	for i, err := range []error{execErr, queryErr, stmtErr} {
+		if err == nil || !strings.Contains(err.Error(), "BeginTx") {
+			r.Errorf("call %d: got %v, want an error that names BeginTx", i, err)
+		}
+	}
+}
+
+// An opaque connector hides which driver it wraps.
+type opaque struct{ driver.Connector }
+
+func (o opaque) Connect(ctx context.Context) (driver.Conn, error) {
+	type conn interface {
+		driver.Conn
+		driver.ExecerContext
+		driver.QueryerContext
+	}
+	c, err := o.Connector.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return struct{ conn }{c.(conn)}, nil
+}
+
+func underAnUnknownWrapper(r *rig) {
+	r.pool = open(r.T, opaque{r.Connector(r.Addr, false)}, sqlpool.Config{MaxConns: 4})
+	r.db = r.pool.DB()
+	rawTransactionThatEnds(r)
+	rawBeginIsUndone(r)
+	rawBeginThroughTheDB(r)
 }
 
 func cancelledTransactionIsUndone(r *rig) {
