@@ -26,9 +26,18 @@ type rig struct {
 	server     *testserver.Postgres
 	login      testserver.Login
 	proxy      *faultproxy.Proxy
+	dialer     dialer          // the proxy, or its stand-in in virtual time
 	connConfig *pgx.ConnConfig // through the proxy
 	pool       subject.Pool
 	figures    Figures
+}
+
+// A dialer slows and counts a pool's dials. That is all that some scenarios need
+// of the network, so their tests can run in virtual time.
+type dialer interface {
+	SetDialDelay(time.Duration)
+	Counts() faultproxy.Counts
+	ResetCounts()
 }
 
 // hold takes n connections, and runs a statement on each.
@@ -49,7 +58,7 @@ func (r *rig) warm(n int) error {
 			return err
 		}
 	}
-	r.proxy.ResetCounts()
+	r.dialer.ResetCounts()
 	return nil
 }
 
@@ -74,7 +83,7 @@ func (r *rig) play(g load.Generator, trace load.Trace, statement string) load.Re
 
 func (r *rig) pause(d time.Duration) { load.Start(0).SleepUntil(r.ctx, d) }
 
-func (r *rig) dials() float64 { return float64(r.proxy.Counts().Dials) }
+func (r *rig) dials() float64 { return float64(r.dialer.Counts().Dials) }
 
 // tearDown cuts the network first, or a pool with silent connections would be
 // long in closing. It fails if the run was interrupted.

@@ -49,16 +49,20 @@ type expectation struct {
 	ours     bounds
 	// pgxpool shows that the fault bites, where it does so however busy the machine is.
 	pgxpool bounds
-	// A pause of the process of some 10 ms looks to a pool like a stuck queue or a
-	// burst. Where that changes the outcome, one clean run among several will do.
-	pauseSensitive bool
-	ownServer      bool
+	// inVirtualTime is for a scenario whose outcome a pause of the process would change:
+	// one of some 10 ms looks to a pool like a stuck queue or a burst.
+	inVirtualTime bool
+	ownServer     bool
+}
+
+func named(name string) scenario.Scenario {
+	all := scenario.All()
+	return all[slices.IndexFunc(all, func(s scenario.Scenario) bool { return s.Name == name })]
 }
 
 func (e expectation) check(t *testing.T) {
 	t.Parallel()
-	all := scenario.All()
-	s := all[slices.IndexFunc(all, func(s scenario.Scenario) bool { return s.Name == e.scenario })]
+	s := named(e.scenario)
 	lab := sharedLab
 	if e.ownServer {
 		var err error
@@ -69,17 +73,16 @@ func (e expectation) check(t *testing.T) {
 	}
 	on := func(kind subject.Kind, want bounds) {
 		t.Run(string(kind), func(t *testing.T) {
-			for tries := 1; ; tries++ {
-				figures, err := lab.Run(t.Context(), s, scenario.Brief, kind)
-				if err != nil {
-					t.Fatal(err)
-				}
-				t.Log(figures)
-				if found := want.violations(figures); found == nil {
-					return
-				} else if !e.pauseSensitive || tries == 5 {
-					t.Fatalf("%s\n%q", s.Describe(scenario.Brief), found)
-				}
+			var figures scenario.Figures
+			var err error
+			if e.inVirtualTime {
+				figures = scenario.RunInVirtualTime(t, s, scenario.Brief, kind)
+			} else if figures, err = lab.Run(t.Context(), s, scenario.Brief, kind); err != nil {
+				t.Fatal(err)
+			}
+			t.Log(figures)
+			if found := want.violations(figures); found != nil {
+				t.Fatalf("%s\n%q", s.Describe(scenario.Brief), found)
 			}
 		})
 	}
@@ -146,14 +149,14 @@ func TestQueriesThatTimeOutKeepTheirConnections(t *testing.T) {
 
 func TestASpikeIsServedByTheOpenConnections(t *testing.T) {
 	expectation{
-		scenario: "spike", pauseSensitive: true,
+		scenario: "spike", inVirtualTime: true,
 		ours: bounds{scenario.Failed: {0, 0}, scenario.OpenAfter: {4, 7}},
 	}.check(t)
 }
 
 func TestConnectionsInUseAreReplacedBeforeCallersWaitForIt(t *testing.T) {
 	expectation{
-		scenario: "lifetime", pauseSensitive: true,
+		scenario: "lifetime", inVirtualTime: true,
 		ours:    bounds{scenario.Failed: {0, 0}, scenario.FoundEmpty: {0, 0}, scenario.Dials: {1, finite}},
 		pgxpool: bounds{scenario.FoundEmpty: {1, finite}},
 	}.check(t)
@@ -161,10 +164,25 @@ func TestConnectionsInUseAreReplacedBeforeCallersWaitForIt(t *testing.T) {
 
 func TestTheControllerDialsAheadOfARamp(t *testing.T) {
 	expectation{
-		scenario: "ramp", pauseSensitive: true,
+		scenario: "ramp", inVirtualTime: true,
 		ours:    bounds{scenario.Failed: {0, 0}, scenario.FoundEmpty: {0, 1}},
 		pgxpool: bounds{scenario.FoundEmpty: {2, finite}},
 	}.check(t)
+}
+
+func TestSpikeLifetimeAndRampMeetTheirTargetsInVirtualTime(t *testing.T) {
+	for _, name := range []string{"spike", "lifetime", "ramp"} {
+		t.Run(name, func(t *testing.T) {
+			s := named(name)
+			ours := scenario.RunInVirtualTime(t, s, scenario.Small, subject.DropIn)
+			rival := scenario.RunInVirtualTime(t, s, scenario.Small, subject.Pgxpool)
+			for _, line := range s.Lines(scenario.Small) {
+				if target, verdict := line.Judge(ours, rival); verdict == scenario.Missed {
+					t.Errorf("%s is %v, and the rival's %v; want %s", line.Label, ours[line.Measure], rival[line.Measure], target)
+				}
+			}
+		})
+	}
 }
 
 func TestTheHeartbeatSparesSparseQueriesTheirPing(t *testing.T) {

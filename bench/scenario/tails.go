@@ -38,7 +38,7 @@ func (s spike) lines() []Line {
 }
 
 func (s spike) run(r *rig) error {
-	r.proxy.SetDialDelay(s.dial)
+	r.dialer.SetDialDelay(s.dial)
 	if err := r.warm(s.open); err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (lifetime) lines() []Line {
 }
 
 func (s lifetime) run(r *rig) error {
-	r.proxy.SetDialDelay(s.dial)
+	r.dialer.SetDialDelay(s.dial)
 	if err := r.warm(s.conns); err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func (s ramp) lines() []Line {
 // The ramp starts from a pool that has settled at the first rate.
 func (s ramp) run(r *rig) error {
 	const settling = sec
-	r.proxy.SetDialDelay(s.dial)
+	r.dialer.SetDialDelay(s.dial)
 	g := load.Start(patient)
 	settled := meanwhile(func() subject.Counts {
 		g.SleepUntil(r.ctx, settling)

@@ -2,6 +2,7 @@ package fakepg
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"sync"
@@ -31,8 +32,8 @@ type Counts struct {
 }
 
 // A Server is safe for concurrent use, and its zero value is ready. Any
-// statement succeeds; "begin", "commit" and "rollback" have their effect, and
-// "hang" is never answered.
+// statement succeeds; "begin", "commit" and "rollback" have their effect,
+// "select pg_sleep(seconds)" takes that long, and "hang" is never answered.
 type Server struct {
 	mu        sync.Mutex
 	behaviour Behaviour
@@ -127,6 +128,10 @@ func (s *Server) serve(backend *pgproto3.Backend, number int) {
 			continue
 		case !isQuery:
 			return
+		}
+		var seconds float64
+		if _, err := fmt.Sscanf(query.String, "select pg_sleep(%f)", &seconds); err == nil {
+			time.Sleep(time.Duration(seconds * float64(time.Second)))
 		}
 		switch query.String {
 		case "hang":
