@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 	"github.com/tidemark-pool/tidemark/ring"
 )
 
@@ -59,7 +60,7 @@ func newBatcher(record func(time.Duration)) *batcher {
 }
 
 func (b *batcher) add(d time.Duration) {
-	current := &b.current[processor()&(len(b.current)-1)]
+	current := &b.current[clock.Processor()&(len(b.current)-1)]
 	for uint64(d) <= maxBatched {
 		i := current.Load()
 		if b.batch(i).Push(uint32(d)) {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -45,6 +46,22 @@ func TestAStalledCollectionHoldsUpNoCaller(t *testing.T) {
 	if b.flush(); recorded.Load() != 1+more {
 		t.Errorf("%d of %d were recorded", recorded.Load(), 1+more)
 	}
+}
+
+// The bubble also fails the test if a goroutine is left.
+func TestFullBatchesAreRecordedWithoutACollection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var recorded atomic.Int64
+		b := newBatcher(func(time.Duration) { recorded.Add(1) })
+		unfinished := int64(len(b.current) * batchSize)
+		added := 20 * unfinished
+		for range added {
+			b.add(1)
+		}
+		if synctest.Wait(); recorded.Load() < added-unfinished {
+			t.Errorf("%d of %d were recorded", recorded.Load(), added)
+		}
+	})
 }
 
 func TestAFlushRecordsAllThatWasAddedBeforeIt(t *testing.T) {
