@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"io"
 )
 
 // This file passes statements on to the driver.
@@ -73,12 +74,20 @@ func (h *handle) queried(rows driver.Rows, err error) (driver.Rows, error) {
 		return rows, nil
 	}
 	checked := &checkedRows{Rows: rows, handle: h}
-	if len(rows.Columns()) > 0 {
+	if len(rows.Columns()) > 0 || checked.HasNextResultSet() {
 		return checked, nil
 	}
-	// A caller who has no rows to read may not look at Close's error.
-	if err := h.check(h.ctx); err != nil {
-		return nil, errors.Join(err, rows.Close())
+	// A caller who has no columns to read may not look at Close's error, so the rows are
+	// closed here. Some drivers run the statement only in Next.
+	empty := new(emptyRows)
+	for err = rows.Next(nil); err == nil; err = rows.Next(nil) {
+		empty.left++
 	}
-	return checked, nil
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	if err = cmp.Or(err, checked.Close()); err != nil {
+		return nil, final(err)
+	}
+	return empty, nil
 }

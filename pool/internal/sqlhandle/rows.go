@@ -72,3 +72,17 @@ func (r *checkedRows) ColumnTypePrecisionScale(index int) (precision, scale int6
 	}
 	return 0, 0, false
 }
+
+// emptyRows stand in for rows without columns that have been read and closed.
+type emptyRows struct{ left int }
+
+func (*emptyRows) Columns() []string { return nil }
+func (*emptyRows) Close() error      { return nil }
+
+func (r *emptyRows) Next([]driver.Value) error {
+	if r.left == 0 {
+		return io.EOF
+	}
+	r.left--
+	return nil
+}
