@@ -100,7 +100,7 @@ func (c *controller[T]) warmSize(now clock.Instant) int {
 	return p.cfg.Controller.WarmSize(used)
 }
 
-// Sample reads only atomic counters: it takes no lock, and makes no pass over the slots.
+// Sample takes no lock. It reads atomic counters, and no slot that has been unused since the last sample.
 func (c *controller[T]) Sample(ctx context.Context) (wm.Window, error) {
 	p := c.pool
 	if err := p.gate.checkOpen(ctx); err != nil {

@@ -27,9 +27,10 @@ func (g *gauges[T]) init(slots *idle.Set[slotData[T]], queue *waitq.Queue[Lease[
 	g.limit.Store(int32(limit))
 }
 
-func (g *gauges[T]) current() wm.Watermark {
+func (g *gauges[T]) current() (w wm.Watermark) {
 	active := g.slots.Active()
-	return newWatermark(active, max(0, g.slots.Open()-active), g.queue.Waiting(), int(g.limit.Load()))
+	setWatermark(&w, active, max(0, g.slots.Open()-active), g.queue.Waiting(), int(g.limit.Load()))
+	return w
 }
 
 // newError returns one of the pool's own errors, with the present figures.
@@ -37,32 +38,35 @@ func (g *gauges[T]) newError(kind, cause error) error {
 	return &Error{Watermark: g.current(), kind: kind, cause: cause}
 }
 
-// peak returns the maxima of a reader's period so far, given the present figures.
-func (g *gauges[T]) peak(r peak.Reader, active, idle, waiting int) wm.Watermark {
-	// The counts may overstate, but there were never more connections than there are slots.
-	most := len(g.slots.Slots())
-	w := newWatermark(
-		min(max(active, g.slots.PeakActive.Load(r)), most),
-		min(max(idle, g.slots.PeakIdle.Load(r)), most),
-		max(waiting, g.queue.PeakWaiting.Load(r)),
-		int(g.limit.Load()))
-	if earlier := g.earlier[r].Load(); earlier != nil {
-		return higher(w, *earlier)
-	}
-	return w
+// userPeak sets w to the maxima since ResetPeak, given the present figures.
+func (g *gauges[T]) userPeak(w, now *wm.Watermark) {
+	g.setPeak(w, g.earlier[peak.User].Load(),
+		max(now.ActiveConnections, g.slots.PeakActive.Load(peak.User)),
+		max(now.IdleConnections, g.slots.PeakIdle.Load(peak.User)),
+		max(now.WaitingRequests, g.queue.PeakWaiting.Load(peak.User)))
 }
 
 // restartPeak begins a new period for a reader, and returns the maxima of the one that ends.
-func (g *gauges[T]) restartPeak(r peak.Reader) wm.Watermark {
-	active := g.slots.PeakActive.Restart(r, g.slots.Active)
-	idle := g.slots.PeakIdle.Restart(r, func() int { return g.slots.Open() - g.slots.Active() })
-	waiting := g.queue.PeakWaiting.Restart(r, g.queue.Waiting)
-	most := len(g.slots.Slots())
-	w := newWatermark(min(active, most), min(idle, most), waiting, int(g.limit.Load()))
-	if earlier := g.earlier[r].Swap(nil); earlier != nil {
-		return higher(w, *earlier)
-	}
+func (g *gauges[T]) restartPeak(r peak.Reader) (w wm.Watermark) {
+	g.setPeak(&w, g.earlier[r].Swap(nil),
+		g.slots.PeakActive.Restart(r, g.slots.Active),
+		g.slots.PeakIdle.Restart(r, func() int { return g.slots.Open() - g.slots.Active() }),
+		g.queue.PeakWaiting.Restart(r, g.queue.Waiting))
 	return w
+}
+
+// setPeak joins the maxima under the present limit with the earlier ones, if any.
+func (g *gauges[T]) setPeak(w, earlier *wm.Watermark, active, idle, waiting int) {
+	// The counts may overstate, but there were never more connections than there are slots.
+	most := len(g.slots.Slots())
+	setWatermark(w, min(active, most), min(idle, most), waiting, int(g.limit.Load()))
+	if earlier != nil {
+		w.ActiveConnections = max(w.ActiveConnections, earlier.ActiveConnections)
+		w.IdleConnections = max(w.IdleConnections, earlier.IdleConnections)
+		w.WaitingRequests = max(w.WaitingRequests, earlier.WaitingRequests)
+		w.MaxConnections = max(w.MaxConnections, earlier.MaxConnections)
+		w.UtilizationPercent = max(w.UtilizationPercent, earlier.UtilizationPercent)
+	}
 }
 
 // sawUse reports whether any connection has been in use during a reader's period.
@@ -77,28 +81,14 @@ func (g *gauges[T]) sawUse(r peak.Reader) bool {
 // setLimit needs the pool's lock.
 func (g *gauges[T]) setLimit(limit int) {
 	for r := range peak.Reader(peak.Readers) {
-		sofar := g.restartPeak(r)
-		g.earlier[r].Store(&sofar)
+		soFar := g.restartPeak(r)
+		g.earlier[r].Store(&soFar)
 	}
 	g.limit.Store(int32(limit))
 }
 
-func newWatermark(active, idle, waiting, limit int) wm.Watermark {
-	return wm.Watermark{
-		ActiveConnections:  active,
-		IdleConnections:    idle,
-		WaitingRequests:    waiting,
-		MaxConnections:     limit,
-		UtilizationPercent: float64(active) / float64(limit) * 100,
-	}
-}
-
-func higher(a, b wm.Watermark) wm.Watermark {
-	return wm.Watermark{
-		ActiveConnections:  max(a.ActiveConnections, b.ActiveConnections),
-		IdleConnections:    max(a.IdleConnections, b.IdleConnections),
-		WaitingRequests:    max(a.WaitingRequests, b.WaitingRequests),
-		MaxConnections:     max(a.MaxConnections, b.MaxConnections),
-		UtilizationPercent: max(a.UtilizationPercent, b.UtilizationPercent),
-	}
+// setWatermark writes in place, because returning the struct makes Stats markedly slower.
+func setWatermark(w *wm.Watermark, active, idle, waiting, limit int) {
+	w.ActiveConnections, w.IdleConnections, w.WaitingRequests, w.MaxConnections = active, idle, waiting, limit
+	w.UtilizationPercent = float64(active) / float64(limit) * 100
 }

@@ -21,10 +21,11 @@ func (g *Group[K, T]) Stats() Stats {
 	return all
 }
 
-func (g *Group[K, T]) sum(a, b wm.Watermark) wm.Watermark {
+func (g *Group[K, T]) sum(a, b wm.Watermark) (w wm.Watermark) {
 	limit := g.cfg.MaxConns
-	return newWatermark(min(a.ActiveConnections+b.ActiveConnections, limit), min(a.IdleConnections+b.IdleConnections, limit),
+	setWatermark(&w, min(a.ActiveConnections+b.ActiveConnections, limit), min(a.IdleConnections+b.IdleConnections, limit),
 		a.WaitingRequests+b.WaitingRequests, limit)
+	return w
 }
 
 func (t *Totals) add(u Totals) {

@@ -32,8 +32,9 @@ func (p *Pool[T]) PeakWatermark(ctx context.Context) (*wm.Watermark, error) {
 	}
 	defer p.mu.Unlock()
 	now := p.gauges.current()
-	highest := p.gauges.peak(peak.User, now.ActiveConnections, now.IdleConnections, now.WaitingRequests)
-	return &highest, nil
+	highest := new(wm.Watermark)
+	p.gauges.userPeak(highest, &now)
+	return highest, nil
 }
 
 // ResetPeak starts a new period for PeakWatermark.
@@ -53,10 +54,9 @@ func (p *Pool[T]) Stats() (s Stats) {
 		s.Circuit = p.circuit.State()
 	}
 	active, loans := p.slots.Census()
-	idle, waiting := p.slots.Open()-active, p.queue.Len()
 	s.Name = p.cfg.Name
-	s.Watermark = newWatermark(active, idle, waiting, p.limit)
-	s.Peak = p.gauges.peak(peak.User, active, idle, waiting)
+	setWatermark(&s.Watermark, active, p.slots.Open()-active, p.queue.Len(), p.limit)
+	p.gauges.userPeak(&s.Peak, &s.Watermark)
 	s.Opening, s.Closing = p.dials.InFlight(), p.closing
 	s.MinIdle, s.MaxCapacity = p.cfg.MinIdle, p.cfg.MaxCapacity
 	s.LowMark, s.HighMark = p.controller.lowMark, p.controller.highMark

@@ -77,7 +77,7 @@ var mutants = []mutant{
 	{"idle: shrinking drops a slot that it spares", "pool/drain-some", in("pool/internal/idle/oldest.go",
 		"t.ring.Push(i)", "")},
 	{"idle: a displaced slot's loans are not tallied", "pool/sample", in("pool/internal/idle/take.go",
-		"t.tally(&s.State, to)", "")},
+		"t.tally.noteUsed(&s.State)", "")},
 	{"peak: the maximum is zeroed after it is read", "pool/peak", in("pool/internal/peak/peak.go",
 		"m.Raise(int32(present()))", "m.highest[r].Store(int32(present()))")},
 

@@ -19,7 +19,6 @@ type counts struct {
 	// hinted slot is lent, so its peak is exact.
 	counted    atomic.Int32
 	open       atomic.Int32
-	loansEnded atomic.Int64 // without the latest loans of the hinted slots: see tally
 	alertAbove atomic.Int32
 
 	// PeakActive and PeakIdle are the peaks of the connections in use and not in use.
@@ -51,21 +50,6 @@ func (c *counts) uncount(from, to Word) {
 	}
 }
 
-// tally brings loansEnded up to date with one slot, whose word was w a moment ago.
-// It is called whenever a slot leaves a hint or changes hands under the pool's lock.
-// So only the hinted slots can have loans that are ended and not yet included.
-func (c *counts) tally(s *State, w Word) {
-	ended := w.Generation()
-	if w.InUse() {
-		ended--
-	}
-	for from := s.tallied.Load(); from < ended; from = s.tallied.Load() {
-		if s.tallied.CompareAndSwap(from, ended) {
-			c.loansEnded.Add(int64(ended - from))
-		}
-	}
-}
-
 // Open returns the number of slots that have a connection.
 func (c *counts) Open() int { return int(c.open.Load()) }
 
@@ -91,14 +75,6 @@ func (t *Set[D]) Active() int {
 		}))
 	}
 	return int(min(t.counted.Load(), t.open.Load()))
-}
-
-// LoansEnded returns how many loans have ended so far. It looks only at the hinted slots.
-func (t *Set[D]) LoansEnded() int64 {
-	for _, s := range t.hinted {
-		t.tally(&s.State, s.Load())
-	}
-	return t.loansEnded.Load()
 }
 
 // Census reads every slot, and writes nothing. It returns how many connections are

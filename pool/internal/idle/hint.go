@@ -63,35 +63,39 @@ func (t *Set[D]) hinted(yield func(*hint[D], *Slot[D]) bool) {
 // Put names a slot that has just been made idle in a hint, so that it is the next
 // to be lent. The slot that it displaces goes to the ring.
 func (t *Set[D]) Put(s *Slot[D]) {
-	switch state := t.sharding.Load(); {
-	case state == unsharded:
-		t.setHint(&t.last, s)
-		if t.collisions.note(clock.Processor()) {
-			t.Shard()
+	state := t.sharding.Load()
+	endsSharding := state == shardingEnds && t.sharding.CompareAndSwap(shardingEnds, unsharded)
+	h, inRow, named := &t.last, state != unsharded && !endsSharding, false
+	if inRow {
+		h, named = t.shards.Load().ownRow().placeFor(s)
+	}
+	if !named {
+		if displaced := h.Swap(s); displaced != nil && displaced != s {
+			t.Push(displaced)
 		}
-	case state == shardingEnds && t.sharding.CompareAndSwap(shardingEnds, unsharded):
-		t.setHint(&t.last, s)
-		for h, named := range t.hinted {
-			if h != &t.last {
-				t.evict(h, named)
-			}
-		}
-	default:
-		if h := t.shards.Load().ownRow().placeFor(s); h.Load() != s {
-			t.setHint(h, s)
-		}
+		t.PeakIdle.Raise(t.open.Load() - t.counted.Load() + 1) // s is idle, but still counted
+	}
+
+	// Other slots move only after s is findable, so a goroutine that stops here hides one at most.
+	switch {
+	case inRow:
 		// Every borrower tries the shared hint first, so all would fight over a slot left there.
-		if named := t.last.Load(); named != nil {
-			t.evict(&t.last, named)
+		if left := t.last.Load(); left != nil {
+			t.evict(&t.last, left)
 		}
+	case endsSharding:
+		t.emptyRows()
+	case t.collisions.note(clock.Processor()):
+		t.Shard()
 	}
 }
 
-func (t *Set[D]) setHint(h *hint[D], s *Slot[D]) {
-	if displaced := h.Swap(s); displaced != nil && displaced != s {
-		t.Push(displaced)
+func (t *Set[D]) emptyRows() {
+	for h, named := range t.hinted {
+		if h != &t.last {
+			t.evict(h, named)
+		}
 	}
-	t.PeakIdle.Raise(t.open.Load() - t.counted.Load() + 1) // s is idle, but still counted
 }
 
 // evict moves s to the ring if h still names it.
@@ -102,14 +106,14 @@ func (t *Set[D]) evict(h *hint[D], s *Slot[D]) {
 }
 
 // placeFor returns the hint that names s, or else an empty one, or else the last.
-func (r *hintRow[D]) placeFor(s *Slot[D]) (h *hint[D]) {
+func (r *hintRow[D]) placeFor(s *Slot[D]) (h *hint[D], namesIt bool) {
 	for i := range r {
 		h = &r[i]
 		if named := h.Load(); named == s || named == nil {
-			break
+			return h, named == s
 		}
 	}
-	return h
+	return h, false
 }
 
 // Shard gives each processor hints of its own for a moment. Put calls it under contention.

@@ -33,6 +33,7 @@ type Set[D any] struct {
 	// These are written when a caller misses the hint.
 	counts
 	collisions collisions
+	tally      tally
 	_          [cacheLine]byte
 
 	vacant []*Slot[D] // guarded by the pool's lock
@@ -82,7 +83,7 @@ func (t *Set[D]) Occupy(fresh func(*D)) *Slot[D] {
 func (t *Set[D]) Vacate(s *Slot[D]) {
 	from, to := s.update(func(w Word) Word { return w.ownedBy(Vacant) &^ (counted | MustClose | StaleOutcome) })
 	t.uncount(from, to)
-	t.tally(&s.State, to)
+	t.tally.noteUsed(&s.State)
 	t.open.Add(-1)
 	t.vacant = append(t.vacant, s)
 }
@@ -91,7 +92,7 @@ func (t *Set[D]) Vacate(s *Slot[D]) {
 func (t *Set[D]) Lend(s *Slot[D]) Word {
 	from, to := s.update(Word.loaned)
 	t.count(from)
-	t.tally(&s.State, to)
+	t.tally.noteUsed(&s.State)
 	return to
 }
 

@@ -8,21 +8,33 @@ func (t *Set[D]) Take() (*Slot[D], Word) {
 		row := t.shards.Load().ownRow()
 		for i := range row {
 			if s := row[i].Load(); s != nil {
+				if loan := s.Reuse(); loan != 0 { // the usual case, without a call
+					return s, loan
+				}
 				if loan := t.lendIfIdle(&s.State); loan != 0 {
 					return s, loan
 				}
 			}
 		}
 	}
-	if s := t.last.Load(); s != nil {
+	if s := t.last.Load(); s != nil && s.Load().Owner() == Idle {
 		if loan := t.lendIfIdle(&s.State); loan != 0 {
 			return s, loan
 		}
 	}
 	for i, ok := t.ring.PopNewest(); ok; i, ok = t.ring.PopNewest() {
+		// One swap both takes the slot and clears listed. If the flag were cleared after a
+		// failed try, a release in between would still see it, skip its push, and be lost.
 		s := t.Slots()[i]
-		if loan := t.lendPopped(&s.State); loan != 0 {
-			return s, loan
+		from, to := s.update(func(w Word) Word {
+			if w.Owner() == Idle {
+				w = w.loaned()
+			}
+			return w &^ listed
+		})
+		if from.Owner() == Idle {
+			t.count(from)
+			return s, to
 		}
 	}
 	// A hint never owns its slot, so those of other processors are searched too.
@@ -43,23 +55,6 @@ func (c *counts) lendIfIdle(s *State) Word {
 		}
 	}
 	return 0
-}
-
-// lendPopped is lendIfIdle for a slot that has just left the ring. It takes the
-// slot and clears listed in one swap. If it only cleared the flag after a failed
-// try, a release in between would see the flag, skip its push, and be lost.
-func (c *counts) lendPopped(s *State) Word {
-	from, to := s.update(func(w Word) Word {
-		if w.Owner() == Idle {
-			w = w.loaned()
-		}
-		return w &^ listed
-	})
-	if from.Owner() != Idle {
-		return 0
-	}
-	c.count(from)
-	return to
 }
 
 // MayHaveIdle reports whether Take is worth a try. It writes nothing.
@@ -83,7 +78,7 @@ func (t *Set[D]) Push(s *Slot[D]) {
 	})
 	// This comes before the push, or the next borrower would count the slot twice in the peak.
 	t.uncount(from, to)
-	t.tally(&s.State, to)
+	t.tally.noteUsed(&s.State)
 	if from&listed != to&listed {
 		t.ring.Push(s.index) // there is room for every slot, and none is listed twice
 	}

@@ -48,8 +48,8 @@ func (w Word) loaned() Word { return (w.ownedBy(Lent)+oneGeneration)&^StaleOutco
 
 // A State holds a slot's word. It has the changes of owner that concern no other slot.
 type State struct {
-	word    atomic.Uint64
-	tallied atomic.Uint64 // how many of the slot's loans are included in Set.loansEnded
+	word atomic.Uint64
+	tallyEntry
 }
 
 // Load returns the present word.
