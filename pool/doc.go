@@ -7,11 +7,12 @@
 //
 // With a connection idle, Acquire and Release are one compare-and-swap each: they
 // take no lock and allocate nothing. A caller that has to wait takes a mutex, and
-// one that makes a refill due starts a goroutine.
+// one that makes a refill due starts a goroutine. Memory follows the connections
+// that have been opened, not the limit.
 //
 // These always hold:
 //   - Open, opening and closing connections together stay within the limit, except
-//     for a surplus that is retiring after the limit fell.
+//     for a surplus that is being closed after the limit fell.
 //   - No connection has two holders, and each is closed exactly once.
 //   - No waiter sleeps beside an idle connection, or beside room for a new one
 //     with no dial under way or due.

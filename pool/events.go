@@ -3,6 +3,7 @@ package pool
 import (
 	"fmt"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/internal/notify"
@@ -14,6 +15,7 @@ import (
 type environment struct {
 	events  *notify.Notifier[wm.Event]
 	hangups hangup.Watcher
+	waiters sync.Pool // of *waitq.Waiter, so that a wait allocates nothing
 }
 
 func newEnvironment[T any](cfg Config[T]) *environment {

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/puzpuzpuz/xsync/v3"
-
 	"github.com/tidemark-pool/tidemark/pool/internal/circuit"
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 	"github.com/tidemark-pool/tidemark/pool/internal/dialplan"
@@ -35,7 +33,6 @@ type Pool[T any] struct {
 	counters  counters
 	observers observers
 	pinger    pinger[T]
-	waiters   sync.Pool // of *waitq.Waiter[Lease[T]]
 
 	// mu guards the rest, and the bookkeeping of each connection. It is never held while
 	// a user's code runs. The parts say which of their methods can do without it.
@@ -108,7 +105,6 @@ func build[T any](cfg Config[T], env *environment) (*Pool[T], error) {
 	p.slots.Init(cfg.MaxCapacity, p.rebalance)
 	p.queue.LIFO, p.queue.MaxWaiters = cfg.LIFO, cfg.MaxWaiters
 	p.gauges.init(&p.slots, &p.queue, cfg.MaxConns)
-	p.counters.canceled = xsync.NewCounter()
 	p.events = reporter{name: cfg.Name, notifier: env.events, watermark: p.gauges.current}
 	p.observers.init(&p.gate, cfg.LeakThreshold > 0)
 	p.pinger.init(&p.cfg, &p.events, &p.clock)

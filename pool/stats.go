@@ -59,7 +59,7 @@ type Totals struct {
 // counters holds the running totals that no part of the pool keeps for itself.
 type counters struct {
 	// These are written or read without Pool.mu.
-	canceled  *xsync.Counter
+	canceled  atomic.Pointer[xsync.Counter] // nil until the first, since it takes a cache line for each processor
 	timeouts  atomic.Int64
 	refused   atomic.Int64
 	unlent    atomic.Int64 // loans that were not acquires: expired connections, and AcquireIdle
@@ -70,6 +70,13 @@ type counters struct {
 	// Pool.mu guards these.
 	rejected, leaks                           int64
 	closedExpired, closedUnused, closedBroken int64
+}
+
+func (c *counters) countCanceled() {
+	if c.canceled.Load() == nil {
+		c.canceled.CompareAndSwap(nil, xsync.NewCounter())
+	}
+	c.canceled.Load().Inc()
 }
 
 func (c *counters) countClose(reason closeReason) {
@@ -90,7 +97,10 @@ func (c *counters) fill(t *Totals, loans int64, queue waitq.Totals) {
 	t.Acquires = loans - c.unlent.Load()
 	t.AcquireTime = queue.WaitTime + c.promptTime.total(t.Acquires-queue.Grants)
 	t.Waits, t.WaitTime, t.Shed = queue.Grants, queue.WaitTime, queue.Shed
-	t.Canceled, t.Timeouts, t.Rejected, t.Refused = c.canceled.Value(), c.timeouts.Load(), c.rejected, c.refused.Load()
+	if canceled := c.canceled.Load(); canceled != nil {
+		t.Canceled = canceled.Value()
+	}
+	t.Timeouts, t.Rejected, t.Refused = c.timeouts.Load(), c.rejected, c.refused.Load()
 	t.ClosedExpired, t.ClosedUnused, t.ClosedBroken, t.Leaks = c.closedExpired, c.closedUnused, c.closedBroken, c.leaks
 }
 

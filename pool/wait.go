@@ -51,7 +51,7 @@ func (p *Pool[T]) wait(c *call) (Lease[T], error) {
 	if err := c.ctx.Err(); err != nil {
 		return Lease[T]{}, p.interrupted(err)
 	}
-	w, _ := p.waiters.Get().(*waitq.Waiter[Lease[T]])
+	w, _ := p.env.waiters.Get().(*waitq.Waiter[Lease[T]])
 	if w == nil {
 		w = waitq.NewWaiter[Lease[T]]()
 	}
@@ -61,7 +61,7 @@ func (p *Pool[T]) wait(c *call) (Lease[T], error) {
 		switch w.Sleep(&p.clock, now, c.giveUpAt(p.cfg.AcquireTimeout)) {
 		case waitq.Finished:
 			lease, err := w.Result()
-			p.waiters.Put(w)
+			p.env.waiters.Put(w)
 			return lease, err
 		case waitq.Canceled:
 			p.leaveQueue(w, c.ctx.Err())
@@ -142,7 +142,7 @@ func (p *Pool[T]) interrupted(ctxErr error) error {
 // interruptedLocked needs p.mu for a timeout, whose error says what kept the pool from dialling.
 func (p *Pool[T]) interruptedLocked(ctxErr error) error {
 	if !errors.Is(ctxErr, context.DeadlineExceeded) {
-		p.counters.canceled.Inc()
+		p.counters.countCanceled()
 		return ctxErr
 	}
 	p.counters.timeouts.Add(1)

@@ -14,7 +14,8 @@ import (
 // not finish, judging by how long recent callers held their connections.
 //
 // A hold is the time from a grant to the end of the loan. A caller's allowance is
-// the time from its arrival to its deadline. TestJudge covers each number here.
+// the time from its arrival to its deadline. TestJudge covers the first three numbers, and
+// TestCallersWithShortAllowancesAreTriedLessAsTrialsFail the rest.
 const (
 	holdsKept = 64
 	// Holds up to this many times the shortest are taken to be the same kind of work.

@@ -1,0 +1,255 @@
+package dialplan_test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/dialplan"
+	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
+)
+
+const (
+	ms    = time.Millisecond
+	sec   = time.Second
+	now   = 10 * time.Hour
+	never = clock.Never
+)
+
+var errRefused = errors.New("refused")
+
+// A history is what has happened to a planner. Its times are ages: how long before now.
+type history struct {
+	dialTime time.Duration // of a dial that worked, if any
+	failures int           // all but the first are probes; the last began now
+	kind     dialplan.Failure
+	inFlight []time.Duration
+}
+
+type rig struct {
+	dialplan.Planner
+	sequence uint64
+	dials    []*dialplan.Dial
+}
+
+func (h history) play() *rig {
+	r := new(rig)
+	if h.dialTime > 0 {
+		r.Succeeded(r.begin(time.Hour), now-time.Hour+h.dialTime)
+	}
+	for range h.failures {
+		r.fail(r.begin(0), h.kind)
+	}
+	for _, age := range h.inFlight {
+		r.dials = append(r.dials, r.begin(age))
+	}
+	return r
+}
+
+func (r *rig) begin(age time.Duration) *dialplan.Dial {
+	r.sequence++
+	return r.Begin(r.sequence, now-age, func() {})
+}
+
+func (r *rig) fail(d *dialplan.Dial, kind dialplan.Failure) {
+	r.sequence++
+	r.Failed(d, errRefused, kind, r.sequence, now)
+}
+
+// queue returns a pool with 4 connections and room for 100, where 20 have waited for the given time.
+func queue(age time.Duration, edits ...func(*dialplan.Summary)) dialplan.Summary {
+	s := dialplan.Summary{Now: now, Open: 4, Room: 100, Queue: waitq.Progress{Length: 20, Since: now - age, OldestArrival: now - age}}
+	for _, edit := range edits {
+		edit(&s)
+	}
+	return s
+}
+
+func empty(s *dialplan.Summary) { s.Open = 0 }
+
+func room(n int) func(*dialplan.Summary) { return func(s *dialplan.Summary) { s.Room = n } }
+
+func served(n int, age time.Duration) func(*dialplan.Summary) {
+	return func(s *dialplan.Summary) {
+		s.Queue.Returns, s.Queue.LastReturn, s.Queue.LastGrant = n, now-age, now-age
+	}
+}
+
+type planCase struct {
+	history
+	summary   dialplan.Summary
+	start     int
+	lookAgain time.Duration // from now
+}
+
+func checkPlans(t *testing.T, cases map[string]planCase) {
+	t.Helper()
+	for name, c := range cases {
+		if got, want := c.play().ForQueue(c.summary), (dialplan.Plan{Start: c.start, LookAgain: now + c.lookAgain}); got != want {
+			t.Errorf("%s: got %+v, which looks again after %v", name, got, got.LookAgain-now)
+		}
+	}
+}
+
+func TestDialsFollowDemand(t *testing.T) {
+	usual := history{dialTime: 120 * ms}
+	returning := func(s *dialplan.Summary) { s.Returning = 20 }
+	checkPlans(t, map[string]planCase{
+		"an empty pool":              {usual, queue(0, empty), 20, sec},
+		"within the room":            {usual, queue(0, empty, room(3)), 3, sec},
+		"a new queue":                {usual, queue(0), 1, 10 * ms},
+		"the shortest grace":         {history{dialTime: 6 * ms}, queue(0), 1, ms},
+		"the longest grace":          {history{dialTime: sec}, queue(0), 1, 20 * ms},
+		"a queue that does not move": {usual, queue(10 * ms), 20, sec},
+		"releases will drain it":     {usual, queue(20*ms, served(5, 0)), 1, 10 * ms},
+		"releases will serve half":   {usual, queue(20*ms, served(2, 0)), 10, 10 * ms},
+		"it has outlasted a dial":    {usual, queue(120*ms, served(1000, 0)), 20, sec},
+		"connections are returning":  {usual, queue(5*ms, returning), 0, 15 * ms},
+		"but have not come":          {usual, queue(20*ms, returning), 20, sec},
+		"dials in flight count":      {history{dialTime: 120 * ms, inFlight: []time.Duration{900 * ms, 0}}, queue(sec), 18, 100 * ms},
+		"a stalled one does not":     {history{dialTime: 120 * ms, inFlight: []time.Duration{sec, 0}}, queue(sec), 19, sec},
+		"slow dials stall later":     {history{dialTime: sec, inFlight: []time.Duration{3 * sec}}, queue(3 * sec), 19, sec},
+		"the first is not judged":    {history{inFlight: []time.Duration{time.Minute}}, queue(time.Minute), 19, sec},
+	})
+}
+
+func TestProbesArePaced(t *testing.T) {
+	later := func(d time.Duration) func(*dialplan.Summary) { return func(s *dialplan.Summary) { s.Now += d } }
+	full := history{failures: 20, kind: dialplan.ServerFull}
+	checkPlans(t, map[string]planCase{
+		"after one failure":               {history{failures: 1}, queue(0), 0, 10 * ms},
+		"after three":                     {history{failures: 3}, queue(0), 0, 40 * ms},
+		"after many":                      {history{failures: 99}, queue(0), 0, 100 * ms},
+		"one probe for all":               {history{failures: 1}, queue(0, later(10*ms)), 1, 110 * ms},
+		"a full server, a moving queue":   {full, queue(0, served(1, 0)), 0, sec},
+		"a full server, a stuck queue":    {full, queue(sec, served(1, sec)), 0, 100 * ms},
+		"a full server, with none opened": {full, queue(0, served(1, 0), empty), 0, 100 * ms},
+	})
+}
+
+func TestWhomAFailedDialFails(t *testing.T) {
+	for name, c := range map[string]struct {
+		history
+		kind    dialplan.Failure
+		waitOut bool
+		summary dialplan.Summary
+		want    string // of three callers: from a second ago, from just before the dial, and from after it
+	}{
+		"those who came before it":       {summary: queue(sec), want: "xx."},
+		"not while its batch may work":   {history: history{inFlight: []time.Duration{0}}, summary: queue(sec), want: "..."},
+		"a probe does not wait for that": {history: history{failures: 1, inFlight: []time.Duration{0}}, summary: queue(sec), want: "xx."},
+		"waited out":                     {waitOut: true, summary: queue(sec), want: "..."},
+		"permanent is not waited out":    {kind: dialplan.Permanent, waitOut: true, summary: queue(sec), want: "xx."},
+		"the queue is moving":            {summary: queue(sec, served(1, 999*ms)), want: "..."},
+		"the queue is stuck":             {summary: queue(sec, served(1, sec)), want: "xx."},
+		"permanent has less patience":    {kind: dialplan.Permanent, summary: queue(sec, served(1, 100*ms)), want: "xx."},
+		"a full server":                  {kind: dialplan.ServerFull, summary: queue(sec), want: "x.."},
+	} {
+		r := c.play()
+		r.WaitOutErrors = c.waitOut
+		d := r.begin(0)
+		r.fail(d, c.kind)
+		verdict, got := r.WhomToFail(d, c.summary), ""
+		for _, caller := range []waitq.Caller{{Arrived: now - sec}, {Arrived: now}, {Sequence: d.Sequence + 1, Arrived: now}} {
+			got += map[bool]string{true: "x", false: "."}[verdict.Fails(&caller)]
+		}
+		if got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestOnlyADialThatBeganAfterAFailureEndsIt(t *testing.T) {
+	r := history{inFlight: []time.Duration{0, 0, 0}}.play()
+	r.RefillPause = sec
+	r.AbandonAllBut(2)
+	if r.fail(r.dials[2], dialplan.Transient); r.Err() != nil || r.Failures() != 0 {
+		t.Error("an abandoned dial counted as a failure")
+	}
+	r.fail(r.dials[1], dialplan.Transient)
+	if r.MayDialAhead(1) || r.RefillAt() != now+sec {
+		t.Error("refilling goes on beside a dial, while dials fail")
+	}
+	if r.Succeeded(r.dials[0], now); r.Err() == nil {
+		t.Error("an older dial ended the failure")
+	}
+	if r.Succeeded(r.begin(0), now); r.Err() != nil || r.RefillAt() > now {
+		t.Error("a newer dial did not end it")
+	}
+}
+
+func TestStalledDialsAreAbandoned(t *testing.T) {
+	one, two := []time.Duration{0}, []time.Duration{0, 0}
+	for name, c := range map[string]struct {
+		history
+		timeouts []time.Duration // of the newest dial, and of each that replaces it
+	}{
+		"one of several":       {history{dialTime: 10 * ms, inFlight: two}, []time.Duration{sec, sec}},
+		"on a slow network":    {history{dialTime: sec, inFlight: two}, []time.Duration{4 * sec, 4 * sec}},
+		"while dials fail":     {history{failures: 1, inFlight: two}, []time.Duration{100 * ms, 100 * ms}},
+		"a sole dial":          {history{dialTime: 10 * ms, inFlight: one}, []time.Duration{sec, 2 * sec, 4 * sec}},
+		"the pool's first one": {history{inFlight: one}, []time.Duration{4 * sec, 8 * sec, 16 * sec}},
+	} {
+		r := c.play()
+		newest := r.dials[len(r.dials)-1]
+		for i, timeout := range c.timeouts {
+			s := queue(-1, room(0)) // those who asked for the dial have left
+			if plan := r.WithoutRoom(s); plan != (dialplan.Plan{LookAgain: now + timeout}) {
+				t.Fatalf("%s: dial %d gets %v, want %v", name, i, plan.LookAgain-now, timeout)
+			}
+			s.Now += timeout
+			if plan := r.ForQueue(s); plan != (dialplan.Plan{Abandon: newest, Hanging: true, LookAgain: never}) {
+				t.Fatalf("%s: dial %d has stalled, but the plan is %+v", name, i, plan)
+			}
+			r.Abandon(newest)
+			r.fail(newest, dialplan.Transient)
+			newest = r.begin(0)
+		}
+	}
+
+	old := []time.Duration{time.Minute}
+	checkPlans(t, map[string]planCase{
+		"not while the queue moves":          {history{dialTime: ms, inFlight: old}, queue(time.Minute, room(0), served(1, 0)), 0, sec},
+		"nor the first, if its callers stay": {history{inFlight: old}, queue(time.Minute, room(0)), 0, never - now},
+	})
+}
+
+func TestStalledDialsMakeWayForOtherRoutes(t *testing.T) {
+	for name, c := range map[string]struct {
+		ownTime, groupTime time.Duration
+		open               int
+		mayExtend          bool
+		want               []time.Duration // in units of 100 ms, for one dial after another
+	}{
+		"a route with connections": {groupTime: ms, open: 1, mayExtend: true, want: []time.Duration{1, 1, 1}},
+		"a slow group":             {groupTime: 100 * ms, open: 1, want: []time.Duration{4}},
+		"a slow route":             {ownTime: 200 * ms, groupTime: ms, open: 1, want: []time.Duration{8}},
+		"a route with none":        {groupTime: ms, mayExtend: true, want: []time.Duration{1, 4, 1, 16, 1, 4, 1, 32, 1}},
+		"too many such routes":     {groupTime: ms, want: []time.Duration{1, 1, 1}},
+		"no dial has worked yet":   {want: []time.Duration{20, 80, 20}},
+	} {
+		r := history{dialTime: c.ownTime}.play()
+		var got []time.Duration
+		for range c.want {
+			d, s := r.begin(0), dialplan.Summary{Now: now, Open: c.open}
+			for s.Now < now+time.Minute && !r.AbandonForGroup(s, c.groupTime, c.mayExtend) {
+				s.Now += 100 * ms
+			}
+			got = append(got, (s.Now-now)/(100*ms))
+			r.fail(d, dialplan.Transient)
+		}
+		if !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %d, want %d", name, got, c.want)
+		}
+	}
+}
+
+func TestDialsInFlightCountTowardsTheMinimums(t *testing.T) {
+	r := history{inFlight: []time.Duration{0, 0}}.play()
+	r.MinConns, r.MinIdle = 5, 3
+	if !r.BelowMinConns(2) || r.BelowMinConns(3) || r.MostInUse(4) != 3 {
+		t.Errorf("below with 2 open: %v; with 3: %v; most in use of 4: %d", r.BelowMinConns(2), r.BelowMinConns(3), r.MostInUse(4))
+	}
+}
