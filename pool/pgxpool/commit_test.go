@@ -1,8 +1,10 @@
 package pgxpool_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"database/sql"
 	"fmt"
 	"strings"
 	"testing"
@@ -56,9 +58,9 @@ type commitPath = func(context.Context, *pgxpool.Pool) error
 func script(statements ...string) commitPath {
 	return func(ctx context.Context, p *pgxpool.Pool) error {
 		return p.AcquireFunc(ctx, func(c *pgxpool.Conn) (err error) {
-			for _, sql := range statements {
+			for _, statement := range statements {
 				if err == nil {
-					_, err = c.Exec(ctx, strings.ReplaceAll(sql, "GID", rand.Text()))
+					_, err = c.Exec(ctx, strings.ReplaceAll(statement, "GID", rand.Text()))
 				}
 			}
 			return err
@@ -112,6 +114,25 @@ func commitPaths() map[string]commitPath {
 			_ = pipeline.Flush() // Close repeats its error.
 			return pipeline.Close()
 		}),
+	}
+	for name, use := range map[string]func(context.Context, *sql.DB) error{
+		"Exec": func(ctx context.Context, db *sql.DB) error { return second(db.ExecContext(ctx, insert)) },
+		"QueryRow": func(ctx context.Context, db *sql.DB) error {
+			return db.QueryRowContext(ctx, "select book()").Scan(new(int))
+		},
+		"Commit": func(ctx context.Context, db *sql.DB) error {
+			tx, err := db.BeginTx(ctx, nil)
+			if err != nil {
+				return err
+			}
+			return cmp.Or(second(tx.ExecContext(ctx, insert)), tx.Commit())
+		},
+	} {
+		paths["database/sql's "+name] = func(ctx context.Context, p *pgxpool.Pool) error {
+			db := p.OpenDB()
+			defer db.Close()
+			return use(ctx, db)
+		}
 	}
 	for name, call := range calls {
 		paths[name] = func(ctx context.Context, p *pgxpool.Pool) error { return call(ctx, p, "select book()") }
