@@ -1,0 +1,170 @@
+package compare_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tidemark-pool/tidemark/bench/compare"
+	"github.com/tidemark-pool/tidemark/internal/fakepg"
+)
+
+// These test the judge. make compare is what judges Tidemark.
+
+const ms = time.Millisecond
+
+func kinds(findings []compare.Finding) (all []string) {
+	for _, f := range findings {
+		all = append(all, f.Kind)
+	}
+	return slices.Compact(all)
+}
+
+func TestOldPoolsPassAgainstThemselves(t *testing.T) {
+	for seed := range uint64(20) {
+		w := compare.Random(seed)
+		trial := compare.Try(t, &w, compare.Old, compare.Old)
+		if len(trial.Verdict.Worse) > 0 {
+			t.Errorf("seed %d: %v\n%v\n%s", seed, trial.Verdict.Worse, w, trial.Details())
+		}
+	}
+}
+
+// A spoiled pool is the old one with another Exec.
+type spoiled struct {
+	compare.Pool
+	exec func(ctx context.Context, old compare.Pool, statement string) error
+}
+
+func (p spoiled) Exec(ctx context.Context, statement string) error {
+	return p.exec(ctx, p.Pool, statement)
+}
+
+func spoil(exec func(context.Context, compare.Pool, string) error) compare.Opener {
+	return func(s compare.Settings, server *pgx.ConnConfig) (compare.Pool, error) {
+		old, err := compare.Old(s, server)
+		return spoiled{old, exec}, err
+	}
+}
+
+func TestBadPoolsAreCaught(t *testing.T) {
+	var deadlines atomic.Int32
+	for kind, bad := range map[string]compare.Opener{
+		// It fails 1% of all calls, which only a judge of each class can see.
+		compare.KindFailures: spoil(func(ctx context.Context, old compare.Pool, statement string) error {
+			if _, has := ctx.Deadline(); has && deadlines.Add(1)%10 == 0 {
+				return errors.New("shed")
+			}
+			return old.Exec(ctx, statement)
+		}),
+		compare.KindLatency: spoil(func(ctx context.Context, old compare.Pool, statement string) error {
+			time.Sleep(50 * ms)
+			return old.Exec(ctx, statement)
+		}),
+		compare.KindDials: func(s compare.Settings, server *pgx.ConnConfig) (compare.Pool, error) {
+			return spoil(func(ctx context.Context, _ compare.Pool, statement string) error {
+				conn, err := pgx.ConnectConfig(ctx, server)
+				if err == nil {
+					defer conn.Close(ctx)
+					_, err = conn.Exec(ctx, statement)
+				}
+				return err
+			})(s, server)
+		},
+		compare.KindBackends: func(s compare.Settings, server *pgx.ConnConfig) (compare.Pool, error) {
+			for range 2 * s.Size {
+				if _, err := pgx.ConnectConfig(context.Background(), server); err != nil {
+					return nil, err
+				}
+			}
+			return compare.Old(s, server)
+		},
+		compare.KindBroken: spoil(func(context.Context, compare.Pool, string) error { select {} }),
+	} {
+		for _, sql := range []bool{false, true} {
+			w := compare.Workload{
+				Pool: compare.Settings{SQL: sql, Size: 8}, Server: fakepg.Behaviour{RoundTrip: ms}, Duration: 5 * time.Second,
+				Classes: []compare.Class{
+					{Name: "batch", Workers: 2, Hold: 20 * ms},
+					{Name: "api", Arrivals: []compare.Arrivals{{To: 5 * time.Second, Calls: 50}}, Hold: 5 * ms, Limit: compare.Deadline, Allowance: time.Second},
+				},
+			}
+			if got := compare.Try(t, &w, compare.Old, bad).Verdict.Worse; !slices.Equal(kinds(got), []string{kind}) {
+				t.Errorf("%v: got %v, want only %s", w.Pool, got, kind)
+			}
+			if kind != compare.KindBroken {
+				if got := compare.Try(t, &w, bad, compare.Old).Verdict; len(got.Worse) > 0 || !slices.Equal(kinds(got.Better), []string{kind}) {
+					t.Errorf("%v, with the roles swapped: got %+v, want it better in %s", w.Pool, got, kind)
+				}
+			}
+		}
+	}
+}
+
+// result has 1,000 calls, of which so many end badly. The others take the same time.
+func result(bad int, outcome compare.Outcome, took time.Duration, dials int) *compare.Result {
+	calls := make([]compare.Call, 1000)
+	for i := range calls {
+		if calls[i].Took = took; i < bad {
+			calls[i].Outcome = outcome
+		}
+	}
+	return &compare.Result{Calls: [][]compare.Call{calls}, Dials: dials}
+}
+
+func TestMargins(t *testing.T) {
+	const failed, timedOut = compare.Failed, compare.AcquireTimedOut
+	usual, slow := result(100, failed, 100*ms, 10), result(0, failed, 6*time.Second, 10)
+	for name, c := range map[string]struct {
+		old  []*compare.Result
+		next *compare.Result
+		want []string
+	}{
+		"within every margin":            {[]*compare.Result{usual}, result(169, failed, 169*ms, 80), nil},
+		"beyond every margin":            {[]*compare.Result{usual}, result(171, failed, 171*ms, 81), []string{"failures", "latency", "dials"}},
+		"within the noise":               {[]*compare.Result{usual, result(140, failed, 100*ms, 10)}, result(239, failed, 100*ms, 10), nil},
+		"beyond the noise":               {[]*compare.Result{usual, result(140, failed, 100*ms, 10)}, result(241, failed, 100*ms, 10), []string{"failures"}},
+		"slower, but serves more":        {[]*compare.Result{usual}, result(80, failed, time.Second, 900), nil},
+		"slower, and serves hardly more": {[]*compare.Result{usual}, result(99, failed, time.Second, 10), []string{"latency"}},
+		"a timeout that was asked for":   {[]*compare.Result{slow}, result(900, timedOut, time.Second, 10), nil},
+		"a timeout by starvation":        {[]*compare.Result{usual}, result(900, timedOut, 100*ms, 10), []string{"failures"}},
+		"the breaker is no excuse":       {[]*compare.Result{slow}, result(900, compare.Refused, time.Second, 10), []string{"failures"}},
+	} {
+		w := compare.Workload{Pool: compare.Settings{Size: 10, Preset: true}, Classes: make([]compare.Class, 1)}
+		if got := compare.Judge(&w, c.old, c.next).Worse; !slices.Equal(kinds(got), c.want) {
+			t.Errorf("%s: got %v, want %v", name, got, c.want)
+		}
+	}
+}
+
+// A fixed workload that the old pool sails through by mistake would prove nothing.
+func TestFixedWorkloadsStageTheirFaults(t *testing.T) {
+	for name, want := range map[string]struct {
+		failed       int
+		missesTarget bool
+	}{
+		"dials/one-refused":             {1, false},
+		"dials/supavisor-full":          {45, true},
+		"pings/round-trip-rises":        {0, false},
+		"pings/pgbouncer-pauses":        {0, false},
+		"failover/dark-host":            {0, false},
+		"failover/dark-host-remembered": {0, true},
+		"failover/serializable":         {200, true},
+		"failover/tls-only":             {15, true},
+	} {
+		w, err := compare.Find(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		trial := compare.Try(t, &w, compare.Old, compare.Old)
+		failed := slices.DeleteFunc(trial.New.Calls[0], func(c compare.Call) bool { return c.Outcome == compare.Served })
+		if missed := slices.Contains(kinds(trial.Verdict.Worse), compare.KindTarget); len(failed) != want.failed || missed != want.missesTarget {
+			t.Errorf("%s: %d calls fail and the findings are %v, want %+v", name, len(failed), trial.Verdict.Worse, want)
+		}
+	}
+}
