@@ -21,7 +21,7 @@ test: servers ## Run every test, on real servers and with the race detector
 	@$(call in_each_module,go test -race -count=1 $(ARGS) ./...)
 
 test-386: ## Run the core's tests as 32-bit code
-	GOARCH=386 go test $(ARGS) ./ring ./breaker ./wm ./pool
+	GOARCH=386 go test $(ARGS) ./ring ./breaker ./wm ./pool ./pool/internal/idle ./pool/internal/waitq
 
 servers: ## Install the servers that the tests need, if any is missing
 	@go run ./internal/testserver/install

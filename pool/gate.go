@@ -7,7 +7,7 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/internal/idle"
 )
 
-// Conditions are the reasons for Acquire or Release to leave the hot path.
+// The conditions are the reasons for Acquire or Release to leave the hot path.
 type conditions uint32
 
 const (

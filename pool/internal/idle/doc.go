@@ -6,15 +6,14 @@
 // word, so of a borrower, a sweep and a reset that race for a connection, exactly
 // one gets it:
 //
-//	         Occupy            Lend                  Release
-//	Vacant ---------> Held <---------> Lent <------------------> Idle
-//	   ^               | ^    EndLoan          Reuse, Take        | ^
-//	   +---------------+ +----------------------------------------+ |
-//	        Vacate     |              Seize, SeizeOldest            |
-//	                   +--------------------------------------------+
-//	                                    MakeIdle
+//	        Occupy           Lend              Release
+//	Vacant -------> Held ------------> Lent --------------> Idle
+//	       <-------      <------------      <--------------
+//	        Vacate  |  ^    EndLoan           Reuse, Take   |  ^
+//	                |  +------- Seize, SeizeOldest ---------+  |
+//	                +--------------- MakeIdle -----------------+
 //
-// (Vacate also takes a Lent slot whose borrower never saw it.)
+// Vacate also accepts a slot that Take has just lent to the pool itself.
 //
 // Two structures point at the idle slots, and neither owns them:
 //
@@ -29,6 +28,8 @@
 // kind, so whoever calls [Set.Put] must look for waiting callers afterwards. The
 // reverse does not hold: a hint or an entry of the ring may point at a slot that
 // someone has taken since, and whoever finds one skips it.
+//
+// The set also keeps the figures that watermarks are made of (count.go, tally.go).
 //
 // Methods are safe for concurrent use and lock-free, except those that say that
 // they need the pool's lock.

@@ -6,9 +6,9 @@ import "sync/atomic"
 // the slots that nobody has used. A shared counter would be simpler, but adding to it made
 // a loan that misses the hint a seventh slower.
 //
-// A slot whose generation has moved is either named by a hint, or has left the hint or
-// changed hands under the pool's lock. The latter two enter it in the list of used slots,
-// which costs a write once between two counts, however often the slot is lent.
+// After a loan a slot goes to a hint, to a waiter, or out of service. The hinted slots are few,
+// so each count reads them all. A slot that leaves a hint, or goes either of the other ways, is
+// entered in a list of used slots. That costs one write between two counts, however often it is lent.
 type tally struct {
 	used  atomic.Pointer[State] // the head of the list
 	ended int64
