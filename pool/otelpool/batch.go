@@ -67,7 +67,10 @@ func (b *batcher) add(d time.Duration) {
 			return
 		}
 		if !b.exchange(current, i) {
-			break // the SDK is behind, and doing its work here bounds the memory
+			// The SDK is behind, and recording this one here bounds the memory. Without the
+			// yield, callers would go on contending in the SDK while full batches wait to run.
+			runtime.Gosched()
+			break
 		}
 	}
 	b.record(d)
