@@ -74,7 +74,7 @@ var mutants = []mutant{
 		"searched too.\n\tfor _, s := range t.hinted {", "\n\tfor _, s := range t.hinted { break")},
 	{"idle: shrinking closes without seizing", "pool/borrow-drain", in("pool/internal/idle/oldest.go",
 		" && t.Seize(s)", "")},
-	{"idle: shrinking drops a slot that it spares", "pool/drain-some", in("pool/internal/idle/oldest.go",
+	{"idle: shrinking drops a slot that it spares", "pool/shrink-passes-over", in("pool/internal/idle/oldest.go",
 		"t.ring.Push(i)", "")},
 	{"idle: a displaced slot's loans are not tallied", "pool/sample", in("pool/internal/idle/take.go",
 		"t.tally.noteUsed(&s.State)", "")},

@@ -107,7 +107,7 @@ func (t *tree) build(ctx context.Context, dir string) (string, error) {
 		return "", err
 	}
 	_, err = goCommand(ctx, filepath.Join(t.root, "fuzz"),
-		"build", "-buildvcs=false", "-tags", "explore", "-overlay", indexFile, "-o", program, "./explore/scenarios")
+		"build", "-buildvcs=false", "-ldflags=-w", "-tags", "explore", "-overlay", indexFile, "-o", program, "./explore/scenarios")
 	return program, err
 }
 

@@ -85,7 +85,8 @@ var poolScenarios = []scenario{
 		r := newPool(config{MaxConns: 2}, 2)
 		held := r.hold(2)
 		r.pool.Shard(false)
-		r.play(held[0].release, inTurn(func() { r.pool.Shard(true) }, held[1].release), inTurn(r.keep, r.keep))
+		ending := oneOf(false, true)
+		r.play(held[0].release, inTurn(func() { r.pool.Shard(ending) }, held[1].release), inTurn(r.keep, r.keep))
 	}, 1, 2},
 	{"pool/borrow-reap", func() {
 		r := newPool(config{MaxConns: 2, MaxIdleTime: time.Second, SweepPeriod: time.Second}, 2)
@@ -195,6 +196,20 @@ var poolScenarios = []scenario{
 	{"pool/drain-some", func() {
 		r := newPool(config{MaxConns: 3}, 3)
 		r.play(func() { r.pool.ExpireUnused(0, 2) }, inTurn(r.cycleTwo, r.keep))
+	}, 1, 2},
+	{"pool/shrink-passes-over", func() {
+		// The connection in the hint has been unused for a while, and the one in the ring is new.
+		r := newPool(config{MaxConns: 2}, 1)
+		l := r.hold(1)[0]
+		r.stalled = true
+		keep, cancel := r.cancellable()
+		r.start(keep)
+		r.start(cancel)
+		r.start(l.release)
+		expire := func() { r.pool.ExpireUnused(time.Millisecond, 0) }
+		r.start(inTurn(expire, advance(time.Millisecond), func() { r.stalled = false }))
+		require(r.idle() == 2, "%d connections are idle", r.idle())
+		r.play(expire, inTurn(r.cycle, r.keep))
 	}, 1, 2},
 	{"pool/sample", func() {
 		r := newPool(config{MaxConns: 2}, 2)
