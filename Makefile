@@ -35,7 +35,7 @@ lint: ## Run golangci-lint, and go vet for the other platforms
 	GOOS=darwin GOARCH=arm64 go vet ./...
 	GOOS=windows GOARCH=amd64 go vet ./...
 
-compat: ## Run pgx's own pgxpool tests against the drop-in (ARGS='-run Name -v')
+compat: ## Run pgx's own tests against the drop-in and sqlpool (ARGS='-run Name -v')
 	@go run ./internal/compat $(ARGS)
 
 # Only a DSN typed on make's command line counts. It travels in the environment,

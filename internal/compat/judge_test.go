@@ -18,6 +18,13 @@ func TestOnlyAFullPassIsAccepted(t *testing.T) {
 		"a subtest is skipped":    {"TestA", "skip:TestA/x pass:TestA", false},
 		"one never ends":          {"TestA TestB", "pass:TestA run:TestB pass:TestB/x", false},
 		"one fails and then not":  {"TestA", "fail:TestA pass:TestA", false},
+		"an excused one fails":    {"TestA TestX", "pass:TestA run:TestX fail:TestX", true},
+		"an excused one hangs":    {"TestX", "run:TestX", true},
+		"it never begins":         {"TestA TestX", "pass:TestA", false},
+		"an excused one passes":   {"TestA TestX", "pass:TestA run:TestX pass:TestX", false},
+		"it passes only once":     {"TestX", "run:TestX fail:TestX run:TestX pass:TestX", false},
+		"it is skipped":           {"TestX", "run:TestX skip:TestX", false},
+		"another fails beside it": {"TestA TestX", "fail:TestA run:TestX fail:TestX", false},
 		"there is nothing to run": {"", "pass:", false},
 	} {
 		var events strings.Builder
@@ -25,7 +32,7 @@ func TestOnlyAFullPassIsAccepted(t *testing.T) {
 			action, test, _ := strings.Cut(event, ":")
 			fmt.Fprintf(&events, "{\"Action\":%q,\"Test\":%q}\n", action, test)
 		}
-		err := judge(io.Discard, strings.Fields(c.listed), strings.NewReader(events.String()), false)
+		err := judge(io.Discard, strings.Fields(c.listed), map[string]string{"TestX": "a reason"}, strings.NewReader(events.String()), false)
 		if (err == nil) != c.accepted {
 			t.Errorf("%s: got %v", name, err)
 		}

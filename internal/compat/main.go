@@ -1,6 +1,7 @@
-// Command compat runs the pgxpool tests that ship with our pgx dependency
-// against the drop-in, from a temporary folder and on a throwaway server. It
-// fails unless every one of them ran and passed. Run it from the module's root.
+// Command compat runs tests that ship with our pgx dependency, from a temporary
+// folder and on a throwaway server: pgxpool's against the drop-in, and stdlib's
+// against sqlpool. It fails unless every one ran and passed, apart from those that
+// stdlib.go gives a reason for, which must fail. Run it from the module's root.
 package main
 
 import (
@@ -10,9 +11,12 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -23,7 +27,7 @@ var (
 	pattern  = flag.String("run", ".", "run only the tests that match this `regexp`")
 	count    = flag.String("count", "1", "run each test `n` times")
 	verbose  = flag.Bool("v", false, "show the output of tests that pass too")
-	upstream = flag.Bool("upstream", false, "test upstream's own pool, to tell a flaky test from a fault of ours")
+	upstream = flag.Bool("upstream", false, "test pgx's own packages, to tell a flaky test from a fault of ours")
 )
 
 func main() {
@@ -44,12 +48,32 @@ func run() (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 
-	tested := dropIn
-	if *upstream {
-		tested = upstreamPool
+	pg, err := testserver.StartPostgres(testserver.PostgresOptions{})
+	if err != nil {
+		return err
 	}
-	fmt.Printf("Building pgx's pgxpool tests against %s\n", tested)
-	binary, err := buildSuite(ctx, dir, tested)
+	defer func() { err = errors.Join(err, pg.Close()) }()
+
+	var failures []error
+	matched := false
+	for _, s := range []suite{pgxpoolSuite, stdlibSuite} {
+		if *upstream {
+			s = s.unchanged()
+		}
+		if err := s.run(ctx, filepath.Join(dir, s.name), pg.DSN()); !errors.Is(err, errNoTests) {
+			matched = true
+			failures = append(failures, err)
+		}
+	}
+	if !matched {
+		return errNoTests
+	}
+	return errors.Join(failures...)
+}
+
+func (s suite) run(ctx context.Context, dir, dsn string) error {
+	fmt.Printf("Building pgx's %s tests against %s\n", s.name, s.tested)
+	binary, err := s.build(ctx, dir)
 	if err != nil {
 		return err
 	}
@@ -58,17 +82,25 @@ func run() (err error) {
 	if err != nil {
 		return err
 	}
-
-	pg, err := testserver.StartPostgres(testserver.PostgresOptions{})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, pg.Close()) }()
+	tests := strings.Fields(listed)
 
 	fmt.Println("Running them")
-	suite := exec.CommandContext(ctx, binary, "-test.v=test2json", "-test.timeout=5m", "-test.run", *pattern, "-test.count", *count)
-	suite.Env = append(os.Environ(), "PGX_TEST_DATABASE="+pg.DSN())
-	printed, suiteErr := suite.CombinedOutput()
+	test := func(args ...string) ([]byte, error) {
+		cmd := exec.CommandContext(ctx, binary, append(args, "-test.v=test2json")...)
+		cmd.Env = append(os.Environ(), "PGX_TEST_DATABASE="+dsn)
+		return cmd.CombinedOutput()
+	}
+	excused := slices.Sorted(maps.Keys(s.cannotPass))
+	printed, exitErr := test("-test.timeout=5m", "-test.run", *pattern, "-test.count", *count, "-test.skip", "^("+strings.Join(excused, "|")+")$")
+	for _, name := range excused {
+		if slices.Contains(tests, name) {
+			// Each runs alone, since it may fail by hanging. judge reads its verdict.
+			more, _ := test("-test.timeout=5s", "-test.run", "^"+name+"$")
+			printed = append(printed, more...)
+		} else if *pattern == "." {
+			return fmt.Errorf("pgx has no test %s", name)
+		}
+	}
 
 	// Run by test2json itself, the tests would ignore Ctrl-C.
 	convert := exec.CommandContext(ctx, "go", "tool", "test2json")
@@ -77,7 +109,7 @@ func run() (err error) {
 	if err != nil {
 		return err
 	}
-	return errors.Join(judge(os.Stdout, strings.Fields(listed), bytes.NewReader(events), *verbose), suiteErr)
+	return errors.Join(judge(os.Stdout, tests, s.cannotPass, bytes.NewReader(events), *verbose), exitErr)
 }
 
 // output runs a program in dir and returns what it printed.

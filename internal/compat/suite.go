@@ -17,9 +17,31 @@ const (
 	suiteModule  = "compat"
 )
 
-// buildSuite makes a module in dir of upstream's tests, importing tested in
-// place of upstream's pool, and returns the path of their binary.
-func buildSuite(ctx context.Context, dir, tested string) (string, error) {
+// A suite is the tests of one of pgx's packages, and how to aim them at ours.
+type suite struct {
+	name, tested string
+	// globs name its files within pgx.
+	globs []string
+	// rewrites are pairs of old and new text. Each must occur, or the tests might miss our package unnoticed.
+	rewrites []string
+	// support is a file of ours that the rewritten tests call.
+	support string
+	// cannotPass gives the reason for each test that must fail.
+	cannotPass map[string]string
+}
+
+var pgxpoolSuite = suite{
+	name:     "pgxpool",
+	tested:   "the drop-in",
+	globs:    []string{"pgxpool/*_test.go"},
+	rewrites: []string{strconv.Quote(upstreamPool), strconv.Quote(dropIn)},
+}
+
+// unchanged returns the suite as pgx runs it.
+func (s suite) unchanged() suite { return suite{name: s.name, tested: "pgx itself", globs: s.globs} }
+
+// build makes a module of the suite in dir, and returns the path of its test binary.
+func (s suite) build(ctx context.Context, dir string) (string, error) {
 	root, err := os.Getwd()
 	if err != nil {
 		return "", err
@@ -28,18 +50,24 @@ func buildSuite(ctx context.Context, dir, tested string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	rewrite := strings.NewReplacer(
-		strconv.Quote(upstreamPool), strconv.Quote(tested),
-		strconv.Quote(pgxModule+"/internal/pgmock"), strconv.Quote(suiteModule+"/pgmock"),
-	)
-	for glob, to := range map[string]string{
-		"pgxpool/*_test.go":    dir,
-		"internal/pgmock/*.go": filepath.Join(dir, "pgmock"),
-		"go.*":                 dir, // pins the tests' own dependencies
-	} {
-		if err := copyFiles(filepath.Join(pgx, glob), to, rewrite); err != nil {
-			return "", err
+	files := map[string]string{}
+	// go.mod and go.sum pin the tests' own dependencies.
+	for to, globs := range map[string][]string{".": append([]string{"go.*"}, s.globs...), "pgmock": {"internal/pgmock/*.go"}} {
+		for _, glob := range globs {
+			if err := readFiles(files, filepath.Join(pgx, glob), to); err != nil {
+				return "", err
+			}
 		}
+	}
+	mock := []string{strconv.Quote(pgxModule + "/internal/pgmock"), strconv.Quote(suiteModule + "/pgmock")}
+	if err := rewrite(files, append(mock, s.rewrites...)); err != nil {
+		return "", err
+	}
+	if s.support != "" {
+		files["tidemark_test.go"] = s.support
+	}
+	if err := writeFiles(dir, files); err != nil {
+		return "", err
 	}
 	_, err = output(ctx, dir, "go", "mod", "edit", "-module="+suiteModule,
 		"-require="+ourModule+"@v0.0.0", "-replace="+ourModule+"="+root)
@@ -51,23 +79,46 @@ func buildSuite(ctx context.Context, dir, tested string) (string, error) {
 	return binary, err
 }
 
-func copyFiles(glob, to string, rewrite *strings.Replacer) error {
-	files, err := filepath.Glob(glob)
+// readFiles adds the files that match glob to files, under the folder to.
+func readFiles(files map[string]string, glob, to string) error {
+	paths, err := filepath.Glob(glob)
 	if err != nil {
 		return err
 	}
-	if len(files) == 0 {
+	if len(paths) == 0 {
 		return fmt.Errorf("nothing matches %s", glob)
 	}
-	if err := os.MkdirAll(to, 0o700); err != nil {
-		return err
-	}
-	for _, file := range files {
-		text, err := os.ReadFile(file)
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
 		if err != nil {
 			return err
 		}
-		if err := os.WriteFile(filepath.Join(to, filepath.Base(file)), []byte(rewrite.Replace(string(text))), 0o600); err != nil {
+		files[filepath.Join(to, filepath.Base(path))] = string(text)
+	}
+	return nil
+}
+
+func rewrite(files map[string]string, pairs []string) error {
+	for ; len(pairs) > 0; pairs = pairs[2:] {
+		found := false
+		for name, text := range files {
+			found = found || strings.Contains(text, pairs[0])
+			files[name] = strings.ReplaceAll(text, pairs[0], pairs[1])
+		}
+		if !found {
+			return fmt.Errorf("pgx's tests do not contain %s", pairs[0])
+		}
+	}
+	return nil
+}
+
+func writeFiles(dir string, files map[string]string) error {
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,30 @@
+package main
+
+import (
+	_ "embed"
+	"strconv"
+)
+
+//go:embed testdata/stdlib_support.go
+var stdlibSupport string
+
+// stdlibSuite makes the changes that the manual asks of a program: how it opens its DB, and Unwrap in Raw.
+var stdlibSuite = suite{
+	name:   "stdlib",
+	tested: "sqlpool",
+	// The files that it leaves out test pgx's unexported code, with no DB, or are benchmarks.
+	globs: []string{"stdlib/sql_test.go", "stdlib/sql_go1.27_test.go"},
+	rewrites: []string{
+		"sql.Open(", "openByName(",
+		"stdlib.OpenDB(", "openByConfig(",
+		"stdlib.OpenDBFromPool(pool)", "pool.OpenDB()",
+		strconv.Quote(upstreamPool), strconv.Quote(dropIn),
+		"driverConn.(*stdlib.Conn)", "unwrap(driverConn).(*stdlib.Conn)",
+	},
+	support: stdlibSupport,
+	cannotPass: map[string]string{
+		"TestCheckIdleConn":                         "it expects DB.Stats to count connections, and it counts handles",
+		"TestOptionBeforeAfterConnect":              "it expects SetMaxIdleConns(0) to close a connection as soon as it is idle, which takes up to a minute",
+		"TestQuerySimpleProtocolReadyWithoutResult": "its scripted server expects no ping, which pgx sends when a connection is reset for its first loan",
+	},
+}
