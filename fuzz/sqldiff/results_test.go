@@ -1,0 +1,104 @@
+package sqldiff_test
+
+import (
+	"database/sql"
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/tidemark-pool/tidemark/pool/pgxpool"
+)
+
+func TestAStatementPreparedAfterAColumnWidensKeepsTheWholeValue(t *testing.T) {
+	onEachPool(t, setup{}, []*engine{onPgx, onPq}, func(f *fixture) {
+		insert := func(args ...any) {
+			stmt, err := f.db.PrepareContext(f.ctx, "INSERT INTO items (id, amount, quantity, due) VALUES ($1, $2, $3, $4)")
+			f.must(err)
+			_, err = stmt.ExecContext(f.ctx, args...)
+			f.must(err)
+			f.must(stmt.Close())
+		}
+		insert(1, 1, 1, noon)
+		f.exec(f.db, "DELETE FROM items", "ALTER TABLE items ALTER amount TYPE numeric, ALTER quantity TYPE numeric, ALTER due TYPE timestamp")
+		insert(2, 1234567.89, 19.99, noon)
+		f.expectStored("concat_ws(', ', amount, quantity, due)", "1234567.89, 19.99, 2024-05-06 12:34:56")
+	})
+}
+
+func TestEachTenantOfAColdPoolSeesOnlyItsOwnRow(t *testing.T) {
+	for _, limit := range []int{0, 3} {
+		t.Run(fmt.Sprint("limit ", limit), func(t *testing.T) {
+			onEachPool(t, setup{limit: limit, tenants: true}, []*engine{onPgx, onPq}, func(f *fixture) {
+				// With no idle connections, the DB dials in the background for those who wait.
+				if limit > 0 {
+					f.db.SetMaxIdleConns(0)
+				}
+				f.expectTenantsApart(f.db)
+			})
+		})
+	}
+}
+
+func TestOpenDBRunsThePrepareConnOfANew2Pool(t *testing.T) {
+	f := newFixture(t, setup{engine: onPgx}, plain, nil)
+	p, err := pgxpool.New2(f.ctx, f.dsn, pgxpool.Options{MaxConns: 3, PrepareConn: prepareTenant})
+	f.must(err)
+	defer p.Close()
+	db := p.OpenDB()
+	f.expectTenantsApart(db)
+	f.must(db.Close())
+	f.must(p.Ping(f.ctx))
+}
+
+func (f *fixture) expectTenantsApart(db *sql.DB) {
+	f.exec(f.admin, "INSERT INTO "+f.table+" (id, tenant) SELECT n, 'tenant' || n FROM generate_series(0, 7) n")
+	var tenants sync.WaitGroup
+	for n := range 8 {
+		tenants.Go(func() {
+			tenant := fmt.Sprint("tenant", n)
+			for range 10 {
+				if got, err := values(asTenant(f.ctx, tenant), db, "SELECT tenant FROM items"); err != nil || got != tenant {
+					f.Errorf("%s sees %q, %v", tenant, got, err)
+				}
+			}
+		})
+	}
+	tenants.Wait()
+}
+
+func TestARawRollbackOnOneConnectionStoresNothing(t *testing.T) {
+	onEachPool(t, setup{limit: 1}, []*engine{onPq, onMariaDB, onFile, onMemory}, func(f *fixture) {
+		f.exec(f.db, "BEGIN", "INSERT INTO items (id) VALUES (1)", "ROLLBACK", "BEGIN", "INSERT INTO items (id) VALUES (2)", "COMMIT")
+		f.expectStored("id", "2")
+	})
+}
+
+func TestAClosedConnPassesNoTransactionToTheNextCaller(t *testing.T) {
+	for _, e := range engines {
+		t.Run(e.name, func(t *testing.T) {
+			onEachPool(t, setup{limit: 1}, []*engine{e}, func(f *fixture) {
+				for _, o := range e.openers {
+					conn := f.conn()
+					f.exec(conn, o.sql, "INSERT INTO items (id) VALUES (1)")
+					f.must(conn.Close())
+					f.exec(f.db, "INSERT INTO items (id) VALUES (2)")
+					if f.expectStored("id", "2"); f.Failed() {
+						f.Fatalf("after %q", o.sql)
+					}
+					f.exec(f.db, "DELETE FROM items")
+				}
+			})
+		})
+	}
+}
+
+func TestADatabaseInMemorySurvivesScripts(t *testing.T) {
+	onEachPool(t, setup{limit: 1}, []*engine{onMemory}, func(f *fixture) {
+		f.exec(f.db,
+			"BEGIN; INSERT INTO items (id, note) VALUES (1, 'a'); END;",
+			`BEGIN; INSERT INTO items (id, note) VALUES (2, 'C:\'); COMMIT;`,
+			`INSERT INTO items (id, note) VALUES (3, 'C:\'); INSERT INTO items (id, note) VALUES (4, ';BEGIN;')`,
+		)
+		f.expectStored("note", `a C:\ C:\ ;BEGIN;`)
+	})
+}
