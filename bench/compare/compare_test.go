@@ -120,6 +120,10 @@ func result(bad int, outcome compare.Outcome, took time.Duration, dials int) *co
 func TestMargins(t *testing.T) {
 	const failed, timedOut = compare.Failed, compare.AcquireTimedOut
 	usual, slow := result(100, failed, 100*ms, 10), result(0, failed, 6*time.Second, 10)
+	busy := result(0, failed, 6*time.Second, 10) // It keeps callers waiting, but serves one every 6 ms.
+	for i := range busy.Calls[0] {
+		busy.Calls[0][i].Began = time.Duration(i)*6*ms - 6*time.Second
+	}
 	for name, c := range map[string]struct {
 		old  []*compare.Result
 		next *compare.Result
@@ -133,7 +137,9 @@ func TestMargins(t *testing.T) {
 		"slower, and serves hardly more": {[]*compare.Result{usual}, result(99, failed, time.Second, 10), []string{"latency"}},
 		"a timeout that was asked for":   {[]*compare.Result{slow}, result(900, timedOut, time.Second, 10), nil},
 		"a timeout by starvation":        {[]*compare.Result{usual}, result(900, timedOut, 100*ms, 10), []string{"failures"}},
-		"the breaker is no excuse":       {[]*compare.Result{slow}, result(900, compare.Refused, time.Second, 10), []string{"failures"}},
+		"a refusal in a standstill":      {[]*compare.Result{slow}, result(900, compare.Refused, 5*time.Second, 10), nil},
+		"a refusal by a busy pool":       {[]*compare.Result{busy}, result(900, compare.Refused, 5*time.Second, 10), []string{"failures"}},
+		"a refusal that comes too soon":  {[]*compare.Result{slow}, result(900, compare.Refused, time.Second, 10), []string{"failures"}},
 	} {
 		w := compare.Workload{Pool: compare.Settings{Size: 10, Preset: true}, Classes: make([]compare.Class, 1)}
 		if got := compare.Judge(&w, c.old, c.next).Worse; !slices.Equal(kinds(got), c.want) {

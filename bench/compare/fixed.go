@@ -227,7 +227,7 @@ func breakerWorkloads() []Workload {
 			Name: name, Pool: warmPreset, Duration: 20 * second,
 			Classes: []Class{{Name: "callers", Arrivals: steady(rate, 0, 20*second), Hold: hold}},
 			Faults:  []Fault{outage.during(2*second, 8300*ms)},
-			Targets: []Target{breakerOpens(0), refusalsEndBy(0, 10450*ms)},
+			Targets: []Target{breakerOpens(0), refusalsEndBy(0, 10300*ms+breakerRecovery)},
 		}
 	}
 	lookups := func(name string, breakerOff bool) Workload {

@@ -120,7 +120,7 @@ func (j *judgement) judgeClass(w *Workload, index int) {
 
 	failures := j.measure(func(r *Result) float64 { return share(count(calls(r), failed), r) })
 	charged := failures
-	charged.new -= share(askedFor(w, class, calls(j.old[0]), calls(j.next)), j.next)
+	charged.new -= share(askedFor(w, index, j.old[0], calls(j.next)), j.next)
 	j.note(charged.rose(failureMargin), failures.fell(failureMargin), KindFailures,
 		fmt.Sprintf("%s: of %d calls, those that fail are %s", class.Name, len(calls(j.next)), failures.format("%", 100)))
 
@@ -130,21 +130,4 @@ func (j *judgement) judgeClass(w *Workload, index int) {
 		j.note(!more && p90.rose(latencyMargin), !fewer && p90.fell(latencyMargin), KindLatency,
 			fmt.Sprintf("%s: the 90th percentile is %s", class.Name, p90.format(" ms", 1000)))
 	}
-}
-
-// askedFor counts the new pool's failures that its settings asked for. An acquire
-// timeout is one of them only as far as the old pool kept callers waiting about as
-// long. Otherwise a pool could starve a class, and pass.
-func askedFor(w *Workload, class *Class, old, next []Call) int {
-	long, overdue := scale(w.Pool.acquireTimeout(), 1/latencyMargin.times), 0
-	for _, call := range old {
-		switch {
-		case long == 0:
-		case class.Workers > 0: // In that time a worker can time out again and again.
-			overdue += int(min(call.Took, w.Duration-call.Began+w.Pool.acquireTimeout()) / long)
-		case call.Outcome == Served && call.Took >= long:
-			overdue++
-		}
-	}
-	return min(count(next, AcquireTimedOut.of), overdue) + count(next, QueueFull.of)
 }

@@ -28,6 +28,8 @@ type Call struct {
 	Err         error
 }
 
+func (c Call) ended() time.Duration { return c.Began + c.Took }
+
 // A Result is the record of a run.
 type Result struct {
 	// Calls has those of each class.

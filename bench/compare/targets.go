@@ -53,7 +53,7 @@ func refusalsEndBy(class int, limit time.Duration) Target {
 		var last time.Duration
 		for _, call := range r.Calls[class] {
 			if call.Outcome == Refused {
-				last = max(last, call.Began+call.Took)
+				last = max(last, call.ended())
 			}
 		}
 		return when(last > limit, "the breaker refuses until %v; the target is %v", last.Round(ms), limit)
