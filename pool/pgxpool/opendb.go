@@ -20,11 +20,11 @@ import (
 // Connections expire as the pool's settings say, not the DB's. The argument of
 // [sql.Conn.Raw] has a method Unwrap() driver.Conn, which returns a [*stdlib.Conn].
 func (p *Pool) OpenDB() *sql.DB {
-	maxStatements := sqlhandle.NoBound
+	options := sqlhandle.Options{MaxStatements: sqlhandle.NoBound, Shared: true}
 	if p.config.AfterRelease != nil {
-		maxStatements = 0 // the hook may run DISCARD ALL
+		options.MaxStatements = 0 // the hook may run DISCARD ALL
 	}
-	return sqlhandle.Open(sqlSource{p}, maxStatements)
+	return sqlhandle.Open(sqlSource{p}, options)
 }
 
 // A sqlSource is the pool as the handles of a DB see it.

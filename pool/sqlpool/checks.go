@@ -55,7 +55,7 @@ func plan(_ context.Context, c *conn, idle time.Duration) bool {
 func check(ctx context.Context, c *conn) error {
 	switch {
 	case c.InProcess():
-		return nil // a ping that ran out of time would close a database that lives in memory
+		return nil // It has no network to fail, and a ping that ran out of time would close it.
 	case !c.forCaller:
 		c.lastHeartbeat = c.age()
 		return c.Interruptibly(ctx, func() error { return c.Ping(ctx) })

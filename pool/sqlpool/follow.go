@@ -3,7 +3,6 @@ package sqlpool
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"sync"
 	"time"
 
@@ -14,9 +13,6 @@ import (
 const (
 	// A pool without MaxConns closes its idle connections beyond spareConns after spareFor.
 	spareConns, spareFor = 2, time.Minute
-	// A DB that has kept no handle cannot show its expiry settings. If it still has
-	// none after this long, the idle connections close.
-	orphanedFor = 30 * time.Second
 
 	shortestLook, longestLook = 10 * time.Millisecond, time.Second
 )
@@ -24,7 +20,6 @@ const (
 // A follower makes the pool do what the DB's own settings ask for.
 type follower struct {
 	core *pool.Pool[*conn]
-	db   *sql.DB
 	// The limit that Config gives, and the range in which SetMaxOpenConns can move it.
 	limit, lowest int
 	trims         bool // the rule of spareConns applies
@@ -38,13 +33,12 @@ type follower struct {
 	// long again, which covers all the connections that are open then.
 	lifetime      time.Duration
 	lifetimeUntil time.Time
-	orphanedAt    time.Time // zero unless the DB has closed its last handle for SetMaxIdleConns
 }
 
-func (f *follower) init(core *pool.Pool[*conn], db *sql.DB, cfg Config) {
+func (f *follower) init(core *pool.Pool[*conn], cfg Config) {
 	f.mu.Lock() // the pool may be dialling already
 	defer f.mu.Unlock()
-	f.core, f.db = core, db
+	f.core = core
 	f.limit, f.lowest = cfg.limit(), max(1, cfg.MinIdle)
 	f.maxOpen, f.trims = f.limit, cfg.MaxConns == 0 && cfg.MaxIdleTime == 0
 }
@@ -61,9 +55,8 @@ func (f *follower) follow(seen sqlhandle.Settings) {
 	if seen.IdleExpired {
 		f.core.ExpireUnused(0, seen.Idle)
 	}
-	if seen.Overflowed && seen.Handles == 0 && f.orphanedAt.IsZero() {
-		f.orphanedAt = time.Now()
-		f.lookIn(longestLook)
+	if seen.Emptied {
+		f.core.Reset()
 	}
 	if seen.Lifetime > 0 {
 		f.lifetime = min(seen.Lifetime, cmp.Or(f.lifetime, seen.Lifetime))
@@ -96,11 +89,6 @@ func (f *follower) lookLocked() {
 			f.lifetime = 0
 		}
 	}
-	if !f.orphanedAt.IsZero() && time.Since(f.orphanedAt) >= orphanedFor {
-		if f.orphanedAt = (time.Time{}); f.db.Stats().OpenConnections == 0 {
-			f.core.ExpireUnused(0, 0)
-		}
-	}
 	hasSpares := false
 	if f.trims {
 		f.core.ExpireUnused(spareFor, spareConns)
@@ -108,7 +96,7 @@ func (f *follower) lookLocked() {
 		hasSpares = s.ActiveConnections+s.IdleConnections+s.Opening > spareConns
 	}
 	f.cancelLook()
-	if f.lifetime > 0 || !f.orphanedAt.IsZero() || hasSpares {
+	if f.lifetime > 0 || hasSpares {
 		f.lookIn(next)
 	}
 }

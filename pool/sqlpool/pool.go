@@ -80,15 +80,15 @@ func New(connector driver.Connector, cfg Config) (*Pool, error) {
 		return nil, err
 	}
 	p.recovery.Attach(p.core)
-	p.db = sqlhandle.Open(source{p}, cfg.maxStatements())
-	p.follower.init(p.core, p.db, cfg)
+	p.db = sqlhandle.Open(source{p}, sqlhandle.Options{MaxStatements: cfg.maxStatements()})
+	p.follower.init(p.core, cfg)
 	return p, nil
 }
 
 // DB returns the database handle, the same one each time. Its SetMaxOpenConns,
-// SetConnMaxLifetime and SetConnMaxIdleTime apply to the pool's connections. But
-// callers that SetMaxOpenConns queues wait inside database/sql, where the pool
-// cannot order or bound them, so prefer [Config.MaxConns].
+// SetConnMaxLifetime, SetConnMaxIdleTime and SetMaxIdleConns(0) apply to the pool's
+// connections. But callers that SetMaxOpenConns queues wait inside database/sql,
+// where the pool cannot order or bound them, so prefer [Config.MaxConns].
 //
 // Closing it closes the pool too, but does not wait for borrowed connections.
 func (p *Pool) DB() *sql.DB { return p.db }

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -69,7 +70,7 @@ func TestByDefaultTwoIdleConnectionsStayForEver(t *testing.T) {
 func TestSetConnMaxLifetimeTakesEffectWithinTwiceItsTime(t *testing.T) {
 	const lifetime = 2 * time.Second
 	for _, callers := range []int{1, 12} {
-		for _, maxIdle := range []int{0, 2, 100} {
+		for _, maxIdle := range []int{2, 100} {
 			for _, cfg := range []sqlpool.Config{{}, {MaxConns: 3}} {
 				t.Run(fmt.Sprint(callers, maxIdle, cfg.MaxConns), func(t *testing.T) {
 					bubble(t, func(t *testing.T, f *fake) {
@@ -121,13 +122,26 @@ func TestSetConnMaxIdleTimeClosesTheSurplusAndThenTheRest(t *testing.T) {
 	})
 }
 
-func TestConnectionsCloseWithinAMinuteIfTheDBKeepsNothingIdle(t *testing.T) {
+func TestADBThatKeepsNothingIdleGivesEachCallANewSession(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fake) {
-		_, db := f.pool(sqlpool.Config{MaxConns: 8})
-		db.SetMaxIdleConns(0)
+		_, db := f.pool(sqlpool.Config{MaxConns: 3})
+		fill(t, db, 3)
 		ok(t, exec(db, "x"))
-		if time.Sleep(time.Minute); f.open() != 0 {
-			t.Errorf("calls: %q", f.log(""))
+		db.SetMaxIdleConns(0)
+		for range 3 {
+			ok(t, exec(db, "x"))
+		}
+		crowd(t, f, db, 8, 50*time.Millisecond)
+		calls := f.log("exec")
+		if sessions := slices.Compact(slices.Sorted(slices.Values(calls))); len(sessions) != len(calls) || f.open() != 0 {
+			t.Errorf("%d calls had %d sessions, and %d are left", len(calls), len(sessions), f.open())
+		}
+
+		db.SetMaxIdleConns(1)
+		ok(t, exec(db, "x"))
+		before := len(f.log("connect"))
+		if crowd(t, f, db, 8, time.Second); len(f.log("connect")) > before+3 {
+			t.Errorf("%d dials once the DB keeps handles again", len(f.log("connect"))-before)
 		}
 	})
 }

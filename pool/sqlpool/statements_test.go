@@ -55,7 +55,7 @@ func TestANewPreparePreparesAnewAndCloseEndsTheStatement(t *testing.T) {
 }
 
 func TestEachConnectionPreparesAStatementOnceHoweverManyCallersWait(t *testing.T) {
-	for _, maxIdle := range []int{0, 2, 100} {
+	for _, maxIdle := range []int{2, 100} {
 		bubble(t, func(t *testing.T, f *fake) {
 			_, db := f.pool(sqlpool.Config{MaxConns: 3})
 			db.SetMaxIdleConns(maxIdle)

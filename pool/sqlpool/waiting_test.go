@@ -15,10 +15,17 @@ import (
 
 // A goroutine that waits for a mutex stops virtual time, so this test takes real time.
 func TestABorrowerCanCloseAStatementOrReadAResultWhileOthersWait(t *testing.T) {
-	for _, maxOpen := range []int{0, 6} {
+	for _, maxOpen := range []int{0, 7} {
 		f := &fake{t: t}
-		p, db := f.pool(sqlpool.Config{MaxConns: 1})
+		p, db := f.pool(sqlpool.Config{MaxConns: 2})
 		db.SetMaxOpenConns(maxOpen)
+		// This borrower's calls are no sign that the pool is moving.
+		poller := borrow(t, db)
+		go func() {
+			for poller.PingContext(context.Background()) == nil {
+				time.Sleep(time.Millisecond)
+			}
+		}()
 		stmt := prepare(t, db, "x")
 		var (
 			callers sync.WaitGroup
@@ -54,6 +61,7 @@ func TestABorrowerCanCloseAStatementOrReadAResultWhileOthersWait(t *testing.T) {
 		ok(t, errors.Join(stmt.Close(), held.Close()))
 		callers.Wait()
 		f.expect("exec", 20)
+		ok(t, poller.Close())
 	}
 }
 

@@ -106,9 +106,10 @@ func (c *Conn) Wait() {
 // Interruptibly makes driver calls for the pool, and returns when ctx ends even if
 // they do not: some take no context, and some drivers ignore theirs. After that
 // the connection is fit only to be closed, through this function or after Wait,
-// since drivers allow one call at a time.
+// since drivers allow one call at a time. A database in this process is never
+// given up on: it has no network to wait for, and may live in its connection.
 func (c *Conn) Interruptibly(ctx context.Context, calls func() error) error {
-	if ctx.Done() == nil && !c.hung {
+	if ctx.Done() == nil && !c.hung || c.InProcess() {
 		return calls()
 	}
 	var (

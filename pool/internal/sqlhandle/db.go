@@ -25,7 +25,15 @@ type Source interface {
 	Close() error
 }
 
-// NoBound is the maxStatements that lets a connection keep every statement that is open.
+// Options says how a DB treats its source's connections.
+type Options struct {
+	// MaxStatements is how many of the DB's statements a connection keeps prepared between loans.
+	MaxStatements int
+	// Shared says that the connections have other users too, and so are kept after SetMaxIdleConns(0).
+	Shared bool
+}
+
+// NoBound is the MaxStatements that lets a connection keep every statement that is open.
 const NoBound = -1
 
 // After a driver's ErrBadConn, new handles get new connections for this long.
@@ -35,8 +43,8 @@ const retryWindow = time.Second
 // A connector makes the handles of one DB, and holds what they share.
 type connector struct {
 	Source
-	db            *sql.DB
-	maxStatements int
+	Options
+	db *sql.DB
 
 	lastBadConn     atomic.Pointer[time.Time]
 	lostTransaction atomic.Bool // a connection was closed while it carried a raw transaction
@@ -45,10 +53,9 @@ type connector struct {
 	stalls          stallWatch
 }
 
-// Open returns a DB on the connections of source. Between loans a connection
-// keeps at most maxStatements of the DB's statements prepared.
-func Open(source Source, maxStatements int) *sql.DB {
-	c := &connector{Source: source, maxStatements: maxStatements}
+// Open returns a DB on the connections of source.
+func Open(source Source, options Options) *sql.DB {
+	c := &connector{Source: source, Options: options}
 	c.db = sql.OpenDB(c)
 	c.db.SetMaxIdleConns(idleHandles)
 	return c.db
@@ -65,6 +72,7 @@ func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
 		return nil, err
 	}
 	h.created = time.Now()
+	c.settings.handles.Add(1)
 	return h, nil
 }
 

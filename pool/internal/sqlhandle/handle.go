@@ -70,6 +70,7 @@ func (h *handle) ResetSession(ctx context.Context) error {
 		return nil // a callback of Conn.Raw has called this
 	}
 	h.borrowsLate = false
+	h.connector.settings.handleReused()
 	c, err := h.connector.TryBorrow(ctx)
 	if errors.Is(err, pool.ErrNoneIdle) {
 		// DB.Conn has no first call in which to fail, so it waits in Connect. With
@@ -148,10 +149,14 @@ func (h *handle) IsValid() bool {
 // Close ends the handle. With a loan open, that is database/sql's verdict on an
 // error of rows or of Conn.Raw, so neither needs a wrapper.
 func (h *handle) Close() error {
-	if h.conn == nil && !h.closed {
-		h.connector.handleClosed(time.Since(h.created))
+	if h.closed {
+		return nil
 	}
 	h.closed = true
+	h.connector.settings.handles.Add(-1)
+	if h.conn == nil {
+		h.connector.handleClosed(time.Since(h.created))
+	}
 	h.endLoan(false)
 	return nil
 }
@@ -166,12 +171,13 @@ func (h *handle) endLoan(valid bool) {
 	defer func() { // also if the driver panics
 		h.setInCall(false)
 		h.loan = loan{}
+		h.connector.stalls.loans.Add(1)
 		c.Owner.End(end)
 	}()
-	c.statements.endLoan(h.connector.maxStatements)
+	c.statements.endLoan(h.connector.MaxStatements)
 	broken := h.bad || c.lost()
 	if valid && !broken {
-		end = Ending{Reuse: h.settleTransaction(), RefusedWrite: h.refusedWrite}
+		end = Ending{Reuse: !h.connector.settings.keepsNothing.Load() && h.settleTransaction(), RefusedWrite: h.refusedWrite}
 	} else if broken && h.serverAtFault() {
 		end.Fault = cmp.Or(h.err, errLost)
 	}

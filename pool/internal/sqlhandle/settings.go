@@ -21,21 +21,33 @@ type Settings struct {
 	// Lifetime, unless zero, is the age at which the DB has just closed a handle
 	// for SetConnMaxLifetime.
 	Lifetime time.Duration
-	// IdleExpired says that it has just closed one for SetConnMaxIdleTime.
+	// IdleExpired says that it has just closed one for SetConnMaxIdleTime, which leaves Idle.
 	IdleExpired bool
-	// Overflowed says that it has just closed one for SetMaxIdleConns.
-	Overflowed bool
-	// Handles counts those that it has left, and Idle those of them that are idle.
-	Handles, Idle int
+	Idle        int
+	// Emptied says that it has just closed its handles for SetMaxIdleConns(0). A
+	// program may rely on that to end its sessions, with their locks and settings.
+	Emptied bool
 }
 
 type settingsWatch struct {
+	handles atomic.Int32
 	// oldestClosed is one more than the greatest age among the handles that were
 	// closed since the last look, and zero if none was.
 	oldestClosed atomic.Int64
+	reused       atomic.Bool // a handle has had another caller since the last look
+	// keepsNothing has each connection closed as its loan ends, before a waiter can get it.
+	keepsNothing atomic.Bool
 
-	mu   sync.Mutex
-	last sql.DBStats
+	mu      sync.Mutex
+	last    sql.DBStats
+	emptied bool // at the last overflow
+}
+
+func (w *settingsWatch) handleReused() {
+	if !w.reused.Load() || w.keepsNothing.Load() {
+		w.reused.Store(true)
+		w.keepsNothing.Store(false)
+	}
 }
 
 // handleClosed looks at the settings on another goroutine. The DB's lock, which
@@ -59,18 +71,34 @@ func (c *connector) followSettings() {
 	// The DB counts a handle before it closes it, so in this order no age comes without its count.
 	oldest := time.Duration(w.oldestClosed.Swap(0))
 	now := c.db.Stats()
-	seen := Settings{MaxOpen: now.MaxOpenConnections, Handles: now.OpenConnections, Idle: now.Idle}
+	seen := Settings{MaxOpen: now.MaxOpenConnections, Idle: now.Idle}
 	if oldest != 0 {
 		if now.MaxLifetimeClosed > w.last.MaxLifetimeClosed {
 			seen.Lifetime = max(oldest-1, 1)
 		}
 		seen.IdleExpired = now.MaxIdleTimeClosed > w.last.MaxIdleTimeClosed
-		seen.Overflowed = now.MaxIdleClosed > w.last.MaxIdleClosed
+		if now.MaxIdleClosed > w.last.MaxIdleClosed {
+			seen.Emptied = c.overflowed(now.Idle)
+		}
 		w.last = now
 	}
-	if seen.Overflowed {
+	c.Follow(seen)
+}
+
+// overflowed follows the closing of a handle for SetMaxIdleConns, and says whether
+// that setting has just turned out to be zero.
+func (c *connector) overflowed(idle int) (emptied bool) {
+	w := &c.settings
+	reused := w.reused.Swap(false)
+	if idle > 0 || c.Shared {
 		// Handles that are closed young would take statements with them, and hide the lifetime.
 		c.db.SetMaxIdleConns(idleHandles)
+		return false
 	}
-	c.Follow(seen)
+	// With a setting above zero, callers may have taken the idle handles just now.
+	emptied = !reused || w.handles.Load() == 0
+	// Once could be a program that flushes its pool, and sets the number back.
+	known := w.keepsNothing.Swap(emptied && w.emptied && !reused)
+	w.emptied = emptied
+	return emptied && !known
 }

@@ -11,24 +11,20 @@ import (
 // A caller that waits in ResetSession holds its handle's lock. Stmt.Close and a
 // Result's methods take the locks of handles that others have by then, so a
 // borrower who calls one would wait for a waiter, who waits for that borrower's
-// connection. This file ends such a deadlock: when borrowers have made no driver
-// call for a while, the waiters leave their handles and wait on in Connect, where
-// they hold no lock.
+// connection. This file ends such a deadlock: when no loan has ended for a while,
+// the waiters leave their handles and wait on in Connect, where they hold no lock.
 
 const (
 	stallAfter = 100 * time.Millisecond
 	// discardFor covers the retries of the callers that a stall has sent on.
 	discardFor = time.Minute
-
-	// A driver call adds both to stallWatch.calls as it begins, and takes callRunning off as it ends.
-	callBegun   = 1 << 32
-	callRunning = 1
 )
 
 var errStalled = errors.New("the pool has stalled")
 
 type stallWatch struct {
-	calls atomic.Int64
+	inCall atomic.Int32 // borrowers that are in a driver call
+	loans  atomic.Int64 // that have ended
 	// discarding has every handle closed after its loan. A caller that the DB itself
 	// has queued then gets a new handle, and cannot be sent on until it runs out of tries.
 	discarding atomic.Bool
@@ -37,8 +33,8 @@ type stallWatch struct {
 	waiters   map[*handle]context.CancelCauseFunc
 	timer     *time.Timer // runs while watching is set
 	watching  bool
-	lastCalls int64 // at the last look
-	stalled   bool  // as of lastCalls
+	lastLoans int64 // at the last look
+	stalled   bool  // as of lastLoans
 	resume    *time.Timer
 }
 
@@ -47,9 +43,9 @@ func (h *handle) setInCall(inCall bool) {
 		return
 	}
 	if h.inCall = inCall; inCall {
-		h.connector.stalls.calls.Add(callBegun + callRunning)
+		h.connector.stalls.inCall.Add(1)
 	} else {
-		h.connector.stalls.calls.Add(-callRunning)
+		h.connector.stalls.inCall.Add(-1)
 	}
 }
 
@@ -76,15 +72,15 @@ func (c *connector) watchWaiter(h *handle, cancel context.CancelCauseFunc) bool 
 	w := &c.stalls
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	calls := w.calls.Load()
-	if w.stalled && calls == w.lastCalls {
+	loans := w.loans.Load()
+	if w.stalled && loans == w.lastLoans {
 		return false
 	}
 	if w.timer == nil {
 		w.waiters, w.timer = map[*handle]context.CancelCauseFunc{}, time.AfterFunc(stallAfter, c.lookForStall)
 	}
 	if !w.watching {
-		w.watching, w.stalled, w.lastCalls = true, false, calls
+		w.watching, w.stalled, w.lastLoans = true, false, loans
 		w.timer.Reset(stallAfter)
 	}
 	w.waiters[h] = cancel
@@ -102,11 +98,11 @@ func (c *connector) lookForStall() {
 	w := &c.stalls
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	calls := w.calls.Load()
+	loans := w.loans.Load()
 	// A pool with room will dial, and a borrower in a driver call is not waiting for a lock.
-	w.stalled = len(w.waiters) > 0 && calls == w.lastCalls &&
-		pool.ActiveConnections >= pool.MaxConnections && int(calls&(callBegun-1)) < pool.ActiveConnections
-	w.lastCalls = calls
+	w.stalled = len(w.waiters) > 0 && loans == w.lastLoans &&
+		pool.ActiveConnections >= pool.MaxConnections && int(w.inCall.Load()) < pool.ActiveConnections
+	w.lastLoans = loans
 	if w.watching = len(w.waiters) > 0 && !w.stalled; w.watching {
 		w.timer.Reset(stallAfter)
 	}
