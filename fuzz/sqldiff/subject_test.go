@@ -32,7 +32,9 @@ type subject struct {
 	maxConns func(limit int) int
 	// setsMaxOpen means that the program's limit goes to SetMaxOpenConns.
 	setsMaxOpen bool
-	dial        func(s setup, dsn string, maxConns int) (db *sql.DB, closeAll func() error, err error)
+	// extraOpen is added to it there, so that callers queue in both the DB and the pool.
+	extraOpen int
+	dial      func(s setup, dsn string, maxConns int) (db *sql.DB, closeAll func() error, err error)
 }
 
 var (
@@ -41,9 +43,10 @@ var (
 	withMaxConns  = &subject{name: "MaxConns", maxConns: same, dial: dialSQLPool}
 	withBoth      = &subject{name: "both-limits", maxConns: same, setsMaxOpen: true, dial: dialSQLPool}
 	withRoomAbove = &subject{name: "MaxConns-higher", maxConns: oneMore, setsMaxOpen: true, dial: dialSQLPool}
+	withTwoQueues = &subject{name: "MaxConns-lower", maxConns: same, setsMaxOpen: true, extraOpen: 2, dial: dialSQLPool}
 	openDB        = &subject{name: "OpenDB", maxConns: same, dial: dialOpenDB}
 
-	sqlpools = []*subject{noMaxConns, withMaxConns, withBoth, withRoomAbove}
+	sqlpools = []*subject{noMaxConns, withMaxConns, withBoth, withRoomAbove, withTwoQueues}
 )
 
 func same(limit int) int    { return cmp.Or(limit, plenty) }
@@ -64,7 +67,7 @@ func (sub *subject) open(s setup, dsn string) (db *sql.DB, closeAll func() error
 	}
 	db, closeAll, err = sub.dial(s, dsn, maxConns)
 	if err == nil && sub.setsMaxOpen && s.limit > 0 {
-		sub.setMaxOpenConns(db, s, s.limit)
+		sub.setMaxOpenConns(db, s, s.limit+sub.extraOpen)
 	}
 	return db, closeAll, err
 }
