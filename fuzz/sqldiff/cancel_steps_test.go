@@ -60,6 +60,24 @@ func (g *generator) timedOutQuery(place) step {
 	})
 }
 
+// racingDeadlines is there for what it does to later steps, too.
+func (g *generator) racingDeadlines(place) step {
+	return leaf("db: Prepare and Close, with deadlines of microseconds", func(s *scope) { raceDeadlines(s.ctx, s.db, 4) })
+}
+
+// raceDeadlines has contexts end while the DB takes a connection on which a Stmt was just closed.
+func raceDeadlines(ctx context.Context, db *sql.DB, rounds int) {
+	for round := range rounds {
+		for _, timeout := range []time.Duration{time.Hour, time.Microsecond << (round % 8)} {
+			ctx, cancel := context.WithTimeout(ctx, timeout)
+			if stmt, err := db.PrepareContext(ctx, "SELECT 1"); err == nil {
+				stmt.Close()
+			}
+			cancel()
+		}
+	}
+}
+
 func (g *generator) timedOutWait(p place) step {
 	q := g.query(p)
 	return leaf(fmt.Sprintf("hold every connection, and %s on the DB with a deadline", q.name), func(s *scope) {

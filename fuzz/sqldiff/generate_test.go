@@ -125,6 +125,7 @@ func (g *generator) step(p place) step {
 
 		{1, p.via != viaConn, g.cancelledCall},
 		{1, free, g.cancelledRows},
+		{2, free, g.racingDeadlines},
 		{2, free && mayBegin && nests, g.cancelledTransaction},
 		{1, free && g.sleep != "", g.timedOutQuery},
 		{1, top && g.limit > 0 && g.oracleHasLimit(), g.timedOutWait},

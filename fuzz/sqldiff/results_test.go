@@ -102,3 +102,11 @@ func TestADatabaseInMemorySurvivesScripts(t *testing.T) {
 		f.expectStored("note", `a C:\ C:\ ;BEGIN;`)
 	})
 }
+
+func TestADatabaseInMemorySurvivesDeadlinesThatFallDuringABorrow(t *testing.T) {
+	onEachPool(t, setup{limit: 1}, []*engine{onMemory}, func(f *fixture) {
+		f.exec(f.db, "INSERT INTO items (id) VALUES (1)")
+		raceDeadlines(f.ctx, f.db, 400)
+		f.expectStored("id", "1")
+	})
+}
