@@ -24,7 +24,6 @@ var stdlibSuite = suite{
 	support: stdlibSupport,
 	cannotPass: map[string]string{
 		"TestCheckIdleConn":                         "it expects DB.Stats to count connections, and it counts handles",
-		"TestOptionBeforeAfterConnect":              "it expects SetMaxIdleConns(0) to close a connection as soon as it is idle, which takes up to a minute",
 		"TestQuerySimpleProtocolReadyWithoutResult": "its scripted server expects no ping, which pgx sends when a connection is reset for its first loan",
 	},
 }
