@@ -2,6 +2,7 @@ package sqldiff_test
 
 import (
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +17,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 	_ "github.com/jackc/pgx/v5/stdlib"
 	_ "github.com/lib/pq"
-	_ "modernc.org/sqlite"
+	"modernc.org/sqlite"
 
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 )
@@ -33,14 +34,29 @@ type engine struct {
 }
 
 var (
-	onPgx     = &engine{dialect: postgresSQL, name: "pgx", driver: "pgx", create: newPostgresStore, dropsTransactions: true}
-	onPq      = &engine{dialect: postgresSQL, name: "pq", driver: "postgres", create: newPostgresStore}
-	onMariaDB = &engine{dialect: mariaSQL, name: "mariadb", driver: "mysql", create: newMariaStore}
-	onFile    = &engine{dialect: sqliteSQL, name: "sqlite", driver: "sqlite", create: newFileStore}
-	onMemory  = &engine{dialect: sqliteSQL, name: "memory", driver: "sqlite", create: newMemoryStore, inMemory: true}
+	onPgx          = &engine{dialect: postgresSQL, name: "pgx", driver: "pgx", create: newPostgresStore, dropsTransactions: true}
+	onPq           = &engine{dialect: postgresSQL, name: "pq", driver: "postgres", create: newPostgresStore}
+	onMariaDB      = &engine{dialect: mariaSQL, name: "mariadb", driver: "mysql", create: newMariaStore}
+	onFile         = &engine{dialect: sqliteSQL, name: "sqlite", driver: "sqlite", create: newFileStore}
+	onMemory       = &engine{dialect: sqliteSQL, name: "memory", driver: "sqlite", create: newMemoryStore, inMemory: true}
+	onHiddenFile   = &engine{dialect: sqliteSQL, name: "hidden-file", driver: "hidden", create: newFileStore}
+	onHiddenMemory = &engine{dialect: sqliteSQL, name: "hidden-memory", driver: "hidden", create: newMemoryStore, inMemory: true}
 
-	engines = []*engine{onPgx, onPq, onMariaDB, onFile, onMemory}
+	engines = []*engine{onPgx, onPq, onMariaDB, onFile, onMemory, onHiddenFile}
 )
+
+// A hidingDriver wraps connections with no Unwrap, so that a pool cannot tell whose they are.
+type hidingDriver struct{ driver.Driver }
+
+type hiddenConn struct{ fullConn }
+
+func (d hidingDriver) Open(dsn string) (driver.Conn, error) {
+	conn, err := d.Driver.Open(dsn)
+	if err != nil {
+		return nil, err
+	}
+	return hiddenConn{conn.(fullConn)}, nil
+}
 
 // A store is an empty schema, database or file that belongs to one run.
 type store struct {
@@ -60,6 +76,7 @@ var (
 
 func TestMain(m *testing.M) {
 	_ = mysql.SetLogger(&mysql.NopLogger{})
+	sql.Register("hidden", hidingDriver{&sqlite.Driver{}})
 	code := m.Run()
 	for _, c := range cleanups {
 		if err := c.Close(); err != nil {

@@ -67,7 +67,7 @@ func (f *fixture) expectTenantsApart(db *sql.DB) {
 }
 
 func TestARawRollbackOnOneConnectionStoresNothing(t *testing.T) {
-	onEachPool(t, setup{limit: 1}, []*engine{onPq, onMariaDB, onFile, onMemory}, func(f *fixture) {
+	onEachPool(t, setup{limit: 1}, []*engine{onPq, onMariaDB, onFile, onMemory, onHiddenFile, onHiddenMemory}, func(f *fixture) {
 		f.exec(f.db, "BEGIN", "INSERT INTO items (id) VALUES (1)", "ROLLBACK", "BEGIN", "INSERT INTO items (id) VALUES (2)", "COMMIT")
 		f.expectStored("id", "2")
 	})
@@ -93,7 +93,7 @@ func TestAClosedConnPassesNoTransactionToTheNextCaller(t *testing.T) {
 }
 
 func TestADatabaseInMemorySurvivesScripts(t *testing.T) {
-	onEachPool(t, setup{limit: 1}, []*engine{onMemory}, func(f *fixture) {
+	onEachPool(t, setup{limit: 1}, []*engine{onMemory, onHiddenMemory}, func(f *fixture) {
 		f.exec(f.db,
 			"BEGIN; INSERT INTO items (id, note) VALUES (1, 'a'); END;",
 			`BEGIN; INSERT INTO items (id, note) VALUES (2, 'C:\'); COMMIT;`,
@@ -109,4 +109,16 @@ func TestADatabaseInMemorySurvivesDeadlinesThatFallDuringABorrow(t *testing.T) {
 		raceDeadlines(f.ctx, f.db, 400)
 		f.expectStored("id", "1")
 	})
+}
+
+func TestWithNoIdleConnectionsEachCallHasANewSession(t *testing.T) {
+	for _, sub := range sqlpools {
+		t.Run(sub.name, func(t *testing.T) {
+			f := newFixture(t, setup{engine: onFile, limit: 2}, sub, nil)
+			f.db.SetMaxIdleConns(0)
+			for range 20 {
+				f.exec(f.db, "CREATE TEMPORARY TABLE once (n)")
+			}
+		})
+	}
 }

@@ -163,7 +163,7 @@ func (c pqTenantConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := pqTenantConn{inner.(pqConn)}
+	conn := pqTenantConn{inner.(fullConn)}
 	if err := conn.ResetSession(ctx); err != nil {
 		conn.Close()
 		return nil, cmp.Or(ctx.Err(), err)
@@ -171,7 +171,8 @@ func (c pqTenantConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	return conn, nil
 }
 
-type pqConn interface {
+// A fullConn has the optional interfaces that lib/pq and SQLite share.
+type fullConn interface {
 	driver.Conn
 	driver.ConnBeginTx
 	driver.ConnPrepareContext
@@ -182,11 +183,11 @@ type pqConn interface {
 	driver.Validator
 }
 
-type pqTenantConn struct{ pqConn }
+type pqTenantConn struct{ fullConn }
 
 func (c pqTenantConn) ResetSession(ctx context.Context) error {
 	if _, err := c.ExecContext(ctx, tenantSQL(ctx), nil); err != nil {
 		return driver.ErrBadConn
 	}
-	return c.pqConn.ResetSession(ctx)
+	return c.fullConn.ResetSession(ctx)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -106,5 +107,41 @@ func TestRawPassesAConnectionThatUnwrapsToTheDrivers(t *testing.T) {
 			}
 			return err
 		}))
+	})
+}
+
+func TestAResultCanBeReadWhileOneCallerWaitsAndAnotherKeepsBusy(t *testing.T) {
+	onEachPool(t, setup{limit: 2}, []*engine{onPgx}, func(f *fixture) {
+		var others sync.WaitGroup
+		defer others.Wait()
+		busy, first := f.conn(), f.conn()
+		var read atomic.Bool
+		others.Go(func() {
+			defer busy.Close()
+			for !read.Load() && busy.PingContext(f.ctx) == nil {
+				pause()
+			}
+		})
+		result, err := first.ExecContext(f.ctx, "SELECT 1")
+		f.must(err)
+
+		// The next holder queues before the Conn is closed, which leaves the Conn's wrapper to the waiter.
+		handedOver := make(chan *sql.Tx)
+		others.Go(func() {
+			tx, _ := f.db.BeginTx(f.ctx, nil)
+			handedOver <- tx
+		})
+		time.Sleep(50 * time.Millisecond)
+		f.must(first.Close())
+		tx := <-handedOver
+		if tx == nil {
+			f.Fatal("no transaction began")
+		}
+		others.Go(func() { _ = f.db.PingContext(f.ctx) })
+		time.Sleep(50 * time.Millisecond)
+
+		_, err = result.RowsAffected()
+		read.Store(true)
+		f.must(errors.Join(err, f.ctx.Err(), tx.Commit()))
 	})
 }
