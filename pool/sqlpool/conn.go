@@ -3,6 +3,7 @@ package sqlpool
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool"
@@ -104,6 +105,9 @@ func (c *conn) close() error {
 
 // classify sorts a dial error.
 func classify(err error) pool.DialFailure {
+	if redacted := (redactedError{}); errors.As(err, &redacted) {
+		return redacted.failure
+	}
 	switch sqlhandle.MySQLNumber(err) {
 	case 0:
 		return pgfault.Classify(err)

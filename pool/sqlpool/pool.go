@@ -27,38 +27,6 @@ type Pool struct {
 	drained   atomic.Bool // Shutdown has done all the waiting that it was allowed
 }
 
-// Open is [New] for a driver that is registered under driverName, as in [sql.Open].
-func Open(driverName, dataSourceName string, cfg Config) (*Pool, error) {
-	// Only a DB can look a driver up. It connects to nothing.
-	lookup, err := sql.Open(driverName, dataSourceName)
-	if err != nil {
-		return nil, err
-	}
-	var connector driver.Connector = nameConnector{lookup.Driver(), dataSourceName}
-	if err := lookup.Close(); err != nil {
-		return nil, err
-	}
-	if opener, ok := connector.Driver().(driver.DriverContext); ok {
-		if connector, err = opener.OpenConnector(dataSourceName); err != nil {
-			return nil, err
-		}
-	}
-	p, err := New(connector, cfg)
-	if err != nil {
-		return nil, errors.Join(err, closeConnector(connector))
-	}
-	return p, nil
-}
-
-// A nameConnector is the connector of a driver that has none.
-type nameConnector struct {
-	driver driver.Driver
-	name   string
-}
-
-func (c nameConnector) Connect(context.Context) (driver.Conn, error) { return c.driver.Open(c.name) }
-func (c nameConnector) Driver() driver.Driver                        { return c.driver }
-
 // New returns a pool of the connections that connector opens. It dials nothing
 // but MinIdle, in the background. Its error names the field of cfg that is wrong.
 func New(connector driver.Connector, cfg Config) (*Pool, error) {

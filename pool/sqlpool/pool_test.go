@@ -421,6 +421,19 @@ func TestOpenFindsARegisteredDriver(t *testing.T) {
 	}
 }
 
+func TestOpenKeepsAMisreadPasswordOutOfDialErrors(t *testing.T) {
+	f := &fake{t: t}
+	name := fmt.Sprintf("fake %p", f)
+	sql.Register(name, f)
+	f.on("connect", always(fmt.Errorf("lookup SecretPart: %w", errOrdinary)))
+	p, err := sqlpool.Open(name, "postgres://app:x1@SecretPart?k=z9@db/shop", sqlpool.Config{})
+	ok(t, err)
+	defer p.Close()
+	if err := p.DB().Ping(); !errors.Is(err, errOrdinary) || strings.Contains(err.Error(), "Secret") || !strings.Contains(err.Error(), "percent-encode") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestResetReplacesIdleConnectionsNowAndBusyOnesOnTheirReturn(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fake) {
 		p, db := f.pool(sqlpool.Config{})

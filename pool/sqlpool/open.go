@@ -1,0 +1,80 @@
+package sqlpool
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+
+	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/redact"
+)
+
+// Open is [New] for a driver that is registered under driverName, as in [sql.Open].
+// If the driver may read part of a URL's password as something else, such as the
+// host, its errors in connecting are replaced by one that says so.
+func Open(driverName, dataSourceName string, cfg Config) (*Pool, error) {
+	connector, err := openConnector(driverName, dataSourceName)
+	if risk := redact.CheckURL(dataSourceName); risk != nil && err != nil {
+		err = redact.Replace(err, risk)
+	} else if risk != nil {
+		connector = redactingConnector{connector, risk}
+	}
+	if err != nil {
+		return nil, err
+	}
+	p, err := New(connector, cfg)
+	if err != nil {
+		return nil, errors.Join(err, closeConnector(connector))
+	}
+	return p, nil
+}
+
+func openConnector(driverName, dataSourceName string) (driver.Connector, error) {
+	// Only a DB can look a driver up. It connects to nothing.
+	lookup, err := sql.Open(driverName, dataSourceName)
+	if err != nil {
+		return nil, err
+	}
+	registered := lookup.Driver()
+	if err := lookup.Close(); err != nil {
+		return nil, err
+	}
+	if opener, ok := registered.(driver.DriverContext); ok {
+		return opener.OpenConnector(dataSourceName)
+	}
+	return nameConnector{registered, dataSourceName}, nil
+}
+
+// A nameConnector is the connector of a driver that has none.
+type nameConnector struct {
+	driver driver.Driver
+	name   string
+}
+
+func (c nameConnector) Connect(context.Context) (driver.Conn, error) { return c.driver.Open(c.name) }
+func (c nameConnector) Driver() driver.Driver                        { return c.driver }
+
+// A redactingConnector puts risk in the place of errors that may show a password.
+type redactingConnector struct {
+	driver.Connector
+	risk error
+}
+
+func (c redactingConnector) Close() error { return closeConnector(c.Connector) }
+
+func (c redactingConnector) Connect(ctx context.Context) (driver.Conn, error) {
+	conn, err := c.Connector.Connect(ctx)
+	if err != nil {
+		return nil, redactedError{redact.Replace(err, c.risk), classify(err)}
+	}
+	return conn, nil
+}
+
+// A redactedError remembers what kind of dial error it stands for.
+type redactedError struct {
+	error
+	failure pool.DialFailure
+}
+
+func (e redactedError) Unwrap() error { return e.error }
