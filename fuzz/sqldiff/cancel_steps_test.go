@@ -81,7 +81,7 @@ func raceDeadlines(ctx context.Context, db *sql.DB, rounds int) {
 func (g *generator) timedOutWait(p place) step {
 	q := g.query(p)
 	return leaf(fmt.Sprintf("hold every connection, and %s on the DB with a deadline", q.name), func(s *scope) {
-		s.holding(s.limit, func() {
+		s.holding(s.limit, func(s *scope) {
 			ctx, cancel := context.WithTimeout(s.ctx, shortDeadline)
 			defer cancel()
 			s.with(ctx).direct(q)

@@ -80,7 +80,7 @@ func (g *generator) hold(p place) step {
 	n := 1 + g.intN(min(2, p.spare-1))
 	p.spare -= n
 	return step{fmt.Sprintf("holding %d Conns", n), func(s *scope, body []step) {
-		s.holding(n, func() { s.runSteps(body) })
+		s.holding(n, func(s *scope) { s.runSteps(body) })
 	}, g.body(p)}
 }
 
@@ -160,7 +160,7 @@ func (g *generator) whileOthersWait(p place) step {
 	insert := g.insert()
 	p.spare, p.mayAlter, p.depth = 1, false, 3
 	return step{"hold every connection, and read a Result and close every Stmt while three goroutines wait to run", func(s *scope, body []step) {
-		s.holding(s.limit-1, func() {
+		s.holding(s.limit-1, func(s *scope) {
 			s.viaStmt(selectOwn, nil)
 			taken, release := make(chan struct{}), make(chan struct{})
 			var joinHolder func()
@@ -169,7 +169,7 @@ func (g *generator) whileOthersWait(p place) step {
 				joinHolder = s.fork(1, func(w *scope) {
 					took := sync.OnceFunc(func() { close(taken) })
 					defer took()
-					w.holding(1, func() { took(); <-release })
+					w.holding(1, func(*scope) { took(); <-release })
 				})
 				pause()
 			})

@@ -59,6 +59,7 @@ type scope struct {
 	ctx   context.Context
 	on    querier
 	stmts map[string]*sql.Stmt // prepared by on
+	held  int                  // Conns
 	doing string
 }
 
@@ -250,18 +251,19 @@ func (s *scope) withConn(use func(*scope, *sql.Conn)) {
 		return
 	}
 	inner := s.using(conn)
+	inner.held++
 	use(inner, conn)
 	inner.closeStmts()
 	s.ok(conn.Close())
 }
 
 // holding calls use while it holds n Conns.
-func (s *scope) holding(n int, use func()) {
+func (s *scope) holding(n int, use func(*scope)) {
 	if n == 0 {
-		use()
+		use(s)
 		return
 	}
-	s.withConn(func(*scope, *sql.Conn) { s.holding(n-1, use) })
+	s.withConn(func(inner *scope, _ *sql.Conn) { inner.onDB().holding(n-1, use) })
 }
 
 func (s *scope) closeStmts() {

@@ -170,10 +170,18 @@ func (g *generator) script(p place) step {
 func (g *generator) alter(p place) step {
 	text := oneOf(g, g.changes...)
 	return leaf(fmt.Sprintf("%s: close every Stmt, and %s", p.via, text), func(s *scope) {
+		s.awaitRollbacks()
 		s.closeStmts()
 		s.exec(text)
 		s.version++
 	})
+}
+
+// awaitRollbacks waits for cancelled transactions, which end in the background and until then keep their statements open.
+func (s *scope) awaitRollbacks() {
+	for s.db.Stats().InUse > s.held {
+		pause()
+	}
 }
 
 func (g *generator) alterBetweenUses(p place) step {
@@ -187,6 +195,7 @@ func (g *generator) migration(p place) step {
 	inner.mayAlter, inner.pinned = true, true
 	body := append(g.body(inner), g.alterBetweenUses(inner))
 	return step{"close every Stmt of the DB, and on a Conn", func(s *scope, body []step) {
+		s.awaitRollbacks()
 		s.closeStmts()
 		s.version++
 		s.withConn(func(s *scope, _ *sql.Conn) { s.runSteps(body) })
