@@ -55,6 +55,13 @@ func (c *controller[T]) init(p *Pool[T]) (err error) {
 // wake restarts the timer if anything has been asked of the pool. It needs Pool.mu.
 func (c *controller[T]) wake(now clock.Instant) {
 	if c.asleep && (c.pool.gauges.sawUse(peak.Controller) || c.pool.queue.Len() > 0) {
+		c.stepSoon(now)
+	}
+}
+
+// stepSoon has the built-in controller, if there is one, take a sample at once. It needs Pool.mu.
+func (c *controller[T]) stepSoon(now clock.Instant) {
+	if c.steps != nil {
 		c.asleep = false
 		c.alarm.Set(now, now)
 	}

@@ -67,7 +67,7 @@ func (p *Pool[T]) Stats() (s Stats) {
 
 // ResizePool moves the limit within [max(1, MinIdle), MaxCapacity], and returns
 // the limit in force. Surplus connections close now if idle, and otherwise on
-// release. The controller leaves the limit alone until it is set back to MaxConns.
+// release. The limit then stands, whatever its size, until [Pool.ResumeControl].
 func (p *Pool[T]) ResizePool(ctx context.Context, newSize int) (int, error) {
 	if err := p.lockIfOpen(ctx); err != nil {
 		return 0, err
@@ -77,11 +77,21 @@ func (p *Pool[T]) ResizePool(ctx context.Context, newSize int) (int, error) {
 	if err := p.resize(newSize); err != nil {
 		return p.limit, err
 	}
-	p.controller.pinned.Store(newSize != p.cfg.MaxConns)
+	p.controller.pinned.Store(true)
 	if newSize != from {
 		p.events.emit(wm.Event{Kind: wm.EventResize, Reason: fmt.Sprintf("ResizePool moved the limit from %d", from), Count: newSize})
 	}
 	return newSize, nil
+}
+
+// ResumeControl hands the limit back to the controller, which moves it on from where
+// ResizePool left it. In a pool without a controller the limit stays there.
+func (p *Pool[T]) ResumeControl() {
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	if p.controller.pinned.Swap(false) && !p.gate.has(closed) {
+		p.controller.stepSoon(p.clock.Now())
+	}
 }
 
 // resize needs p.mu.

@@ -69,6 +69,8 @@ type Managed interface {
 	wm.PoolWatermarker
 	// ResetPeak starts a new period for PeakWatermark.
 	ResetPeak()
+	// ResumeControl hands a limit that ResizePool set back to the controller.
+	ResumeControl()
 	// Stats returns the pool's present figures and running totals.
 	Stats() Stats
 	// Observe reports timings to o until stop is called.

@@ -52,6 +52,7 @@ func (h *history) observe(p *Policy, s Sample, now time.Time) observation {
 	if o.limit == p.bounds.MaxConns || o.limit != h.limit {
 		h.foreignLimit = o.limit != p.bounds.MaxConns && o.limit != h.askedLimit
 	}
+	h.foreignLimit = h.foreignLimit && !s.Window.Pinned
 	o.pinned, o.dialFailedAt = s.Window.Pinned || h.foreignLimit, h.dialFailedAt
 	h.at, h.window, h.limit = now, s.Window, o.limit
 	return o

@@ -23,13 +23,16 @@ func (p *Pool) PeakWatermark(ctx context.Context) (*wm.Watermark, error) {
 func (p *Pool) ResetPeak() { p.core.ResetPeak() }
 
 // ResizePool moves the limit within [max(1, MinIdleConns), MaxCapacity], and
-// returns the limit in force, which stops at [pool.MaxSize].
+// returns the limit in force, which stops at [pool.MaxSize]. It stands until ResumeControl.
 func (p *Pool) ResizePool(ctx context.Context, newSize int) (int, error) {
 	if newSize <= int(p.maxCapacity) {
 		newSize = min(newSize, pool.MaxSize)
 	}
 	return translated(p.core.ResizePool(ctx, newSize))
 }
+
+// ResumeControl hands a limit that ResizePool set back to the controller.
+func (p *Pool) ResumeControl() { p.core.ResumeControl() }
 
 // DrainIdleConnections closes idle connections, coldest first, until at most
 // targetIdle are left, and returns how many.

@@ -51,6 +51,9 @@ func (f *follower) follow(seen sqlhandle.Settings) {
 	if maxOpen := max(f.lowest, min(f.limit, cmp.Or(seen.MaxOpen, f.limit))); maxOpen != f.maxOpen {
 		f.maxOpen = maxOpen
 		_, _ = f.core.ResizePool(context.Background(), maxOpen) // fails only once the pool is closed
+		if maxOpen == f.limit {
+			f.core.ResumeControl()
+		}
 	}
 	if seen.IdleExpired {
 		f.core.ExpireUnused(0, seen.Idle)

@@ -23,9 +23,13 @@ func (p *Pool) PeakWatermark(ctx context.Context) (*wm.Watermark, error) {
 func (p *Pool) ResetPeak() { p.core.ResetPeak() }
 
 // ResizePool moves the limit within [max(1, MinIdle), MaxCapacity], and returns the limit in force.
+// It stands until ResumeControl.
 func (p *Pool) ResizePool(ctx context.Context, newSize int) (int, error) {
 	return p.core.ResizePool(ctx, newSize)
 }
+
+// ResumeControl hands a limit that ResizePool set back to the controller.
+func (p *Pool) ResumeControl() { p.core.ResumeControl() }
 
 // DrainIdleConnections closes idle connections, coldest first, until at most
 // targetIdle are left, and returns how many.
