@@ -107,6 +107,7 @@ func (c *counters) fill(t *Totals, loans int64, queue waitq.Totals) {
 // promptTime estimates the time spent in acquires that did not wait. Timing each would cost
 // more than the acquire, so one is timed after each tick of the pool's timer.
 type promptTime struct {
+	_      [0]atomic.Int64 // aligns sample on 32-bit machines
 	sample uberatomic.Duration
 
 	// Pool.mu guards these.

@@ -2,15 +2,19 @@ package clock
 
 import (
 	"cmp"
+	"sync/atomic"
 	"time"
 
-	"go.uber.org/atomic"
+	uberatomic "go.uber.org/atomic"
 )
 
 // An Average is a moving average of how long something takes, such as a dial or
 // a ping. It is safe for concurrent use, though of two samples that are added at
 // the same moment one may be lost.
-type Average struct{ value atomic.Duration }
+type Average struct {
+	_     [0]atomic.Int64 // aligns value on 32-bit machines
+	value uberatomic.Duration
+}
 
 // Load returns the average, which is zero only before the first sample.
 func (a *Average) Load() time.Duration { return a.value.Load() }
