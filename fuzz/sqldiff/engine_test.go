@@ -42,7 +42,7 @@ var (
 	onHiddenFile   = &engine{dialect: sqliteSQL, name: "hidden-file", driver: "hidden", create: newFileStore}
 	onHiddenMemory = &engine{dialect: sqliteSQL, name: "hidden-memory", driver: "hidden", create: newMemoryStore, inMemory: true}
 
-	engines = []*engine{onPgx, onPq, onMariaDB, onFile, onMemory, onHiddenFile}
+	engines = []*engine{onPgx, onPq, onMariaDB, onFile, onMemory, onHiddenFile, onHiddenMemory}
 )
 
 // A hidingDriver wraps connections with no Unwrap, so that a pool cannot tell whose they are.

@@ -1,7 +1,9 @@
 package sqldiff_test
 
 import (
+	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -104,7 +106,7 @@ func TestADatabaseInMemorySurvivesScripts(t *testing.T) {
 }
 
 func TestADatabaseInMemorySurvivesDeadlinesThatFallDuringABorrow(t *testing.T) {
-	onEachPool(t, setup{limit: 1}, []*engine{onMemory}, func(f *fixture) {
+	onEachPool(t, setup{limit: 1}, []*engine{onMemory, onHiddenMemory}, func(f *fixture) {
 		f.exec(f.db, "INSERT INTO items (id) VALUES (1)")
 		raceDeadlines(f.ctx, f.db, 400)
 		f.expectStored("id", "1")
@@ -121,4 +123,30 @@ func TestWithNoIdleConnectionsEachCallHasANewSession(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAStatementThatACancelledTransactionUsedIsStillClosed(t *testing.T) {
+	const insert = "INSERT INTO items (id, amount) VALUES ($1, $2)"
+	onEachPool(t, setup{limit: 2}, []*engine{onPgx}, func(f *fixture) {
+		ctx, cancel := context.WithCancel(f.ctx)
+		defer cancel()
+		tx, err := f.db.BeginTx(ctx, nil)
+		f.must(err)
+		stmt, err := f.db.PrepareContext(f.ctx, insert)
+		f.must(err)
+		_, err = tx.Stmt(stmt).ExecContext(f.ctx, 1, 1)
+		f.must(err)
+		other := f.conn()
+		cancel()
+		// The ALTER waits for the rollback, and for its connection.
+		f.exec(f.db, "ALTER TABLE items ALTER amount TYPE numeric")
+		f.must(other.Close())
+		f.must(stmt.Close())
+
+		for id, conn := range []*sql.Conn{f.conn(), f.conn()} {
+			_, err = conn.ExecContext(f.ctx, insert, id, 1234567.89)
+			f.must(errors.Join(err, conn.Close()))
+		}
+		f.expectStored("amount", "1234567.89 1234567.89")
+	})
 }
