@@ -38,11 +38,12 @@ type checks struct {
 func (k *checks) age() time.Duration { return time.Since(k.dialed) }
 
 // plan says whether the borrower needs a check.
-func plan(_ context.Context, c *conn, idle time.Duration) bool {
+func plan(ctx context.Context, c *conn, idle time.Duration) bool {
 	// The first loan too: the connection may have been dialled for another caller, or for none.
 	c.needsReset = c.resetter != nil
 	c.needsPing = idle > c.pool.trustFor && c.age()-c.lastHeartbeat > c.pool.trustFor && !c.InProcess()
-	c.forCaller = c.needsPing
+	// Closing statements takes round trips too, and a caller who leaves meanwhile must not cost the connection.
+	c.forCaller = c.needsPing || c.Untidy() && ctx.Done() != nil && !c.InProcess()
 	if c.needsReset && c.PG != nil {
 		c.needsPing = false // one ping will do, and stdlib.OptionShouldPing decides on it
 		c.plannedAt = c.age()
@@ -82,7 +83,7 @@ func ready(ctx context.Context, c *conn) (keep bool, _ error) {
 		return c.redial(ctx) == nil, nil
 	}
 	if err == nil && c.Untidy() {
-		err = c.Interruptibly(ctx, c.Tidy)
+		err = c.Tidy()
 	}
 	if err != nil && ctx.Err() == nil {
 		c.pool.core.Recheck() // connections tend to break together

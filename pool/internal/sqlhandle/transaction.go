@@ -136,11 +136,16 @@ func (t transaction) Rollback() error {
 	h := t.handle
 	discard := h.tx != nil && !h.conn.keepsOnRollback && h.txCtx.Err() != nil && caller() == byBackground
 	err := t.end(driver.Tx.Rollback)
-	if discard {
-		// database/sql would not trust this driver's connection after a context has
-		// ended its transaction. It trusts a handle, so it has to be told.
+	if !discard {
+		return err
+	}
+	// database/sql would not trust this driver's connection after a context has ended
+	// its transaction. It trusts a handle, so it has to be told. But told so, it never
+	// closes the transaction's copies of a Stmt, and that Stmt would stay open for ever.
+	if len(h.groups) == 0 {
 		return driver.ErrBadConn
 	}
+	h.bad, h.excused = true, true
 	return err
 }
 
