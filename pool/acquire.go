@@ -101,7 +101,13 @@ func (p *Pool[T]) takeOrWait(c *call) (Lease[T], error) {
 	if p.gate.set(sampling, false) {
 		start = p.clock.Now()
 	}
-	s, loan := p.slots.Take()
+	var s *idle.Slot[slotData[T]]
+	var loan idle.Word
+	if p.gate.has(capped) {
+		s, loan = p.takeWithin(int(p.gauges.limit.Load()))
+	} else {
+		s, loan = p.slots.Take()
+	}
 	if start != 0 {
 		p.counters.promptTime.sample.Store(p.clock.Now() - start)
 	}

@@ -17,12 +17,13 @@ const (
 	queued                   // callers wait, and every release must serve them
 	spinning                 // callers wait, but one is awake and will look for itself
 	surplus                  // the pool has more connections than it may keep
+	capped                   // the pool keeps more connections than it may lend
 	observed                 // an observer or leak detection sees every loan
 	sampling                 // the next acquire is to be timed, for Stats
 	acquireHooks             // Prepare or ShouldPing is set
 	releaseHooks             // AfterRelease or ShouldPing is set
 
-	slowAcquire   = closed | tripped | observed | sampling | acquireHooks
+	slowAcquire   = closed | tripped | capped | observed | sampling | acquireHooks
 	lockedRelease = closed | tripped | failureStreak | queued | surplus
 	slowRelease   = lockedRelease | observed | releaseHooks
 )

@@ -99,7 +99,7 @@ func (p *Pool[T]) resize(limit int) error {
 	if lowest := max(1, p.cfg.MinIdle); limit < lowest || limit > p.cfg.MaxCapacity {
 		return fmt.Errorf("pool: size %d is outside %d (1 or MinIdle) to %d (MaxCapacity)", limit, lowest, p.cfg.MaxCapacity)
 	}
-	p.limit = limit
+	p.limit, p.keepsSurplus = limit, false
 	p.gauges.setLimit(limit)
 	p.slots.NoteIdle()
 	p.dials.AbandonAllBut(limit - p.slots.Open())

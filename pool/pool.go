@@ -53,6 +53,8 @@ type Pool[T any] struct {
 	controller controller[T]
 	share      quota.Share
 	shutdowns  []clock.Signal // calls of Shutdown that are waiting
+
+	keepsSurplus bool // connections above the limit stay open: see capLoans
 }
 
 // A sequence numbers the arrivals of waiters, the starts of dials, resets and the breaker's
@@ -144,6 +146,7 @@ func (p *Pool[T]) balance(now clock.Instant) {
 		p.closeOldest(excess, closeSurplus, nil)
 		p.gate.set(surplus, p.excess() > 0)
 	}
+	p.gate.set(capped, p.keepsSurplus && p.room() < 0)
 	p.serveQueue(now)
 	if !p.gate.has(closed) {
 		p.dialForQueue(now)
@@ -179,7 +182,12 @@ func (p *Pool[T]) room() int { return p.limit - p.size() }
 
 // excess counts the open connections that must be closed as soon as they are free, because
 // the limit fell or another route needs their room. It needs p.mu.
-func (p *Pool[T]) excess() int { return max(p.slots.Open()-p.limit, p.share.Owed()) }
+func (p *Pool[T]) excess() int {
+	if p.keepsSurplus {
+		return p.share.Owed()
+	}
+	return max(p.slots.Open()-p.limit, p.share.Owed())
+}
 
 // lockIfOpen begins a method of the watermark contract. Unless it fails, p.mu is held.
 func (p *Pool[T]) lockIfOpen(ctx context.Context) error {

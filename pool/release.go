@@ -78,7 +78,7 @@ func (p *Pool[T]) place(s *idle.Slot[slotData[T]], now clock.Instant, justReleas
 		p.closeConn(s, closeSurplus)
 		return false
 	}
-	if p.queue.Len() > 0 {
+	if p.queue.Len() > 0 && p.capAllows(s) {
 		p.grant(p.queue.Next(now), s, p.slots.Lend(s), now)
 		return true
 	}

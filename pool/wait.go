@@ -152,7 +152,7 @@ func (p *Pool[T]) interruptedLocked(ctxErr error) error {
 // serveQueue gives the idle connections to the waiters. It raises the gate's flag before
 // each search, so a release that the search misses sees the flag: see publish. It needs p.mu.
 func (p *Pool[T]) serveQueue(now clock.Instant) {
-	for p.flagQueue(); p.queue.Len() > 0; p.flagQueue() {
+	for p.flagQueue(); p.queue.Len() > 0 && p.capAllows(nil); p.flagQueue() {
 		s, loan := p.takeUnmarked()
 		if s == nil {
 			return
