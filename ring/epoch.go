@@ -79,6 +79,7 @@ func (e *epoch) item(s state, i int) uint32 {
 func (e *epoch) flush(s state) bool {
 	cell := &e.cells[e.cellIndex(s, e.length(s)-1)]
 	old := cell.Load()
+	// The sum carries into the count of writes above the item, and puts the new item below it.
 	return e.load() == s && cell.CompareAndSwap(old, (old|itemMask)+1+uint64(s&itemMask))
 }
 
@@ -96,7 +97,8 @@ func (e *epoch) withoutOldest(s state) state {
 	return (s&^field | state(e.cellIndex(s, 1))<<e.oldestShift) - oneItem
 }
 
-// renewed returns an epoch with the same cells and items, at version zero.
+// renewed returns an epoch with the same cells and items, at version zero. A flush
+// that is left over from e cannot spoil them, for the reason given at flush.
 func (e *epoch) renewed(s state) *epoch { return newEpoch(e.cells, s&(e.oneVersion-1)) }
 
 // doubled returns an epoch with the same items in twice as many cells.

@@ -30,7 +30,8 @@ func New() Clock { return Clock{time.Now().Add(-time.Hour)} }
 // Now reads the clock, at half the cost of time.Now, which also reads the wall clock.
 func (c *Clock) Now() Instant { return time.Since(c.epoch) }
 
-// Wall is like Now, but also runs while the machine is suspended.
+// Wall is the time since the clock's start by the wall clock, which unlike Now also
+// runs while the machine is suspended.
 func (c *Clock) Wall() time.Duration { return time.Since(c.epoch.Round(0)) }
 
 // Deadline returns the deadline of ctx, or Never if it has none.

@@ -12,11 +12,12 @@ const NoAlert = math.MaxInt32
 
 // counts keeps a set's figures without a write by a caller that hits the hint.
 type counts struct {
-	// counted is the number of slots that are in use, or have been idle in a hint
-	// since their last use. Going between those two changes nothing, and every other
-	// move writes a shared cache line anyway. So it is never below the number in use,
-	// and its peak misses no burst. A lone goroutine takes from the ring only when the
-	// hinted slot is lent, so its peak is exact.
+	// counted is the number of slots whose word has the flag of that name: those in use,
+	// and those that have been idle in a hint since their last use. A release to the hint
+	// leaves the slot counted, so neither it nor the next loan from the hint has to write
+	// this shared number. It is therefore never below the number in use, and its peak
+	// misses no burst. A lone goroutine takes from the ring only when the hinted slot is
+	// lent, so its peak is exact.
 	counted    atomic.Int32
 	open       atomic.Int32
 	alertAbove atomic.Int32
@@ -62,8 +63,10 @@ func (c *counts) AlertAbove(n int) {
 	}
 }
 
-// Active returns the number of connections in use. It looks only at the hinted
-// slots, and takes those that are idle out of the count. While another goroutine
+// Active returns the number of connections in use. To do so it writes: it clears the
+// counted flag of the idle slots in hints, which leaves only those in use counted. The
+// next loan of such a slot then misses the fast path, and is counted and seen by the alert.
+// While another goroutine
 // is doing the same, or is moving a slot to the ring, the result may be one too high.
 func (t *Set[D]) Active() int {
 	for _, s := range t.hinted {
@@ -88,13 +91,14 @@ func (t *Set[D]) Census() (active int, loans int64) {
 			active++
 		}
 	}
-	// A caller that changes slots during the pass can be seen twice.
+	// A caller that moves from one connection to another during the pass can be seen twice.
 	return min(active, int(t.counted.Load())), loans
 }
 
-// NoteIdle records the number of idle connections in PeakIdle. A release to a hint
-// that already names its slot records nothing, so NoteIdle also empties the hints whose
-// slots are not idle. It needs the pool's lock, and the caller must look for waiting
+// NoteIdle records the number of idle connections in PeakIdle. It also empties the hints
+// whose slots are not idle. Their release then goes through Put, which raises PeakIdle; a
+// release to a hint that still named the slot would skip Put, and the peak would miss it.
+// It needs the pool's lock, and the caller must look for waiting
 // callers afterwards, since such a slot may have become idle meanwhile.
 func (t *Set[D]) NoteIdle() {
 	for h, s := range t.hinted {

@@ -8,7 +8,8 @@ import "sync/atomic"
 //
 // After a loan a slot goes to a hint, to a waiter, or out of service. The hinted slots are few,
 // so each count reads them all. A slot that leaves a hint, or goes either of the other ways, is
-// entered in a list of used slots. That costs one write between two counts, however often it is lent.
+// entered in a list of used slots. Take need not enter one: its loan ends in one of those
+// ways too. That costs one write between two counts, however often it is lent.
 type tally struct {
 	used  atomic.Pointer[State] // the head of the list
 	ended int64
@@ -48,7 +49,7 @@ func (t *tally) include(s *State) {
 }
 
 // LoansEnded returns how many loans have ended so far. It looks only at the hinted slots and
-// those used since the last call. Calls must not overlap.
+// those used since the last call. It needs no lock, but only one goroutine may call it at a time.
 func (t *Set[D]) LoansEnded() int64 {
 	for s := t.tally.used.Swap(nil); s != nil; {
 		// The flag is cleared before the word is read, or a loan between the two would be in no count.

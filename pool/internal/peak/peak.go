@@ -14,7 +14,7 @@ const (
 )
 
 // A Max is a running maximum for each reader. One shared maximum would not do:
-// while one reader was resetting it, the other would miss the value in transit.
+// a reader that began a new period would wipe out what the other had yet to read.
 type Max struct{ highest [Readers]atomic.Int32 }
 
 // Raise records a value. It writes nothing unless that is a new maximum.
