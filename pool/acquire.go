@@ -21,6 +21,9 @@ func (p *Pool[T]) Acquire(ctx context.Context) (Lease[T], error) {
 	}
 	// The connection released last is most likely still idle, and costs one swap.
 	s := p.slots.Last()
+	if s == nil {
+		s = p.slots.LastHere()
+	}
 	var loan idle.Word
 	if s != nil {
 		loan = s.Reuse()

@@ -16,7 +16,7 @@ import (
 // So either the waiter finds the slot, or this finds the waiter. With the gate read
 // first, both could miss, and the waiter would sleep beside an idle connection.
 func (p *Pool[T]) publish(s *idle.Slot[slotData[T]]) {
-	if p.slots.Last() != s {
+	if last := p.slots.Last(); last != s && (last != nil || p.slots.LastHere() != s) {
 		p.slots.Put(s)
 	}
 	if p.gate.has(queued | surplus) {

@@ -41,6 +41,16 @@ func (sh *shards[D]) ownRow() *hintRow[D] { return &sh.rows[clock.Processor()&(l
 // Last returns the slot that the shared hint names, if any. It may not be idle.
 func (t *Set[D]) Last() *Slot[D] { return t.last.Load() }
 
+// LastHere takes the place of Last while the hint is sharded, when that returns nil. It
+// returns the slot that the first hint of the caller's processor names, if any. The two
+// are separate so that Last is small enough to inline.
+func (t *Set[D]) LastHere() *Slot[D] {
+	if t.sharding.Load() != sharded {
+		return nil
+	}
+	return t.shards.Load().ownRow()[0].Load()
+}
+
 // hinted yields every hint that names a slot, and that slot.
 func (t *Set[D]) hinted(yield func(*hint[D], *Slot[D]) bool) {
 	if s := t.last.Load(); s != nil && !yield(&t.last, s) {

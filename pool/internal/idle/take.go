@@ -8,9 +8,6 @@ func (t *Set[D]) Take() (*Slot[D], Word) {
 		row := t.shards.Load().ownRow()
 		for i := range row {
 			if s := row[i].Load(); s != nil {
-				if loan := s.Reuse(); loan != 0 { // the usual case, without a call
-					return s, loan
-				}
 				if loan := t.lendIfIdle(&s.State); loan != 0 {
 					return s, loan
 				}
