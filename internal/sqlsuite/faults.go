@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/sqlpool"
@@ -47,9 +48,9 @@ func killedWhileIdle(r *rig) {
 }
 
 func killedWhileUnused(r *rig) {
-	r.await("16 connections are idle", func() bool { return r.pool.Stats().IdleConnections == 16 })
+	poll.Until(r.T, "16 connections are idle", func() bool { return r.pool.Stats().IdleConnections == 16 })
 	r.Kill()
-	r.await("the proxy has passed the hang-ups on", func() bool { return r.proxy.Counts().Open == 0 })
+	poll.Until(r.T, "the proxy has passed the hang-ups on", func() bool { return r.proxy.Counts().Open == 0 })
 	time.Sleep(100 * time.Millisecond) // for the kernel to tell the pool, which shows no sign of it
 	r.together(16, func() { must(r.T, r.sleep(r.Context(), 0.01)) })
 }
@@ -69,7 +70,7 @@ func cutOffInFlight(r *rig) {
 			before := r.pool.Stats()
 			failed := make(chan error, 1)
 			go func() { failed <- send() }()
-			r.await("the statement is running", func() bool { return r.Sleeping() == 1 })
+			poll.Until(r.T, "the statement is running", func() bool { return r.Sleeping() == 1 })
 			strike()
 			// Sending it again would take a new connection, and would succeed.
 			if err, s := <-failed, r.pool.Stats(); err == nil || s.Dials != before.Dials || s.ClosedBroken != before.ClosedBroken+1 {
@@ -84,7 +85,7 @@ func outage(r *rig) {
 	r.fill(16)
 	r.proxy.Refuse()
 	r.proxy.Cut()
-	r.await("a dial has failed", func() bool {
+	poll.Until(r.T, "a dial has failed", func() bool {
 		return r.db.PingContext(r.Context()) != nil && r.pool.Stats().DialFailures > 0
 	})
 	r.proxy.ResetCounts()

@@ -152,12 +152,3 @@ func (r *rig) fill(n int) {
 		}
 	}
 }
-
-func (r *rig) await(what string, done func() bool) {
-	r.Helper()
-	for start := time.Now(); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Since(start) > patience {
-			r.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}

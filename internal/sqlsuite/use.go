@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/pool/sqlpool"
 )
 
@@ -225,7 +226,7 @@ func settingsOfTheDB(r *rig) {
 		})
 	}
 	callers.Wait()
-	r.await("every connection is back", func() bool { return r.pool.Stats().ActiveConnections == 0 })
+	poll.Until(r.T, "every connection is back", func() bool { return r.pool.Stats().ActiveConnections == 0 })
 	if s := r.pool.Stats(); s.ClosedExpired == 0 {
 		r.Errorf("no connection was closed for its lifetime: %+v", s)
 	}

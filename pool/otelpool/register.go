@@ -10,6 +10,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 
 	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/setting"
 )
 
 const scope = "github.com/tidemark-pool/tidemark/pool/otelpool"
@@ -32,8 +33,8 @@ func Register(provider metric.MeterProvider, p pool.Managed) (unregister func() 
 // and connections, waiters and the breaker for each route. At most maxRoutes
 // routes have a label of their own at a time, and the rest share "_OTHER".
 func RegisterGroup[K comparable, T any](provider metric.MeterProvider, g *pool.Group[K, T], maxRoutes int) (unregister func() error, err error) {
-	if maxRoutes < 0 {
-		return nil, fmt.Errorf("otelpool: maxRoutes is %d, and must not be negative", maxRoutes)
+	if err := setting.NotNegative("maxRoutes", maxRoutes); err != nil {
+		return nil, fmt.Errorf("otelpool: %w", err)
 	}
 	name := g.Stats().Name
 	labels := &routeLabels{group: name, limit: maxRoutes}

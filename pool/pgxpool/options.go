@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tidemark-pool/tidemark/pool"
+	check "github.com/tidemark-pool/tidemark/pool/internal/setting"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
@@ -102,7 +103,7 @@ func New2(ctx context.Context, connString string, opts Options) (*Pool, error) {
 	if opts.ConnectTimeout != nil {
 		timeout = *opts.ConnectTimeout
 	}
-	if err := cmp.Or(c.checkSigns(), notNegative("ConnectTimeout", timeout), c.checkMinimums()); err != nil {
+	if err := cmp.Or(c.checkSigns(), check.NotNegative("ConnectTimeout", timeout), c.checkMinimums()); err != nil {
 		return nil, fmt.Errorf("pgxpool: %w", err)
 	}
 	return start(ctx, c, connectByOptions(c), timeout)
@@ -171,20 +172,13 @@ func (c *Config) applyOptions(o *Options) {
 func (c *Config) checkSigns() error {
 	return cmp.Or(
 		c.checkRequired(),
-		notNegative("MinConns", c.MinConns),
-		notNegative("MinIdleConns", c.MinIdleConns),
-		notNegative("MaxConnLifetime", c.MaxConnLifetime),
-		notNegative("MaxConnLifetimeJitter", c.MaxConnLifetimeJitter),
-		notNegative("MaxConnIdleTime", c.MaxConnIdleTime),
-		notNegative("PingTimeout", c.PingTimeout),
+		check.NotNegative("MinConns", c.MinConns),
+		check.NotNegative("MinIdleConns", c.MinIdleConns),
+		check.NotNegative("MaxConnLifetime", c.MaxConnLifetime),
+		check.NotNegative("MaxConnLifetimeJitter", c.MaxConnLifetimeJitter),
+		check.NotNegative("MaxConnIdleTime", c.MaxConnIdleTime),
+		check.NotNegative("PingTimeout", c.PingTimeout),
 	)
-}
-
-func notNegative[N int32 | time.Duration](field string, value N) error {
-	if value < 0 {
-		return fmt.Errorf("%s must not be negative", field)
-	}
-	return nil
 }
 
 func (c *Config) checkMinimums() error {
