@@ -114,6 +114,7 @@ linters:
         parts:
           list-mode: strict
           files:
+            - "${base-path}/pool/internal/batch/*.go"
             - "${base-path}/pool/internal/circuit/*.go"
             - "${base-path}/pool/internal/clock/*.go"
             - "${base-path}/pool/internal/dialplan/*.go"
@@ -128,6 +129,7 @@ linters:
           allow:
             - $gostd
             - github.com/tidemark-pool/tidemark/breaker$
+            - github.com/tidemark-pool/tidemark/pool/internal/batch$
             - github.com/tidemark-pool/tidemark/pool/internal/circuit$
             - github.com/tidemark-pool/tidemark/pool/internal/clock$
             - github.com/tidemark-pool/tidemark/pool/internal/peak$
