@@ -86,8 +86,8 @@ func (p *Pool[T]) acquireSlow(c call, l Lease[T]) (Lease[T], error) {
 		}
 		switch result {
 		case usable:
-			if p.cfg.LeakThreshold > 0 {
-				l.slot.Data.trace.Store(newTrace(l.word, l.slot.Data.lastAlive))
+			if p.gate.has(tracing) {
+				l.slot.Data.trace.Store(newTrace(l.word, p.clock.Now()))
 			}
 			return l, nil
 		case failed:

@@ -57,6 +57,9 @@ type Config[T any] struct {
 	Socket func(T) net.Conn
 	// Classify sorts Dial's errors. By default all are DialTransient.
 	Classify func(error) DialFailure
+	// BackendPID returns the id of the server's process for a connection, for [Holder].
+	// It is called while a borrower uses the connection, and may be after its Close.
+	BackendPID func(T) uint32
 
 	// Name appears in events, logs and metrics.
 	Name string

@@ -172,11 +172,8 @@ func (c *controller[T]) CloseUnused(ctx context.Context, n int, unusedFor time.D
 	return p.closeUnused(n, unusedFor, p.clock.Now()), nil
 }
 
-// EmitEvent puts the watermark controller's event in line with the pool's own. It leaves
-// out one that nobody would read, or thousands of routes would fill the backlog.
+// EmitEvent puts the watermark controller's event in line with the pool's own.
 func (c *controller[T]) EmitEvent(e wm.Event) {
-	cfg := &c.pool.cfg
-	if e.Pool = cfg.Name; cfg.OnEvent != nil || e.Logged(cfg.Logger) {
-		c.pool.env.events.Emit(e)
-	}
+	e.Pool = c.pool.cfg.Name
+	c.pool.env.events.emitIfRead(e)
 }

@@ -60,6 +60,7 @@ func (p *Pool[T]) dialForQueue(now clock.Instant) {
 		p.dials.Abandon(plan.Abandon)
 	}
 	if plan.Hanging {
+		p.dialLog.failed(errDialsHang, now, &p.events)
 		p.reportFailedDial(plan.Abandon, errDialsHang)
 	}
 	p.dialAlarm.Set(now, plan.LookAgain)
@@ -172,11 +173,14 @@ func (p *Pool[T]) dialSucceeded(d *dial[T], value T, conn *connInfo[T]) {
 	now := p.clock.Now()
 	p.dials.Succeeded(d.Dial, now)
 	p.share.Opened(now - d.Started)
+	if p.dials.Err() == nil {
+		p.dialLog.recovered(now, &p.events)
+	}
 
 	s := p.slots.Occupy(func(data *slotData[T]) { data.pool = p })
 	s.Data.value, s.Data.conn, s.Data.lastAlive, s.Data.released = value, conn, now, now
 	conn.slot, conn.opened, conn.usage = s, now, expiry.NewUsage(now, s.Load().Generation())
-	p.startLifetime(conn, now)
+	conn.startLifetime(&p.cfg, now, func() { p.stepLifetime(conn) })
 	if conn.hungUp {
 		conn.markForClose(closeBroken)
 	}
@@ -206,6 +210,7 @@ func (p *Pool[T]) dialFailed(d *dialplan.Dial, err error, failure DialFailure) {
 		return
 	}
 	p.events.emit(wm.Event{Kind: wm.EventDialFailed, Reason: "a dial failed", Err: err})
+	p.dialLog.failed(err, now, &p.events)
 	if failure != DialServerFull {
 		p.reportFailedDial(d, err)
 	}

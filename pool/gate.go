@@ -18,12 +18,13 @@ const (
 	spinning                 // callers wait, but one is awake and will look for itself
 	surplus                  // the pool has more connections than it may keep
 	capped                   // the pool keeps more connections than it may lend
-	observed                 // an observer or leak detection sees every loan
+	observed                 // an observer sees every loan
+	tracing                  // every acquire records its caller's stack
 	sampling                 // the next acquire is to be timed, for Stats
 	acquireHooks             // Prepare or ShouldPing is set
 	releaseHooks             // AfterRelease or ShouldPing is set
 
-	slowAcquire   = closed | tripped | capped | observed | sampling | acquireHooks
+	slowAcquire   = closed | tripped | capped | observed | tracing | sampling | acquireHooks
 	lockedRelease = closed | tripped | failureStreak | queued | surplus
 	slowRelease   = lockedRelease | observed | releaseHooks
 )

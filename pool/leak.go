@@ -5,6 +5,7 @@ import (
 	"iter"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
@@ -13,6 +14,37 @@ import (
 )
 
 const traceDepth = 16
+
+// A tracer makes the gate say whether loans are traced: always under Config.LeakThreshold,
+// and otherwise for as long as RecordStacks asked.
+type tracer struct {
+	gate   *gate
+	clock  *clock.Clock
+	always bool
+
+	mu    sync.Mutex
+	until clock.Instant
+}
+
+func (t *tracer) init(g *gate, c *clock.Clock, always bool) {
+	t.gate, t.clock, t.always = g, c, always
+	g.set(tracing, always)
+}
+
+func (t *tracer) recordFor(d time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.until = clock.After(t.clock.Now(), max(0, d))
+	t.gate.set(tracing, t.always || d > 0)
+}
+
+// timeLeft also ends a recording whose time is up, which is why the pool's timer calls it.
+func (t *tracer) timeLeft(now clock.Instant) time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.gate.set(tracing, t.always || now < t.until)
+	return max(0, t.until-now)
+}
 
 // A trace records where and when a loan was made.
 type trace struct {
@@ -43,14 +75,16 @@ func tracesOfLoans[T any](slots *idle.Set[slotData[T]]) iter.Seq[*trace] {
 }
 
 func (t *trace) describe(now clock.Instant) string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "held for %v, acquired at", (now - t.at).Round(time.Millisecond))
+	return fmt.Sprintf("held for %v, acquired at\n\t%s", (now - t.at).Round(time.Millisecond), strings.Join(t.stack(), "\n\t"))
+}
+
+func (t *trace) stack() (calls []string) {
 	for frames, more := runtime.CallersFrames(t.callers[:t.depth]), t.depth > 0; more; {
 		var f runtime.Frame
 		f, more = frames.Next()
-		fmt.Fprintf(&b, "\n\t%s (%s:%d)", f.Function, f.File, f.Line)
+		calls = append(calls, fmt.Sprintf("%s (%s:%d)", f.Function, f.File, f.Line))
 	}
-	return b.String()
+	return calls
 }
 
 // reportLeaks reports each overdue loan once, and returns how many. The holder keeps the

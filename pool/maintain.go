@@ -1,8 +1,6 @@
 package pool
 
 import (
-	"math/rand/v2"
-
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 	"github.com/tidemark-pool/tidemark/pool/internal/expiry"
 	"github.com/tidemark-pool/tidemark/pool/internal/idle"
@@ -37,6 +35,7 @@ func (p *Pool[T]) tick() {
 	}
 	for s := range p.slots.Occupied {
 		s.Data.conn.unusedFor(due.LookAt)
+		s.Data.conn.dateLoan(s.Load(), now)
 	}
 	if due.Sweep {
 		p.closeOldest(p.slots.Open(), closeExpired, isMarkedForClose)
@@ -51,21 +50,9 @@ func (p *Pool[T]) tick() {
 	if p.cfg.LeakThreshold > 0 {
 		p.counters.leaks += reportLeaks(tracesOfLoans(&p.slots), p.cfg.LeakThreshold, now, &p.events)
 	}
+	p.tracer.timeLeft(now)
 	p.circuit.Sync()
 	p.gate.set(sampling, true)
-}
-
-// startLifetime sets the timer of a new connection.
-func (p *Pool[T]) startLifetime(conn *connInfo[T], now clock.Instant) {
-	conn.slot.Data.expires = clock.Never
-	if p.cfg.MaxLifetime == 0 {
-		return
-	}
-	var firstStep clock.Instant
-	conn.life, firstStep = expiry.NewLife(now, p.cfg.MaxLifetime-rand.N(p.cfg.LifetimeJitter))
-	conn.slot.Data.expires = conn.life.Expires()
-	conn.lifeAlarm.Func = func() { p.stepLifetime(conn) }
-	conn.lifeAlarm.Set(now, firstStep)
 }
 
 // stepLifetime is called by a connection's timer.

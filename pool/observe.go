@@ -30,13 +30,12 @@ func (p *Pool[T]) Observe(o Observer) (stop func()) {
 type observers struct {
 	list atomic.Pointer[[]*Observer]
 
-	mu           sync.Mutex // orders the changes
-	gate         *gate
-	detectsLeaks bool // then every loan is observed, whatever the list holds
+	mu   sync.Mutex // orders the changes
+	gate *gate
 }
 
-func (o *observers) init(g *gate, detectsLeaks bool) {
-	o.gate, o.detectsLeaks = g, detectsLeaks
+func (o *observers) init(g *gate) {
+	o.gate = g
 	o.store(nil)
 }
 
@@ -52,13 +51,13 @@ func (o *observers) remove(observer *Observer) {
 	o.store(without(*o.list.Load(), observer))
 }
 
-func without(list []*Observer, observer *Observer) []*Observer {
-	return slices.DeleteFunc(slices.Clone(list), func(other *Observer) bool { return other == observer })
+func without[E comparable](list []E, unwanted E) []E {
+	return slices.DeleteFunc(slices.Clone(list), func(other E) bool { return other == unwanted })
 }
 
 func (o *observers) store(list []*Observer) {
 	o.list.Store(&list)
-	o.gate.set(observed, len(list) > 0 || o.detectsLeaks)
+	o.gate.set(observed, len(list) > 0)
 }
 
 func (o *observers) any() bool { return len(*o.list.Load()) > 0 }

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -69,30 +70,12 @@ func (p *Pool[T]) Stats() (s Stats) {
 // the limit in force. Surplus connections close now if idle, and otherwise on
 // release. The limit then stands, whatever its size, until [Pool.ResumeControl].
 func (p *Pool[T]) ResizePool(ctx context.Context, newSize int) (int, error) {
-	if err := p.lockIfOpen(ctx); err != nil {
-		return 0, err
-	}
-	defer p.balanceAndUnlock()
-	from := p.limit
-	if err := p.resize(newSize); err != nil {
-		return p.limit, err
-	}
-	p.controller.pinned.Store(true)
-	if newSize != from {
-		p.events.emit(wm.Event{Kind: wm.EventResize, Reason: fmt.Sprintf("ResizePool moved the limit from %d", from), Count: newSize})
-	}
-	return newSize, nil
+	return p.Driver().setLimit(ctx, newSize, true)
 }
 
 // ResumeControl hands the limit back to the controller, which moves it on from where
 // ResizePool left it. In a pool without a controller the limit stays there.
-func (p *Pool[T]) ResumeControl() {
-	p.mu.Lock()
-	defer p.balanceAndUnlock()
-	if p.controller.pinned.Swap(false) && !p.gate.has(closed) {
-		p.controller.stepSoon(p.clock.Now())
-	}
-}
+func (p *Pool[T]) ResumeControl() { p.Driver().resumeControl(true) }
 
 // resize needs p.mu.
 func (p *Pool[T]) resize(limit int) error {
@@ -120,7 +103,7 @@ func (p *Pool[T]) DrainIdleConnections(ctx context.Context, targetIdle int) (int
 	n := p.closeOldest(p.slots.Open()-active-targetIdle, closeSurplus, nil)
 	if n > 0 {
 		p.dials.PostponeRefill(p.clock.Now())
-		p.events.emit(wm.Event{Kind: wm.EventDrain, Reason: fmt.Sprintf("DrainIdleConnections left at most %d", targetIdle), Count: n})
+		p.events.emit(wm.Event{Kind: wm.EventDrain, Reason: fmt.Sprintf("DrainIdleConnections left at most %d", targetIdle), Count: n, ByOperator: true})
 	}
 	return n, nil
 }
@@ -147,6 +130,9 @@ func (p *Pool[T]) SetCircuitBreaker(ctx context.Context, state wm.CircuitState) 
 		return err
 	}
 	defer p.balanceAndUnlock()
+	p.circuit.Sync() // a move that the breaker made by itself is not the operator's
+	p.settingBreaker = true
+	defer func() { p.settingBreaker = false }()
 	return p.circuit.Set(state, circuit.ErrOpenedByHand)
 }
 
@@ -158,7 +144,7 @@ func (p *Pool[T]) breakerMoved(from, to wm.CircuitState, cause error) {
 	for s := range p.slots.Occupied {
 		s.Mark(idle.StaleOutcome)
 	}
-	event := wm.Event{Kind: wm.EventBreaker, State: to, Reason: fmt.Sprintf("the breaker went from %v to %v", from, to)}
+	event := wm.Event{Kind: wm.EventBreaker, State: to, Reason: fmt.Sprintf("the breaker went from %v to %v", from, to), ByOperator: p.settingBreaker}
 	if to == wm.CircuitOpen {
 		event.Err = cause
 		p.counters.refused.Add(int64(p.queue.FailAll(p.gauges.newError(ErrCircuitOpen, cause))))
@@ -172,6 +158,9 @@ func (p *Pool[T]) breakerMoved(from, to wm.CircuitState, cause error) {
 func (p *Pool[T]) Reset() {
 	p.mu.Lock()
 	defer p.balanceAndUnlock()
+	if !p.gate.has(closed) {
+		p.events.emit(wm.Event{Kind: wm.EventReset, Reason: "Reset is replacing every connection", Count: p.slots.Open(), ByOperator: true})
+	}
 	p.closeAll()
 }
 
@@ -185,28 +174,49 @@ func (p *Pool[T]) Recheck() {
 	p.recheckIdle(p.clock.Now())
 }
 
-// ExpireOlderThan applies a lifetime once, for a caller whose lifetime is not
-// known in advance. It closes the connections that were opened at least age ago:
-// idle ones now, the others when they come back.
-func (p *Pool[T]) ExpireOlderThan(age time.Duration) {
-	p.mu.Lock()
-	defer p.balanceAndUnlock()
-	now := p.clock.Now()
-	for s := range p.slots.Occupied {
-		if conn := s.Data.conn; now-conn.opened >= age {
-			p.closeWhenFree(conn, closeExpired)
+// Ready waits until the pool's minimum is open, or one connection if it has none, and the
+// breaker is not open. It dials what is missing, and keeps trying while dials fail. It is for
+// start-up and for readiness probes: it borrows nothing, so a busy pool is ready at once.
+//
+// If ctx ends first, the error wraps the context's and says what was wrong, with the last
+// dial error if there is one. A closed pool gives [ErrClosed].
+func (p *Pool[T]) Ready(ctx context.Context) error {
+	return awaitReady(ctx, func() (obstacle, err error) {
+		if err := p.lockIfOpen(ctx); err != nil {
+			return nil, err
 		}
-	}
+		defer p.balanceAndUnlock()
+		p.circuit.Sync()
+		if state, _, cause := p.circuit.Current(); state == wm.CircuitOpen {
+			return p.gauges.newError(ErrCircuitOpen, cause), nil
+		}
+		p.closeOldest(p.slots.Open(), closeExpired, isMarkedForClose) // these only take up room
+		open, want := countAlive(&p.slots), min(max(1, p.cfg.MinConns, p.cfg.MinIdle), p.limit)
+		if open >= want {
+			return nil, nil
+		}
+		for now := p.clock.Now(); now-p.dialLog.last >= readyDialPause && open+p.dials.InFlight() < want; {
+			if p.dialAhead(now) == nil {
+				break
+			}
+		}
+		return tooFewOpen(open, want, p.dials.Err()), nil
+	})
 }
 
-// ExpireUnused applies an idle time once. It closes the connections that have
-// been unused for at least d, coldest first, but leaves keep idle ones and the
-// minimums. The pool may notice a release up to a second late.
-func (p *Pool[T]) ExpireUnused(d time.Duration, keep int) {
-	p.mu.Lock()
-	defer p.balanceAndUnlock()
-	active, _ := p.slots.Census()
-	p.closeUnused(p.slots.Open()-active-keep, d, p.clock.Now())
+// Inspector returns the means to see who holds the pool's connections, and why it is in trouble.
+func (p *Pool[T]) Inspector() *Inspector {
+	return &Inspector{name: p.cfg.Name, events: &p.env.events, tracer: &p.tracer, inspect: func(maxHolders int) Inspection {
+		p.mu.Lock()
+		now := p.clock.Now()
+		in := Inspection{Pinned: p.controller.pinned.Load(), HeldOpen: p.circuit.HeldOpen(), StacksFor: p.tracer.timeLeft(now)}
+		in.LongestWait = now - cmp.Or(p.queue.Progress().OldestArrival, now)
+		p.dialLog.fill(&in, now)
+		loans := loansOut(&p.slots, now)
+		p.mu.Unlock()
+		in.Holders = oldestHolders(loans, maxHolders, now, p.cfg.BackendPID)
+		return in
+	}}
 }
 
 // AcquireIdle lends every idle connection that Prepare accepts, for a caller's
@@ -241,4 +251,83 @@ func (p *Pool[T]) AcquireIdle(ctx context.Context) []Lease[T] {
 		}
 	}
 	return kept
+}
+
+// DriverControls steer a pool by the rules of a driver that embeds it, such as a reset after a
+// failover. Unlike the pool's own methods, they are not logged as an operator's moves.
+type DriverControls[T any] struct{ pool *Pool[T] }
+
+// Driver returns the controls for a driver that embeds the pool.
+func (p *Pool[T]) Driver() DriverControls[T] { return DriverControls[T]{p} }
+
+// ResizePool is [Pool.ResizePool].
+func (d DriverControls[T]) ResizePool(ctx context.Context, newSize int) (int, error) {
+	return d.setLimit(ctx, newSize, false)
+}
+
+func (d DriverControls[T]) setLimit(ctx context.Context, newSize int, byOperator bool) (int, error) {
+	p := d.pool
+	if err := p.lockIfOpen(ctx); err != nil {
+		return 0, err
+	}
+	defer p.balanceAndUnlock()
+	from := p.limit
+	if err := p.resize(newSize); err != nil {
+		return p.limit, err
+	}
+	p.controller.pinned.Store(true)
+	if newSize != from {
+		p.events.emit(wm.Event{Kind: wm.EventResize, Reason: fmt.Sprintf("ResizePool moved the limit from %d", from), Count: newSize, ByOperator: byOperator})
+	}
+	return newSize, nil
+}
+
+// ResumeControl is [Pool.ResumeControl].
+func (d DriverControls[T]) ResumeControl() { d.resumeControl(false) }
+
+func (d DriverControls[T]) resumeControl(byOperator bool) {
+	p := d.pool
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	if p.controller.pinned.Swap(false) && !p.gate.has(closed) {
+		p.events.emit(wm.Event{Kind: wm.EventResume, Reason: "ResumeControl handed the limit back", ByOperator: byOperator})
+		p.controller.stepSoon(p.clock.Now())
+	}
+}
+
+// Reset is [Pool.Reset], without an event.
+func (d DriverControls[T]) Reset() {
+	p := d.pool
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	p.closeAll()
+}
+
+// Recheck is [Pool.Recheck].
+func (d DriverControls[T]) Recheck() { d.pool.Recheck() }
+
+// ExpireOlderThan applies a lifetime once, for a caller whose lifetime is not
+// known in advance. It closes the connections that were opened at least age ago:
+// idle ones now, the others when they come back.
+func (d DriverControls[T]) ExpireOlderThan(age time.Duration) {
+	p := d.pool
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	now := p.clock.Now()
+	for s := range p.slots.Occupied {
+		if conn := s.Data.conn; now-conn.opened >= age {
+			p.closeWhenFree(conn, closeExpired)
+		}
+	}
+}
+
+// ExpireUnused applies an idle time once. It closes the connections that have
+// been unused for at least unusedFor, coldest first, but leaves keep idle ones and the
+// minimums. The pool may notice a release up to a second late.
+func (d DriverControls[T]) ExpireUnused(unusedFor time.Duration, keep int) {
+	p := d.pool
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	active, _ := p.slots.Census()
+	p.closeUnused(p.slots.Open()-active-keep, unusedFor, p.clock.Now())
 }

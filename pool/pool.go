@@ -33,6 +33,7 @@ type Pool[T any] struct {
 	counters  counters
 	observers observers
 	pinger    pinger[T]
+	tracer    tracer
 
 	// mu guards the rest, and the bookkeeping of each connection. It is never held while
 	// a user's code runs. The parts say which of their methods can do without it.
@@ -44,6 +45,7 @@ type Pool[T any] struct {
 	queue      waitq.Queue[Lease[T]]
 	dials      dialplan.Planner
 	dialAlarm  clock.Alarm
+	dialLog    dialLog
 	renewals   expiry.Renewals[*connInfo[T]]
 	schedule   expiry.Schedule
 	tickAlarm  clock.Alarm
@@ -54,7 +56,8 @@ type Pool[T any] struct {
 	share      quota.Share
 	shutdowns  []clock.Signal // calls of Shutdown that are waiting
 
-	keepsSurplus bool // connections above the limit stay open: see capLoans
+	keepsSurplus   bool // connections above the limit stay open: see capLoans
+	settingBreaker bool // the breaker's present move is an operator's
 }
 
 // A sequence numbers the arrivals of waiters, the starts of dials, resets and the breaker's
@@ -109,8 +112,9 @@ func build[T any](cfg Config[T], env *environment) (*Pool[T], error) {
 	p.slots.Init(cfg.MaxCapacity, p.rebalance)
 	p.queue.LIFO, p.queue.MaxWaiters = cfg.LIFO, cfg.MaxWaiters
 	p.gauges.init(&p.slots, &p.queue, cfg.MaxConns)
-	p.events = reporter{name: cfg.Name, notifier: env.events, watermark: p.gauges.current}
-	p.observers.init(&p.gate, cfg.LeakThreshold > 0)
+	p.events = reporter{name: cfg.Name, env: env, watermark: p.gauges.current}
+	p.observers.init(&p.gate)
+	p.tracer.init(&p.gate, &p.clock, cfg.LeakThreshold > 0)
 	p.pinger.init(&p.cfg, &p.events, &p.clock)
 
 	p.dials.Config = dialplan.Config{

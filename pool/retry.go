@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +25,10 @@ type RetryConfig struct {
 	// Backoff is the longest pause before the first retry, and doubles for each
 	// further one, up to 64 times. A pause is drawn from its upper half. The default is 50 ms.
 	Backoff time.Duration
+	// RetryIf accepts further errors to retry, besides those that say that nothing was sent.
+	// It must accept only those after which the work is known to have had no effect, as
+	// pgxpool.IsTransactionConflict does. Of joined errors it must accept each.
+	RetryIf func(error) bool
 }
 
 // A RetryBudget repeats calls that failed before anything was sent, but only so
@@ -53,13 +58,14 @@ func NewRetryBudget(cfg RetryConfig) (*RetryBudget, error) {
 		Burst:    cmp.Or(cfg.Burst, 10),
 		Attempts: cmp.Or(cfg.Attempts, 3),
 		Backoff:  cmp.Or(cfg.Backoff, 50*time.Millisecond),
+		RetryIf:  cfg.RetryIf,
 	}}
 	b.balance.Store(b.full())
 	return b, nil
 }
 
-// Do calls work, and again while its error says that nothing was sent and the
-// budget, Attempts and ctx allow. It returns work's last error as it is.
+// Do calls work, and again while its error says that nothing was sent, or RetryIf accepts
+// it, and the budget, Attempts and ctx allow. It returns work's last error as it is.
 //
 // An error says so with a method SafeToRetry() bool, as the pool's and pgconn's
 // do. It speaks only for the operation that failed: work must be one statement
@@ -69,14 +75,27 @@ func (b *RetryBudget) Do(ctx context.Context, work func(context.Context) error) 
 	b.earn(int64(b.cfg.Percent))
 	for attempt := 1; ; attempt++ {
 		err := work(ctx)
-		if err == nil || attempt >= b.cfg.Attempts || !worthRetrying(err) || !b.pause(ctx, attempt) {
+		if err == nil || attempt >= b.cfg.Attempts || !b.worthRetrying(err) || !b.pause(ctx, attempt) {
 			return err
 		}
 	}
 }
 
-func worthRetrying(err error) bool {
-	return sentNothing(err) && !errors.Is(err, ErrClosed) && !errors.Is(err, ErrCircuitOpen)
+func (b *RetryBudget) worthRetrying(err error) bool {
+	return !errors.Is(err, ErrClosed) && !errors.Is(err, ErrCircuitOpen) && (sentNothing(err) || b.accepts(err))
+}
+
+// accepts puts each of joined errors to RetryIf by itself. Otherwise a predicate that uses
+// errors.As would find a conflict beside a commit in doubt, and the commit would be repeated.
+func (b *RetryBudget) accepts(err error) bool {
+	if b.cfg.RetryIf == nil {
+		return false
+	}
+	var joined interface{ Unwrap() []error }
+	if !errors.As(err, &joined) || len(joined.Unwrap()) == 0 {
+		return b.cfg.RetryIf(err)
+	}
+	return !slices.ContainsFunc(joined.Unwrap(), func(part error) bool { return !sentNothing(part) && !b.accepts(part) })
 }
 
 // sentNothing takes the word of the outermost error that has one. Of joined

@@ -209,3 +209,25 @@ func ExampleRetryBudget() {
 	// got a connection
 	// <nil>
 }
+
+func TestRetryIfAddsErrorsButNotThoseJoinedToOthers(t *testing.T) {
+	conflict, inDoubt := errors.New("conflict"), errors.New("the commit is in doubt")
+	for name, c := range map[string]struct {
+		err   error
+		tries int
+	}{
+		"accepted":              {fmt.Errorf("booking: %w", conflict), 3},
+		"never sent":            {errNothingSent, 3},
+		"either":                {errors.Join(conflict, errNothingSent), 3},
+		"another error":         {inDoubt, 1},
+		"beside another error":  {fmt.Errorf("booking: %w", errors.Join(conflict, inDoubt)), 1},
+		"under an open breaker": {retryVerdictError{true, errors.Join(conflict, pool.ErrCircuitOpen)}, 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			budget := newRetryBudget(t, pool.RetryConfig{RetryIf: func(err error) bool { return errors.Is(err, conflict) }})
+			if got := retryTries(t.Context(), t, budget, c.err); got != c.tries {
+				t.Errorf("%s: %d tries, want %d", name, got, c.tries)
+			}
+		})
+	}
+}

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -54,8 +55,9 @@ type connInfo[T any] struct {
 	usage       expiry.Usage
 	life        expiry.Life
 	lifeAlarm   clock.Alarm
-	queuedLoan  forLoan[waitq.Loan] // set if the loan went to a waiter
-	closeReason closeReason         // set once it is marked for closing
+	queuedLoan  forLoan[waitq.Loan]    // set if the loan went to a waiter
+	loanSeen    forLoan[clock.Instant] // when the pool first saw the loan
+	closeReason closeReason            // set once it is marked for closing
 	hungUp      bool
 	stopWatch   func() // ends the watch for a hang-up
 }
@@ -74,3 +76,16 @@ func (c *connInfo[T]) markForClose(reason closeReason) {
 }
 
 func isMarkedForClose[T any](s *idle.Slot[slotData[T]]) bool { return s.Has(idle.MustClose) }
+
+// startLifetime sets the timer of a new connection, which calls step.
+func (c *connInfo[T]) startLifetime(cfg *Config[T], now clock.Instant, step func()) {
+	c.slot.Data.expires = clock.Never
+	if cfg.MaxLifetime == 0 {
+		return
+	}
+	var firstStep clock.Instant
+	c.life, firstStep = expiry.NewLife(now, cfg.MaxLifetime-rand.N(cfg.LifetimeJitter))
+	c.slot.Data.expires = c.life.Expires()
+	c.lifeAlarm.Func = step
+	c.lifeAlarm.Set(now, firstStep)
+}

@@ -13,23 +13,28 @@ type EventKind int
 
 // The kinds of event.
 const (
-	EventHighMark   EventKind = iota + 1 // utilisation rose to the high mark
-	EventLowMark                         // utilisation fell to the low mark
-	EventWarm                            // Count dials began ahead of demand
-	EventResize                          // the limit moved to Count
-	EventDrain                           // Count idle connections were closed
-	EventBreaker                         // the breaker moved to State
-	EventDialFailed                      // a dial failed with Err
-	EventLeak                            // a connection has been held for too long
-	EventPanic                           // a hook or a listener panicked
-	EventError                           // the pool gave the controller Err
-	EventDropped                         // Count events were lost to a slow listener
+	EventHighMark       EventKind = iota + 1 // utilisation rose to the high mark
+	EventLowMark                             // utilisation fell to the low mark
+	EventWarm                                // Count dials began ahead of demand
+	EventResize                              // the limit moved to Count
+	EventDrain                               // Count idle connections were closed
+	EventBreaker                             // the breaker moved to State
+	EventDialFailed                          // a dial failed with Err
+	EventLeak                                // a connection has been held for too long
+	EventPanic                               // a hook or a listener panicked
+	EventError                               // the pool gave the controller Err
+	EventDropped                             // Count events were lost to a slow listener
+	EventReset                               // every connection is being replaced, of which Count are open
+	EventResume                              // the limit went back to the controller
+	EventDialsFailing                        // Count dials in a row have failed, the last with Err
+	EventDialsRecovered                      // a dial worked after those of an EventDialsFailing
 )
 
 var kindNames = [...]string{
 	EventHighMark: "high_mark", EventLowMark: "low_mark", EventWarm: "warm", EventResize: "resize",
 	EventDrain: "drain", EventBreaker: "breaker", EventDialFailed: "dial_failed", EventLeak: "leak",
-	EventPanic: "panic", EventError: "error", EventDropped: "dropped",
+	EventPanic: "panic", EventError: "error", EventDropped: "dropped", EventReset: "reset", EventResume: "resume",
+	EventDialsFailing: "dials_failing", EventDialsRecovered: "dials_recovered",
 }
 
 // String returns a name that is fit for a metric's label, such as "high_mark".
@@ -50,6 +55,8 @@ type Event struct {
 	Count     int          // connections dialled or closed, or the new limit
 	State     CircuitState // for EventBreaker
 	Err       error
+	// ByOperator says that a call of ResizePool, Reset or the like did it, not a rule of the pool's.
+	ByOperator bool
 }
 
 // Log writes the event to logger, or to slog's default logger if that is nil.
@@ -66,10 +73,13 @@ func (e Event) Logged(logger *slog.Logger) bool {
 }
 
 func (e Event) level() slog.Level {
+	if e.ByOperator {
+		return slog.LevelInfo
+	}
 	switch e.Kind {
 	case EventPanic, EventError:
 		return slog.LevelError
-	case EventLeak, EventDropped:
+	case EventLeak, EventDropped, EventDialsFailing, EventDialsRecovered: // whoever sees the warning must see its end
 		return slog.LevelWarn
 	case EventBreaker:
 		if e.State == CircuitOpen {
@@ -89,6 +99,9 @@ func (e Event) attrs() []slog.Attr {
 	attrs = append(attrs, slog.String("reason", e.Reason))
 	if e.Count != 0 {
 		attrs = append(attrs, slog.Int("count", e.Count))
+	}
+	if e.ByOperator {
+		attrs = append(attrs, slog.Bool("operator", true))
 	}
 	if e.Kind == EventBreaker {
 		attrs = append(attrs, slog.String("state", e.State.String()))

@@ -69,7 +69,7 @@ func start(ctx context.Context, c *Config, connect connector, dialTimeout time.D
 	if p.core, err = pool.New(core); err != nil {
 		return nil, err
 	}
-	p.recovery.Attach(p.core)
+	p.recovery.Attach(p.core.Driver())
 	return p, nil
 }
 
@@ -118,6 +118,12 @@ func (p *Pool) Config() *Config { return p.config.Copy() }
 // Reset closes every connection but leaves the pool open: idle ones now, the
 // others when they come back.
 func (p *Pool) Reset() { p.core.Reset() }
+
+// Ready waits until the pool's minimum is open, or one connection if it has none: see [pool.Pool.Ready].
+func (p *Pool) Ready(ctx context.Context) error { return translateError(p.core.Ready(ctx)) }
+
+// Inspector returns the means to see who holds the pool's connections, and why it is in trouble.
+func (p *Pool) Inspector() *pool.Inspector { return p.core.Inspector() }
 
 // Close fails the waiters and all later calls, and returns once every
 // connection has come back and been closed. It can be called again.

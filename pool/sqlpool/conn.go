@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool"
@@ -25,6 +26,8 @@ type conn struct {
 	used         bool // it has been lent
 	bornWritable bool
 	unwatched    bool // the core watches the socket of a connection that this one replaced
+
+	backendPID atomic.Uint32 // the core reads it during a loan, in which a redial may change it
 }
 
 func (p *Pool) dial(ctx context.Context) (*conn, error) {
@@ -44,6 +47,9 @@ func (c *conn) connect(ctx context.Context) error {
 	}
 	c.Conn, c.checks, c.used = sqlhandle.NewConn(raw, c), checks{dialed: time.Now()}, false
 	c.resetter, _ = raw.(driver.SessionResetter)
+	if pg, ok := c.PG.(interface{ PID() uint32 }); ok {
+		c.backendPID.Store(pg.PID())
+	}
 	if c.PG != nil {
 		c.bornWritable = p.recovery.Opened(c.PG)
 		p.recovery.Dialed(c.dialed.Sub(start))

@@ -1,6 +1,7 @@
 package sqlpool_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -120,7 +121,7 @@ func (f *fake) Close() error {
 // pool returns a pool on f that is closed with the test.
 func (f *fake) pool(cfg sqlpool.Config) (*sqlpool.Pool, *sql.DB) {
 	f.t.Helper()
-	cfg.Logger = slog.New(slog.DiscardHandler)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	p, err := sqlpool.New(f, cfg)
 	ok(f.t, err)
 	f.t.Cleanup(func() { ok(f.t, p.Close()) })

@@ -50,16 +50,16 @@ func (f *follower) follow(seen sqlhandle.Settings) {
 	// one that is being checked or closed, and with SQLite that may be another database.
 	if maxOpen := max(f.lowest, min(f.limit, cmp.Or(seen.MaxOpen, f.limit))); maxOpen != f.maxOpen {
 		f.maxOpen = maxOpen
-		_, _ = f.core.ResizePool(context.Background(), maxOpen) // fails only once the pool is closed
+		_, _ = f.core.Driver().ResizePool(context.Background(), maxOpen) // fails only once the pool is closed
 		if maxOpen == f.limit {
-			f.core.ResumeControl()
+			f.core.Driver().ResumeControl()
 		}
 	}
 	if seen.IdleExpired {
-		f.core.ExpireUnused(0, seen.Idle)
+		f.core.Driver().ExpireUnused(0, seen.Idle)
 	}
 	if seen.Emptied {
-		f.core.Reset()
+		f.core.Driver().Reset()
 	}
 	if seen.Lifetime > 0 {
 		f.lifetime = min(seen.Lifetime, cmp.Or(f.lifetime, seen.Lifetime))
@@ -87,14 +87,14 @@ func (f *follower) look() {
 func (f *follower) lookLocked() {
 	next := longestLook
 	if f.lifetime > 0 {
-		f.core.ExpireOlderThan(f.lifetime)
+		f.core.Driver().ExpireOlderThan(f.lifetime)
 		if next = min(next, max(f.lifetime/4, shortestLook)); !time.Now().Before(f.lifetimeUntil) {
 			f.lifetime = 0
 		}
 	}
 	hasSpares := false
 	if f.trims {
-		f.core.ExpireUnused(spareFor, spareConns)
+		f.core.Driver().ExpireUnused(spareFor, spareConns)
 		s := f.core.Stats()
 		hasSpares = s.ActiveConnections+s.IdleConnections+s.Opening > spareConns
 	}

@@ -41,13 +41,14 @@ func New(connector driver.Connector, cfg Config) (*Pool, error) {
 	core := cfg.core()
 	core.Dial, core.Classify = p.dial, classify
 	core.Close, core.Socket = (*conn).close, func(c *conn) net.Conn { return c.Socket }
+	core.BackendPID = func(c *conn) uint32 { return c.backendPID.Load() }
 	core.ShouldPing, core.Ping, core.Prepare = plan, check, ready
 
 	var err error
 	if p.core, err = pool.New(core); err != nil {
 		return nil, err
 	}
-	p.recovery.Attach(p.core)
+	p.recovery.Attach(p.core.Driver())
 	p.db = sqlhandle.Open(source{p}, sqlhandle.Options{MaxStatements: cfg.maxStatements()})
 	p.follower.init(p.core, cfg)
 	return p, nil
@@ -73,6 +74,12 @@ func Unwrap(driverConn any) any { return sqlhandle.Unwrap(driverConn) }
 // others when they come back. It is for a change that concerns them all, such
 // as a failover or a new password.
 func (p *Pool) Reset() { p.core.Reset() }
+
+// Ready waits until the pool's minimum is open, or one connection if it has none: see [pool.Pool.Ready].
+func (p *Pool) Ready(ctx context.Context) error { return p.core.Ready(ctx) }
+
+// Inspector returns the means to see who holds the pool's connections, and why it is in trouble.
+func (p *Pool) Inspector() *pool.Inspector { return p.core.Inspector() }
 
 // Close fails the waiters and all later calls, and returns once every
 // connection has come back and been closed. It closes the DB, and the connector

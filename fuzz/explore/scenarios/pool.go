@@ -195,7 +195,7 @@ var poolScenarios = []scenario{
 	}, 1, 2},
 	{"pool/drain-some", func() {
 		r := newPool(config{MaxConns: 3}, 3)
-		r.play(func() { r.pool.ExpireUnused(0, 2) }, inTurn(r.cycleTwo, r.keep))
+		r.play(func() { r.pool.Driver().ExpireUnused(0, 2) }, inTurn(r.cycleTwo, r.keep))
 	}, 1, 2},
 	{"pool/shrink-passes-over", func() {
 		// The connection in the hint has been unused for a while, and the one in the ring is new.
@@ -206,7 +206,7 @@ var poolScenarios = []scenario{
 		r.start(keep)
 		r.start(cancel)
 		r.start(l.release)
-		expire := func() { r.pool.ExpireUnused(time.Millisecond, 0) }
+		expire := func() { r.pool.Driver().ExpireUnused(time.Millisecond, 0) }
 		r.start(inTurn(expire, advance(time.Millisecond), func() { r.stalled = false }))
 		require(r.idle() == 2, "%d connections are idle", r.idle())
 		r.play(expire, inTurn(r.cycle, r.keep))
