@@ -11,6 +11,15 @@ import (
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
+// ForController implements [wm.Steerable], for [wm.NewController]. A pool has room for one
+// controller. If it runs its own, another sees it as an operator does.
+func (p *Pool[T]) ForController() wm.PoolWatermarker {
+	if p.cfg.DisableController {
+		return &p.controller
+	}
+	return p
+}
+
 // A controller runs the watermark controller of package wm from a timer, which stops while
 // the pool is at rest. Its exported methods are the pool as the watermark controller sees it.
 // Unlike the pool's own they emit no events, since the watermark controller reports what it
@@ -22,9 +31,7 @@ type controller[T any] struct {
 	steps             *wm.Controller // nil if it is switched off
 	lowMark, highMark float64
 	pinned            atomic.Bool // an operator set the limit
-
-	// atRest says that the last sample saw no caller. It belongs to the running step.
-	atRest bool
+	atRest            atomic.Bool // the last sample saw no caller
 
 	// Pool.mu guards these.
 	alarm    clock.Alarm
@@ -46,7 +53,7 @@ func (c *controller[T]) init(p *Pool[T]) (err error) {
 		return nil
 	}
 	bounds := wm.Bounds{MaxConns: p.cfg.MaxConns, MaxCapacity: p.cfg.MaxCapacity, MinIdle: p.cfg.MinIdle, MinConns: p.cfg.MinConns}
-	c.steps, err = wm.NewController(c, bounds, p.cfg.Controller, wm.Hooks{})
+	c.steps, err = wm.NewController(builtIn[T]{c}, bounds, p.cfg.Controller, wm.Hooks{})
 	c.lowMark, c.highMark = p.cfg.Controller.Marks()
 	c.alarm.Func, c.asleep = c.step, true
 	return err
@@ -89,7 +96,7 @@ func (c *controller[T]) step() {
 	if now := p.clock.Now(); next > 0 {
 		c.alarm.Set(now, clock.After(now, max(next, p.share.ControllerPause())))
 	}
-	c.asleep = next == 0 || c.atRest
+	c.asleep = next == 0 || c.atRest.Load()
 }
 
 // warmSize returns how many connections idle expiry must leave open, because the watermark
@@ -117,12 +124,13 @@ func (c *controller[T]) Sample(ctx context.Context) (wm.Window, error) {
 		Peak:         p.gauges.restartPeak(peak.Controller),
 		Opening:      p.dials.Opening(),
 		Completions:  p.slots.LoansEnded() - p.counters.unlent.Load() - p.counters.discarded.Load(),
+		Discards:     p.counters.discarded.Load(),
 		Timeouts:     p.counters.timeouts.Load(),
 		DialFailures: p.dials.Failures(),
 		Pinned:       c.pinned.Load(),
 		HeldOpen:     p.circuit.HeldOpen(),
 	}
-	c.atRest = window.Peak.ActiveConnections == 0 && window.Peak.WaitingRequests == 0
+	c.atRest.Store(window.Peak.ActiveConnections == 0 && window.Peak.WaitingRequests == 0)
 	return window, nil
 }
 
@@ -135,7 +143,7 @@ func (c *controller[T]) ResizePool(ctx context.Context, newSize int) (int, error
 	if c.pinned.Load() {
 		return p.limit, nil
 	}
-	err := p.resize(newSize)
+	err := p.resize(newSize, true)
 	return p.limit, err
 }
 
@@ -172,8 +180,11 @@ func (c *controller[T]) CloseUnused(ctx context.Context, n int, unusedFor time.D
 	return p.closeUnused(n, unusedFor, p.clock.Now()), nil
 }
 
+// builtIn is the pool as its own watermark controller sees it, whose events go to the pool's listeners.
+type builtIn[T any] struct{ *controller[T] }
+
 // EmitEvent puts the watermark controller's event in line with the pool's own.
-func (c *controller[T]) EmitEvent(e wm.Event) {
+func (c builtIn[T]) EmitEvent(e wm.Event) {
 	e.Pool = c.pool.cfg.Name
 	c.pool.env.events.emitIfRead(e)
 }

@@ -7,5 +7,5 @@ func (p *Pool[T]) Shard() { p.slots.Shard() }
 func (p *Pool[T]) CapLoans(limit int) error {
 	p.mu.Lock()
 	defer p.balanceAndUnlock()
-	return p.capLoans(limit)
+	return p.resize(limit, true)
 }

@@ -5,16 +5,6 @@ import "github.com/tidemark-pool/tidemark/pool/internal/idle"
 // Normally the limit bounds the loans by bounding the connections, so the hot path counts nothing.
 // This file bounds the loans themselves, for a limit that is below the number of open connections.
 
-// capLoans is resize for a limit that may soon rise again. Connections above the limit stay open
-// and idle, until expiry or the controller closes them. It needs p.mu.
-func (p *Pool[T]) capLoans(limit int) error {
-	err := p.resize(limit)
-	if err == nil {
-		p.keepsSurplus = true
-	}
-	return err
-}
-
 // takeWithin is Take for a caller that may not bring the connections in use above most. It takes
 // no lock unless it loses a race. It finds nothing while others wait, since the holder of p.mu
 // may be lending what is left under the cap.

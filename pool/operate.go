@@ -77,12 +77,13 @@ func (p *Pool[T]) ResizePool(ctx context.Context, newSize int) (int, error) {
 // ResizePool left it. In a pool without a controller the limit stays there.
 func (p *Pool[T]) ResumeControl() { p.Driver().resumeControl(true) }
 
-// resize needs p.mu.
-func (p *Pool[T]) resize(limit int) error {
+// resize sets the limit. With keepSurplus it only caps the loans, for a limit that may soon rise again:
+// connections above it stay open and idle, until expiry or the controller closes them. It needs p.mu.
+func (p *Pool[T]) resize(limit int, keepSurplus bool) error {
 	if lowest := max(1, p.cfg.MinIdle); limit < lowest || limit > p.cfg.MaxCapacity {
 		return fmt.Errorf("pool: size %d is outside %d (1 or MinIdle) to %d (MaxCapacity)", limit, lowest, p.cfg.MaxCapacity)
 	}
-	p.limit, p.keepsSurplus = limit, false
+	p.limit, p.keepsSurplus = limit, keepSurplus
 	p.gauges.setLimit(limit)
 	p.slots.NoteIdle()
 	p.dials.AbandonAllBut(limit - p.slots.Open())
@@ -272,7 +273,7 @@ func (d DriverControls[T]) setLimit(ctx context.Context, newSize int, byOperator
 	}
 	defer p.balanceAndUnlock()
 	from := p.limit
-	if err := p.resize(newSize); err != nil {
+	if err := p.resize(newSize, false); err != nil {
 		return p.limit, err
 	}
 	p.controller.pinned.Store(true)

@@ -56,7 +56,7 @@ type Pool[T any] struct {
 	share      quota.Share
 	shutdowns  []clock.Signal // calls of Shutdown that are waiting
 
-	keepsSurplus   bool // connections above the limit stay open: see capLoans
+	keepsSurplus   bool // connections above the limit stay open: see resize
 	settingBreaker bool // the breaker's present move is an operator's
 }
 

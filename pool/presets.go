@@ -8,7 +8,7 @@ import (
 
 // The payments presets favour a steady latency over few connections: a warm
 // minimum, a bounded wait and queue, a heartbeat, and a breaker that opens once
-// acquires keep timing out. Add Dial, Close and Ping, and change what you like.
+// acquires keep timing out and almost nothing completes. Add Dial, Close and Ping, and change what you like.
 
 const (
 	presetTimeout = 5 * time.Second

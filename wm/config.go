@@ -18,6 +18,7 @@ type Config struct {
 	Sustain time.Duration
 
 	// StepPercent is a step of Warm or Grow, as a share of the limit. The default is 10.
+	// A step that is set, here or as StepCount, also keeps Grow from leaping when callers queue.
 	StepPercent float64
 	// StepCount is a step as a number of connections, in place of StepPercent.
 	StepCount int
@@ -36,8 +37,8 @@ type Config struct {
 	// StablePeriod is the length of that pause. The default is 30 s.
 	StablePeriod time.Duration
 
-	// TripOnTimeouts opens the breaker when the pool can grow no more and acquires
-	// have kept timing out for TripAfter. It needs a [Sampler].
+	// TripOnTimeouts opens the breaker when the pool can grow no more, and for TripAfter
+	// acquires have kept timing out while almost nothing completed. It needs a [Sampler].
 	TripOnTimeouts bool
 	// TripOnQueue opens it when the pool can grow no more and a queue has stood for TripAfter.
 	TripOnQueue bool
@@ -135,7 +136,7 @@ func (c Config) withDefaults() Config {
 
 // Bounds are the sizes of a pool that the controller must respect.
 type Bounds struct {
-	MaxConns    int // the limit at the start, and the lowest that the controller sets
+	MaxConns    int // the limit at the start, and whenever there is no pressure
 	MaxCapacity int // the highest limit; the default is MaxConns
 	MinIdle     int // the fewest idle connections
 	MinConns    int // the fewest connections in all

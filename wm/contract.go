@@ -53,23 +53,33 @@ const (
 // ErrPoolClosed is the error of every method of a closed pool.
 var ErrPoolClosed = errors.New("pool is closed")
 
+// A Steerable pool keeps its controller's calls apart from an operator's. Tidemark's pools are
+// all Steerable. Any other is driven through its own methods.
+type Steerable interface {
+	PoolWatermarker
+	// ForController returns the pool as a controller is to use it, with the optional interfaces
+	// below. Its ResizePool yields to an operator's limit. It also closes nothing: a lower limit
+	// caps the loans, so that the controller can move it every second at no cost.
+	ForController() PoolWatermarker
+}
+
 // A Sampler tells the controller what happened between two of its samples.
-// Without it the controller misses short bursts, and cannot tell whether a
-// higher limit bought throughput.
+// Without it the controller misses short bursts, and cannot tell how long
+// connections are held or what a limit buys.
 type Sampler interface {
 	// Sample ends one window and starts the next. It leaves PeakWatermark alone.
 	Sample(ctx context.Context) (Window, error)
 }
 
-// A Window is what a [Sampler] reports.
+// A Window is what a [Sampler] reports. It is the part of a [Sample] that the contract alone cannot give.
 type Window struct {
 	// Peak holds the maxima since the last Sample.
 	Peak Watermark
 	// Opening counts the dials under way.
 	Opening int
-	// Completions, Timeouts and DialFailures count finished requests, acquires that ran
-	// out of time and failed dials, all since the pool began.
-	Completions, Timeouts, DialFailures int64
+	// These are totals since the pool began: loans that ended with a release, loans that
+	// cost their connection, acquires that ran out of time, and failed dials.
+	Completions, Discards, Timeouts, DialFailures int64
 	// Pinned says that an operator set the limit, and HeldOpen that one opened the breaker.
 	Pinned, HeldOpen bool
 }
@@ -81,8 +91,8 @@ type Warmer interface {
 	Warm(ctx context.Context, n int) (int, error)
 }
 
-// A Tripper reports its breaker's moves itself, so that the controller's appear
-// once, and in order with those that its probes cause.
+// A Tripper can tell the controller's moves of its breaker from an operator's, and keeps the
+// reason for its errors and events. Without it Trip uses SetCircuitBreaker.
 type Tripper interface {
 	// MoveBreaker is SetCircuitBreaker with the controller's reason.
 	MoveBreaker(ctx context.Context, state CircuitState, reason string) error

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 )
 
@@ -13,7 +14,12 @@ type Controller struct {
 	policy *Policy
 	emit   func(Event)
 	state  State
-	peak   Watermark // as PeakWatermark last gave it, for a pool that is no Sampler
+
+	// These stand in for what a pool that is no Sampler cannot say.
+	peak    Watermark // as PeakWatermark last gave it
+	limit   int       // as the controller last saw or set it
+	pinned  bool      // the limit has moved without the controller
+	resumed atomic.Bool
 }
 
 // NewController returns a controller for pool. Nothing happens until Run or
@@ -26,8 +32,15 @@ func NewController(pool PoolWatermarker, bounds Bounds, cfg Config, hooks Hooks)
 	if err != nil {
 		return nil, err
 	}
-	return &Controller{pool: pool, policy: policy, emit: hooks.emitter(pool)}, nil
+	if steerable, ok := pool.(Steerable); ok {
+		pool = steerable.ForController()
+	}
+	return &Controller{pool: pool, policy: policy, emit: hooks.emitter(pool), limit: bounds.MaxConns}, nil
 }
+
+// ResumeControl is for a pool that is no [Sampler]. The controller takes a limit that it did not
+// set to be an operator's, and leaves it alone until this is called. It is safe for concurrent use.
+func (c *Controller) ResumeControl() { c.resumed.Store(true) }
 
 // Run calls Step at every Interval. It returns ctx's error or [ErrPoolClosed],
 // whichever comes first; other errors go to the hooks, and it carries on.
@@ -101,7 +114,8 @@ func (c *Controller) sample(ctx context.Context) (s Sample, err error) {
 	if peak.WaitingRequests != c.peak.WaitingRequests {
 		s.Window.Peak.WaitingRequests = peak.WaitingRequests
 	}
-	c.peak = peak
+	c.pinned = !c.resumed.Swap(false) && (c.pinned || s.Current.MaxConnections != c.limit)
+	c.peak, c.limit, s.Window.Pinned = peak, s.Current.MaxConnections, c.pinned
 	return s, nil
 }
 
@@ -132,11 +146,14 @@ func (c *Controller) perform(ctx context.Context, a Action, e *Event) (report bo
 		}
 		return e.Count > 0, err
 	case EventResize:
-		e.Count, err = c.pool.ResizePool(ctx, a.Count)
+		if e.Count, err = c.pool.ResizePool(ctx, a.Count); err == nil {
+			c.limit = e.Count
+		}
 		return e.Count == a.Count, err
 	case EventBreaker:
 		if tripper, ok := c.pool.(Tripper); ok {
-			return false, tripper.MoveBreaker(ctx, a.State, a.Reason)
+			_, sameListeners := c.pool.(eventSink)
+			return !sameListeners, tripper.MoveBreaker(ctx, a.State, a.Reason)
 		}
 		return true, c.pool.SetCircuitBreaker(ctx, a.State)
 	default:

@@ -6,13 +6,16 @@
 // a pool that is also a [Sampler], a [Warmer], a [Trimmer] or a [Tripper]. Each
 // decision is an [Event].
 //
-// The policy has five rules, each in a file of its own:
+// The policy has six rules, each in a file of its own. An event names what was done, not the rule:
 //
-//	Warm       dials ahead of demand
-//	Grow       raises the limit, as far as that raises throughput
-//	Shrink     closes unneeded connections, and lowers a raised limit
-//	Fall back  makes a shrinking pool pause part way, in case the load returns
-//	Trip       opens the breaker of an overloaded pool
+//	Warm       dials ahead of demand                                          EventWarm
+//	Grow       raises the limit while holds get no longer                     EventResize
+//	Relieve    searches for the server's best size while a queue stands       EventResize
+//	Shrink     closes unneeded connections, and lowers a raised limit         EventDrain, EventResize
+//	Fall back  makes a shrinking pool pause part way, in case load returns
+//	Trip       opens the breaker of an overloaded pool                        EventBreaker
+//
+// Beside them, marks.go reports each crossing of a mark, and changes nothing.
 //
 // A pool's size is the connections that it has, and its limit the most that it may have.
 //

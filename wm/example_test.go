@@ -27,7 +27,7 @@ func ExampleController() {
 	}
 	fmt.Println(controller.Run(ctx))
 	// Output:
-	// limit 11: 9 of 10 connections in use is at or above the high mark, with 0 waiting
+	// limit 11: 9 of 10 connections in use is at or above the high mark
 	// context canceled
 }
 

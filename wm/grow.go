@@ -1,203 +1,102 @@
 package wm
 
-import "time"
-
-// A searchStage says how far Grow's search for the best limit has come.
-type searchStage int
-
-const (
-	climbing   searchStage = iota // it raises the limit fast, and a step stands unless it clearly fails
-	retrying                      // a step has likely failed, and is tried once more on precise measurements
-	descending                    // a step has failed, and it lowers the limit while that costs little
-	holding                       // it keeps the limit that it found, as a ceiling
+import (
+	"cmp"
+	"time"
 )
 
-const (
-	// While climbing, a step that has not clearly failed within climbCooldowns stands.
-	climbCooldowns = 3
-	// A ceiling holds for ceilingLifetime, unless the pressure ends or throughput
-	// changes by a factor of ceilingDrift.
-	ceilingLifetime = 15 * time.Minute
-	ceilingDrift    = 1.3
-)
+// A trial needs this many loans to have ended while the queue formed. With fewer it would take
+// so long that it ran into the swings of other pools.
+const trialLoans = 3 * minLoans
 
-// growRule is Grow. It raises the limit while demand stays at the high mark, and
-// under a queue searches for the limit that the server can use.
+// growRule is Grow. It raises the limit, in one of three ways:
 //
-// Throughput measures a limit only while callers queue: otherwise it is just the
-// load. So a step taken without a queue stands. One taken under a queue is a trial,
-// which is undone if the further connections complete too few further requests.
+//	step   while demand stays at the high mark, by a step each cooldown
+//	leap   while callers queue and holds are as long as usual, by what the queue needs, up to double
+//	trial  when a queue stands and holds are longer than usual, by half
+//
+// Longer holds may mean a full server, or only slower work. The trial tells which. If holds get
+// no longer still, they become the usual ones, and leaps go on. Otherwise Grow takes the trial
+// back and leaves the queue to [relieveRule].
 type growRule struct {
-	pressure pressure
-	stage    searchStage
-	lastMove time.Time // when the search last moved the limit, or began to descend or hold
-	unproven bool      // the limit was reached on no firm evidence
+	pressure           pressure
+	lastStep, lastLeap time.Time
 
-	limit     int        // the limit that the rule expects the pool to have
-	measured  throughput // at that limit, over the samples in which the pool was saturated
-	measuring bool       // the last sample was one of those
-	lastBusy  time.Time  // when the pool was last saturated
-
-	onTrial   bool // limit is being compared with prevLimit
-	prevLimit int
-	baseline  throughput // at prevLimit or, while holding, at the ceiling when it was found
+	queue       streak      // of samples with more callers than the limit admits
+	latest      measurement // since the queue began or the last leap; without a queue, of the last few loans
+	reference   float64     // the hold, in seconds, that latest is compared with
+	beforeTrial int         // the limit to go back to; zero unless a trial is under way
 }
 
-func (r *growRule) apply(o *observation, todo *plan, admitting bool, sameSizeFor time.Duration) {
+// apply reports whether a queue stands that Grow cannot end. If so, it returns the limit for Relieve to start from.
+func (r *growRule) apply(o *observation, todo *plan, holds *holdTracker, sameSizeFor time.Duration) (from int, stuck bool) {
 	pressed := r.pressure.sustained(o, o.limit, 0, sameSizeFor)
-	if o.pinned || o.limit != r.limit {
-		// An operator is in charge, a resize failed, or Shrink lowered the limit.
-		*r = growRule{pressure: r.pressure, lastMove: r.lastMove, limit: o.limit}
-	}
-	if o.pinned || !admitting {
-		// The search only pauses for the breaker, or one that trips often would never let it end.
-		r.measuring, r.lastBusy = false, o.now
-		return
-	}
-	r.measure(o)
+	stands := r.queue.lasted(o.excess() > 0, o.now, o.cfg.Sustain)
+	measured := r.measure(o, holds.usual())
+	longer := r.latest.hold() > longerHolds*r.reference
+	room := o.highest - o.limit
+	cooledDown := o.since(r.lastStep) >= o.cfg.GrowCooldown
+	mayLeap := room > 0 && !o.stepWasSet && !o.dialsFail()
+
 	switch {
-	case r.onTrial && o.limit > r.prevLimit:
-		r.judgeStepUp(o, todo)
-	case r.onTrial:
-		r.judgeStepDown(o, todo)
-	case r.stage == climbing:
-	case o.since(r.lastMove) >= ceilingLifetime || o.since(r.pressure.lastHigh) >= o.cfg.StablePeriod:
-		r.stage = climbing
-	case r.stage == holding:
-		r.checkCeiling(o)
-	case r.stage == retrying && r.measured.precise(o.cfg.GrowCooldown):
-		r.stepUp(o, todo)
-	case r.stage == descending && r.measured.precise(o.cfg.GrowCooldown):
-		r.stepDown(o, todo)
-	}
-	if r.stage == climbing && !r.onTrial && pressed && o.since(r.lastMove) >= o.cfg.GrowCooldown {
-		r.stepUp(o, todo)
-	}
-}
-
-// canGrow says whether the rule may yet relieve a queue.
-func (r *growRule) canGrow(o *observation) bool {
-	return !o.pinned && o.limit < o.bounds.MaxCapacity && r.stage == climbing
-}
-
-// measure adds the time since the last sample to the measurement, if it shows what this limit can do.
-func (r *growRule) measure(o *observation) {
-	active := o.Current.ActiveConnections
-	// A step up may end the queue and still buy nothing, if its connections only wait at the server instead.
-	saturated := o.Current.WaitingRequests > 0 || r.onTrial && o.limit > r.prevLimit && 2*active >= r.prevLimit+o.limit
-	adjusting := o.since(r.lastMove) < o.cfg.GrowCooldown && (o.Window.Opening > 0 || active > o.limit)
-	switch {
-	case o.since(r.lastBusy) >= o.cfg.StablePeriod && !r.measuring:
-		r.measured = throughput{} // it is out of date
-	case saturated && r.measuring:
-		r.measured.add(o.elapsed, o.completed, active)
-	}
-	if r.measuring = saturated && !adjusting; saturated {
-		r.lastBusy = o.now
-	}
-}
-
-func (r *growRule) stepUp(o *observation, todo *plan) {
-	waiting := o.Current.WaitingRequests
-	to := min(o.limit+o.step()+min(waiting, max(1, o.limit/5)), o.bounds.MaxCapacity)
-	atCapacity := to <= o.limit
-	switch {
-	case atCapacity && !r.measured.precise(o.cfg.GrowCooldown): // measure on
-	case atCapacity && r.unproven:
-		r.stage, r.lastMove = descending, o.now
-	case atCapacity:
-		r.holdCeiling(o, r.measured)
-	case o.since(o.dialFailedAt) < o.cfg.GrowCooldown: // a higher limit is no use while dials fail
-	default:
-		r.moveTo(o, to, r.measured.completed >= minCompletions)
-		r.unproven = true
-		todo.resize(to, "%d of %d connections in use is at or above the high mark, with %d waiting", o.peakActive, o.limit, waiting)
-	}
-}
-
-func (r *growRule) stepDown(o *observation, todo *plan) {
-	to := max(o.limit-max(1, o.limit/5), o.bounds.MaxConns)
-	if to >= o.limit {
-		r.holdCeiling(o, r.measured)
-		return
-	}
-	r.moveTo(o, to, true)
-	todo.resize(to, "trying whether %d connections do the work of %d", to, o.limit)
-}
-
-func (r *growRule) moveTo(o *observation, limit int, onTrial bool) {
-	r.onTrial, r.prevLimit, r.baseline = onTrial, o.limit, r.measured
-	r.startMeasuring(o, limit)
-}
-
-func (r *growRule) startMeasuring(o *observation, limit int) {
-	r.limit, r.measured, r.measuring, r.lastMove = limit, throughput{}, false, o.now
-}
-
-func (r *growRule) judgeStepUp(o *observation, todo *plan) {
-	cooldown := o.cfg.GrowCooldown
-	margin, finished := gain(r.baseline, r.measured), r.measured.finished(cooldown)
-	switch {
-	case r.queueEnded(o):
-		r.onTrial, r.stage = false, climbing
-	case o.since(r.lastMove) < cooldown || r.measured.elapsed < cooldown/2: // too early to say
-	case margin <= -certain, r.stage == retrying && finished && margin < 0:
-		r.undoStep(o, todo)
-		r.stage = descending
-	case r.stage == climbing && margin <= -likely:
-		r.undoStep(o, todo)
-		r.stage = retrying
-	case r.stage == climbing && (margin >= 0 || r.measured.elapsed >= times(climbCooldowns, cooldown)), finished:
-		r.onTrial, r.stage, r.unproven = false, climbing, margin < likely
-	}
-}
-
-func (r *growRule) judgeStepDown(o *observation, todo *plan) {
-	cooldown := o.cfg.GrowCooldown
-	margin, finished := gain(r.measured, r.baseline), r.measured.finished(cooldown)
-	switch {
-	case r.queueEnded(o):
-		r.holdCeiling(o, r.baseline)
-	case r.measured.elapsed < cooldown: // too early to say
-	case margin >= certain || finished && margin >= 0:
-		r.undoStep(o, todo)
-		if r.baseline.precise(cooldown) { // otherwise it is measured again
-			r.holdCeiling(o, r.baseline)
+	case r.beforeTrial > 0 && !measured:
+	case r.beforeTrial > 0 && longer:
+		return r.beforeTrial, true
+	case r.beforeTrial > 0:
+		r.beforeTrial, holds.calm = 0, r.latest
+	case stands && measured && longer && mayLeap && room >= o.limit/3 && r.latest.completed >= trialLoans:
+		r.beforeTrial, r.reference = o.limit, r.latest.hold()
+		r.leap(o, todo, min((o.limit+1)/2, room), "%d callers wait, and holds are longer: trying whether more connections help")
+	case o.stepWasSet && !cooledDown:
+	case stands && measured && (longer || room <= 0):
+		return o.limit, true
+	case o.excess() > 0 && measured && !longer && mayLeap:
+		r.leap(o, todo, min(o.step()+o.excess(), o.limit, room), "%d callers wait, and holds are no longer than they were")
+	case pressed && room > 0 && !o.dialsFail() && cooledDown:
+		r.lastStep = o.now
+		by := o.step()
+		if holds.usual() == 0 { // as in a pool that is no Sampler, where no leap would ever come
+			by = o.capRise(by + min(o.excess(), o.limit/5))
 		}
-	case margin <= -likely && r.measured.completed >= roughCompletions:
-		r.stepDown(o, todo) // the server is far past its best, and every second there costs
-	case finished:
-		r.onTrial = false
+		todo.resize(o.limit+min(by, room), "%d of %d connections in use is at or above the high mark", o.peakActive, o.limit)
 	}
-}
-
-// queueEnded says whether the pool has stopped being saturated, so that the limit on trial is enough.
-func (r *growRule) queueEnded(o *observation) bool {
-	return !r.measuring && o.since(r.lastBusy) > longestLull
-}
-
-func (r *growRule) undoStep(o *observation, todo *plan) {
-	todo.resize(r.prevLimit, "%d connections completed %.0f requests a second, and %d completed %.0f",
-		o.limit, r.measured.rate(), r.prevLimit, r.baseline.rate())
-	r.onTrial = false
-	r.startMeasuring(o, r.prevLimit)
-}
-
-// holdCeiling ends the search at the present limit, at which the server gave found.
-func (r *growRule) holdCeiling(o *observation, found throughput) {
-	r.stage, r.onTrial, r.unproven = holding, false, false
-	r.baseline, r.measured, r.lastMove = found, throughput{}, o.now
-}
-
-// checkCeiling starts the search again once the server or the work has changed. A
-// fall in throughput needs a finished measurement, since it may be a brief stall.
-func (r *growRule) checkCeiling(o *observation) {
-	faster := func(a, b throughput) bool { return lead(a, b, ceilingDrift) >= likely }
-	switch finished := r.measured.finished(o.cfg.GrowCooldown); {
-	case r.measured.elapsed < o.cfg.GrowCooldown: // too early to say
-	case faster(r.measured, r.baseline) || finished && faster(r.baseline, r.measured):
-		r.stage, r.unproven = climbing, true
-	case finished:
-		r.measured = throughput{}
+	if r.queue.began.Equal(o.now) && longer {
+		r.latest = measurement{} // the loans from before the queue would hide how long holds are now
 	}
+	return 0, false
+}
+
+func (r *growRule) leap(o *observation, todo *plan, by int, reason string) {
+	r.lastLeap, r.lastStep, r.latest = o.now, o.now, measurement{}
+	todo.resize(o.limit+by, reason, o.Current.WaitingRequests)
+}
+
+// measure takes in a sample, and says whether latest has enough loans to compare with the reference.
+func (r *growRule) measure(o *observation, usual float64) bool {
+	if o.excess() == 0 && r.beforeTrial == 0 && o.since(r.lastLeap) > longestLull {
+		r.reference = 0
+		r.latest.keep(minLoans / r.latest.completed)
+	}
+	// The loans that a leap began take a hold to end. Until then they would make holds look longer.
+	settled := o.since(r.lastLeap).Seconds() - r.reference
+	if r.beforeTrial > 0 {
+		if o.Window.Opening > 0 && o.excess() > 0 {
+			r.lastLeap = o.now
+		} else if settled >= o.elapsed.Seconds() {
+			r.latest.add(o.use)
+		}
+		return r.latest.completed >= trialLoans || settled > 1
+	}
+	if settled >= o.elapsed.Seconds()/2 {
+		r.latest.add(o.use)
+	}
+	// Holds are also known to be longer once twice as many loans should have ended.
+	overdue := usual > 0 && r.latest.completed >= 1 && r.latest.busy >= 2*minLoans*usual
+	if r.latest.completed < minLoans && !overdue {
+		return false
+	}
+	// A pool that has had a queue from its start knows only the holds under that queue.
+	hold := r.latest.hold()
+	r.reference = cmp.Or(usual, min(hold, cmp.Or(r.reference, hold)))
+	return true
 }

@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// A few destroyed loans in a quiet pool say nothing of the server.
+const minDiscards = 4
+
 // An observation is a sample, with the settings and with what has changed since
 // the sample before. The rules read it, and none changes it.
 type observation struct {
@@ -17,8 +20,10 @@ type observation struct {
 	elapsed             time.Duration
 	completed, timedOut int64
 	peakActive          int
+	use                 measurement
 
 	limit        int
+	highest      int       // the highest limit that a rule may set
 	size         int       // the connections that are open or being dialled
 	pinned       bool      // an operator set the limit, so no rule may move it
 	dialFailedAt time.Time // of the last sample that showed a failed dial
@@ -26,12 +31,12 @@ type observation struct {
 
 // history is what the policy keeps of one sample, to compare the next with.
 type history struct {
-	at           time.Time
-	window       Window
-	limit        int
-	askedLimit   int  // the limit that the last decision asked for, or zero
-	foreignLimit bool // something other than this controller set the limit
-	dialFailedAt time.Time
+	at     time.Time
+	window Window
+	active int
+	// These count the loans of about the last second.
+	completed, discarded float64
+	dialFailedAt         time.Time
 }
 
 // observe compares s with the last sample, and then remembers it in that one's place.
@@ -43,22 +48,47 @@ func (h *history) observe(p *Policy, s Sample, now time.Time) observation {
 		o.elapsed = now.Sub(h.at)
 		o.completed = max(0, s.Window.Completions-h.window.Completions)
 		o.timedOut = max(0, s.Window.Timeouts-h.window.Timeouts)
+		// A pool that was at rest was not sampled, and the count after the rest says nothing of it.
+		busy := float64(h.active+s.Current.ActiveConnections) / 2
+		if h.window.Peak.ActiveConnections == 0 && h.active == 0 {
+			busy = 0
+		}
+		o.use = measurement{o.elapsed.Seconds(), busy * o.elapsed.Seconds(), float64(o.completed)}
+
+		fade := math.Exp(-max(0, o.elapsed.Seconds()))
+		h.completed = h.completed*fade + float64(o.completed)
+		h.discarded = h.discarded*fade + float64(max(0, s.Window.Discards-h.window.Discards))
+	}
+	// When most loans are being destroyed, as by their deadlines, more of them would only add to the waste.
+	if o.highest = p.bounds.MaxCapacity; h.discarded > 2*h.completed+minDiscards {
+		o.highest = p.bounds.MaxConns
 	}
 	if s.Window.DialFailures > h.window.DialFailures {
 		h.dialFailedAt = now
 	}
-	// A pool that is no Sampler cannot say that an operator resized it. The only
-	// sign is a limit that this controller did not ask for.
-	if o.limit == p.bounds.MaxConns || o.limit != h.limit {
-		h.foreignLimit = o.limit != p.bounds.MaxConns && o.limit != h.askedLimit
-	}
-	h.foreignLimit = h.foreignLimit && !s.Window.Pinned
-	o.pinned, o.dialFailedAt = s.Window.Pinned || h.foreignLimit, h.dialFailedAt
-	h.at, h.window, h.limit = now, s.Window, o.limit
+	o.pinned, o.dialFailedAt = s.Window.Pinned, h.dialFailedAt
+	h.at, h.window, h.active = now, s.Window, s.Current.ActiveConnections
 	return o
 }
 
 func (o *observation) open() int { return o.Current.ActiveConnections + o.Current.IdleConnections }
+
+// excess returns how many more callers there are than the limit admits.
+func (o *observation) excess() int {
+	waiting := o.Current.WaitingRequests
+	return max(0, min(waiting, o.Current.ActiveConnections+waiting-o.limit))
+}
+
+// dialsFail says whether a dial has just failed. A higher limit is of no use then.
+func (o *observation) dialsFail() bool { return o.since(o.dialFailedAt) < o.cfg.GrowCooldown }
+
+// capRise holds a rise of the limit to a step, if the user set one.
+func (o *observation) capRise(n int) int {
+	if o.stepWasSet {
+		return min(n, o.step())
+	}
+	return n
+}
 
 // since returns the time from then to now. What never happened is as long ago as can be.
 func (o *observation) since(then time.Time) time.Duration {
@@ -68,7 +98,8 @@ func (o *observation) since(then time.Time) time.Duration {
 	return o.now.Sub(then)
 }
 
-// step returns how many connections Warm and Grow add at a time.
+// step returns how many connections Warm and Grow add at a time. A share of a huge limit
+// would be a storm of dials, so a step at most doubles a pool that has five connections or more.
 func (o *observation) step() int {
 	return min(cmp.Or(o.cfg.StepCount, percentOf(o.cfg.StepPercent, o.limit)), max(5, o.open()))
 }
@@ -91,7 +122,7 @@ func (o *observation) atMinimum() bool {
 // percentOf returns a percentage of n, rounded up.
 func percentOf(percent float64, n int) int { return int(math.Ceil(percent * float64(n) / 100)) }
 
-// times multiplies a setting without overflow, since it may be huge to mean never.
+// times multiplies a duration from the settings without overflow, since it may be huge to mean never.
 func times(n int, d time.Duration) time.Duration {
 	return min(d, math.MaxInt64/time.Duration(n)) * time.Duration(n)
 }

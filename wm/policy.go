@@ -6,11 +6,12 @@ import (
 	"time"
 )
 
-// A Policy holds the rules: Warm, Grow, Shrink, Fall back and Trip. It reads no
+// A Policy holds the rules: Warm, Grow, Relieve, Shrink, Fall back and Trip. It reads no
 // clock and touches no pool.
 type Policy struct {
-	cfg    Config
-	bounds Bounds
+	cfg        Config
+	bounds     Bounds
+	stepWasSet bool // by the user, so that it bounds every rise of the limit
 }
 
 // NewPolicy returns the policy for a pool of the given bounds. Its error names the field at fault.
@@ -19,7 +20,7 @@ func NewPolicy(bounds Bounds, cfg Config) (*Policy, error) {
 	if err := cmp.Or(bounds.validate(), cfg.Validate()); err != nil {
 		return nil, err
 	}
-	return &Policy{cfg: cfg.withDefaults(), bounds: bounds}, nil
+	return &Policy{cfg: cfg.withDefaults(), bounds: bounds, stepWasSet: cfg.StepCount > 0 || cfg.StepPercent > 0}, nil
 }
 
 // A Sample is a pool's state at one time.
@@ -35,7 +36,9 @@ type State struct {
 	history  history
 	marks    marksRule
 	trip     tripRule
+	holds    holdTracker
 	grow     growRule
+	relieve  relieveRule
 	warm     warmRule
 	fallBack fallBackRule
 	shrink   shrinkRule
@@ -67,25 +70,53 @@ func (p *Policy) Decide(state State, sample Sample, now time.Time) (State, Decis
 	o := state.history.observe(p, sample, now)
 	var todo plan
 	state.marks.apply(&o, &todo)
-	state.trip.apply(&o, &todo, state.grow.canGrow(&o))
+	state.trip.apply(&o, &todo, state.canGrow(&o))
 
 	admitting, sameSizeFor := state.trip.admitting(&o), state.shrink.sameSizeFor(&o)
-	state.grow.apply(&o, &todo, admitting, sameSizeFor)
+	state.moveLimit(&o, &todo, admitting, sameSizeFor)
 	state.warm.apply(&o, &todo, admitting, sameSizeFor)
 
 	demand, grew := state.shrink.observe(&o)
-	state.shrink.apply(&o, &todo, state.fallBack.apply(&o, demand, grew))
+	state.shrink.apply(&o, &todo, state.fallBack.apply(&o, demand, grew), state.relieve.active)
 
-	state.history.askedLimit = todo.newLimit
-	return state, Decision{Actions: todo.actions, Next: state.untilNextSample(&o)}
+	return state, Decision{Actions: todo.actions, Next: state.untilNextSample(&o, todo.newLimit != 0)}
+}
+
+// moveLimit gives the limit to one rule at a time: to Grow, and to Relieve for as long as a queue stands that Grow cannot end.
+func (s *State) moveLimit(o *observation, todo *plan, admitting bool, sameSizeFor time.Duration) {
+	s.holds.observe(o, s.relieve.active)
+	switch {
+	case o.pinned:
+		s.grow, s.relieve = growRule{}, relieveRule{}
+		return
+	case s.relieve.active:
+	case o.limit < o.bounds.MaxConns:
+		todo.resize(o.bounds.MaxConns, "no queue calls for a limit below MaxConns")
+	case o.limit > o.highest:
+		todo.resize(o.highest, "most loans are being destroyed")
+	case admitting:
+		if from, stuck := s.grow.apply(o, todo, &s.holds, sameSizeFor); stuck {
+			s.relieve.start(o, from, s.grow.latest.hold(), s.holds.usual())
+		}
+	}
+	// The search only pauses for a trip, or a breaker that trips often would never let it get anywhere.
+	if s.relieve.active && s.trip.phase != paused {
+		s.grow = growRule{lastStep: o.now}
+		s.relieve.apply(o, todo, o.since(s.holds.lastLoan))
+	}
+}
+
+// canGrow says whether a higher limit may yet end a queue.
+func (s *State) canGrow(o *observation) bool {
+	return !o.pinned && o.limit < o.highest && (!s.relieve.active || s.relieve.climbing() && s.relieve.cycle.high < o.highest)
 }
 
 // untilNextSample returns [Decision.Next].
-func (s *State) untilNextSample(o *observation) time.Duration {
+func (s *State) untilNextSample(o *observation, resized bool) time.Duration {
 	switch {
-	case o.peakActive > 0 || o.Current.WaitingRequests > 0 || s.trip.inProgress() || !s.marks.reportedLow():
+	case o.peakActive > 0 || o.Current.WaitingRequests > 0 || s.trip.inProgress() || s.relieve.active || !s.marks.reportedLow():
 		return o.cfg.Interval
-	case o.atMinimum():
+	case o.atMinimum() && !resized:
 		return 0
 	default:
 		return max(o.cfg.Interval, s.shrink.untilNextStep(o))

@@ -110,6 +110,7 @@ type richPool struct {
 	window     wm.Window
 	throughput func(active int) int64 // completions a sample
 	timeouts   int64                  // a sample, while callers wait
+	discards   int64                  // a sample
 	dialsFail  bool
 }
 
@@ -117,6 +118,7 @@ func (p *richPool) Sample(ctx context.Context) (w wm.Window, err error) {
 	err = p.call(ctx, func() error {
 		now := p.mark()
 		p.window.Completions += p.throughput(now.ActiveConnections)
+		p.window.Discards += p.discards
 		if now.WaitingRequests > 0 {
 			p.window.Timeouts += p.timeouts
 		}
@@ -150,6 +152,8 @@ type rig struct {
 	events []wm.Event
 	errs   []error
 	ended  chan error
+
+	controller *wm.Controller
 }
 
 type face func(*richPool) wm.PoolWatermarker
@@ -170,6 +174,7 @@ func control(t *testing.T, as face, bounds wm.Bounds, cfg wm.Config, test func(*
 		if err != nil {
 			t.Fatal(err)
 		}
+		r.controller = c
 		go func() { r.ended <- c.Run(t.Context()) }()
 		time.Sleep(time.Millisecond) // so that the test never acts at the instant of a sample
 		test(r)

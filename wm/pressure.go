@@ -7,8 +7,8 @@ const (
 	// the high mark if it keeps coming back there within longestLull.
 	longestLull = 2 * time.Second
 	// Steady load has rare peaks too, which should not grow the pool. So once a pool
-	// has kept its size for steadyAfter, demand must spend steadySustain at the mark,
-	// or else take three quarters of the connections above it.
+	// has kept its size for steadyAfter, demand must spend steadySustain at the mark, or
+	// else come three quarters of the way from the mark to the top: to 95%, by default.
 	steadyAfter   = time.Minute
 	steadySustain = 2 * time.Second
 )
@@ -22,9 +22,9 @@ type pressure struct {
 	timeAtMark time.Duration // during the streak
 }
 
-// sustained takes in a sample, and says whether demand has stayed at the high mark
-// of total. Demand that leaves at most fewSpare connections unused is high too: it
-// extends the streak, though it is not enough by itself.
+// sustained takes in a sample, and says whether demand has stayed at the high mark of total.
+// A sample with at most fewSpare connections unused counts towards Sustain even below the mark,
+// but the answer is yes only in a sample that is at the mark.
 func (p *pressure) sustained(o *observation, total, fewSpare int, sameSizeFor time.Duration) bool {
 	if !p.high && o.since(p.lastHigh) > longestLull {
 		p.streak, p.timeAtMark = streak{}, 0

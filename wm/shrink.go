@@ -52,13 +52,26 @@ func (r *shrinkRule) observe(o *observation) (demand int, grew bool) {
 }
 
 // apply follows observe, for the same sample.
-func (r *shrinkRule) apply(o *observation, todo *plan, target shrinkTarget) {
+func (r *shrinkRule) apply(o *observation, todo *plan, target shrinkTarget, searching bool) {
 	due := target.due && o.since(r.demand.began) >= o.cfg.UnusedFor
 	demand := r.demand.max()
 	// With fewer than this, the same demand would set off Warm or a refill to the minimums.
 	needed := max(demand+o.bounds.MinIdle, o.bounds.MinConns, o.cfg.WarmSize(demand))
 	r.descending = due && o.size > needed && (r.descending || o.size > needed+r.toleratedSurplus(o, needed))
-	if !due || o.since(r.lastStep) < o.cfg.ShrinkCooldown || todo.newLimit != 0 || o.Current.WaitingRequests > 0 {
+	if o.since(r.lastStep) < o.cfg.ShrinkCooldown || todo.newLimit != 0 {
+		return
+	}
+	// A lowered limit leaves its surplus open. Relieve may want some of that back, and gets the headroom.
+	keep := max(o.limit, o.bounds.MinConns)
+	if searching {
+		keep = max(keep, o.cfg.WarmSize(demand))
+	}
+	if n := min(o.cfg.ShrinkStep, o.open()-keep, o.Current.IdleConnections-o.bounds.MinIdle); n > 0 {
+		r.lastStep, r.lastClose, r.justClosed = o.now, o.now, true
+		todo.add(EventDrain, n, "%d connections are open, under a limit of %d", o.open(), o.limit)
+		return
+	}
+	if !due || searching || o.Current.WaitingRequests > 0 {
 		return
 	}
 	floor := max(target.floor, needed)

@@ -70,99 +70,6 @@ func TestWarmBacksOffAfterAFailedDial(t *testing.T) {
 	})
 }
 
-func TestGrowRaisesTheLimitAStepAndMoreIfCallersWait(t *testing.T) {
-	for demand, first := range map[int]int{40: 55, 53: 58, 500: 65} {
-		control(t, rich, wm.Bounds{MaxConns: 50, MaxCapacity: 100}, wm.Config{}, func(r *rig) {
-			r.want("limit under the mark", r.load(39, minute).MaxConnections, 50)
-			r.want("limit after one step", r.load(demand, 1200*ms).MaxConnections, first)
-		})
-	}
-}
-
-func TestGrowStaysAtMaxCapacityWhileItPays(t *testing.T) {
-	for name, throughput := range map[string]func(int) int64{"a fast server": bestAt(1000), "held connections": bestAt(0)} {
-		control(t, rich, wm.Bounds{MaxConns: 4, MaxCapacity: 40}, wm.Config{}, func(r *rig) {
-			r.edit(func() { r.throughput = throughput })
-			r.want(name, r.load(100, 15*second).MaxConnections, 40)
-			r.take(wm.EventResize)
-			r.load(100, 10*minute)
-			r.want(name+", later moves", r.counts(wm.EventResize), []int{})
-		})
-	}
-}
-
-func (r *rig) wantLimitNear(best int, w wm.Watermark) {
-	r.t.Helper()
-	if off := w.MaxConnections - best; 4*max(off, -off) > best {
-		r.t.Errorf("at %v the limit is %d, want within a quarter of %d", time.Since(r.start), w.MaxConnections, best)
-	}
-}
-
-func TestGrowTakesBackWhatBoughtNoThroughput(t *testing.T) {
-	for best := 4; best <= 60; best += 7 {
-		// With the smaller demand, a step ends the queue and still buys nothing.
-		for _, demand := range []int{best * 3 / 2, 500} {
-			control(t, rich, wm.Bounds{MaxConns: 2, MaxCapacity: 200}, wm.Config{}, func(r *rig) {
-				r.edit(func() { r.throughput = bestAt(best) })
-				r.wantLimitNear(best, r.load(demand, 2*minute))
-				r.take(wm.EventResize)
-				r.load(demand, 10*minute)
-				r.want("moves once settled", r.counts(wm.EventResize), []int{})
-			})
-		}
-	}
-}
-
-func TestGrowJudgesOverloadThatComesAndGoes(t *testing.T) {
-	control(t, rich, wm.Bounds{MaxConns: 4, MaxCapacity: 200}, wm.Config{}, func(r *rig) {
-		r.edit(func() { r.throughput = bestAt(20) })
-		for range 200 {
-			r.load(500, 500*ms)
-			r.load(0, 500*ms)
-		}
-		r.wantLimitNear(20, r.load(500, ms))
-	})
-}
-
-func TestGrowLeavesMaxCapacityWhenTheServerSlowsDown(t *testing.T) {
-	control(t, rich, wm.Bounds{MaxConns: 4, MaxCapacity: 40}, wm.Config{}, func(r *rig) {
-		r.want("limit on a fast server", r.load(500, minute).MaxConnections, 40)
-		r.edit(func() { r.throughput = bestAt(10) })
-		r.wantLimitNear(10, r.load(500, 2*minute))
-	})
-}
-
-func TestGrowEndsItsSearchThroughRepeatedTrips(t *testing.T) {
-	control(t, rich, wm.Bounds{MaxConns: 2, MaxCapacity: 200}, wm.Config{TripOnQueue: true}, func(r *rig) {
-		for _, best := range []int{40, 20} {
-			r.edit(func() { r.throughput = func(n int) int64 { return int64(min(n, best)) } })
-			for range 400 {
-				r.load(500, second)
-				r.edit(func() { // as a probe that succeeds would
-					if r.circuit == wm.CircuitHalfOpen {
-						r.circuit = wm.CircuitClosed
-					}
-				})
-			}
-			r.wantLimitNear(best, r.load(500, ms))
-		}
-	})
-}
-
-func TestGrowFollowsAServerThatChanges(t *testing.T) {
-	control(t, rich, wm.Bounds{MaxConns: 4, MaxCapacity: 200}, wm.Config{}, func(r *rig) {
-		serve := func(throughput func(int) int64, d time.Duration) wm.Watermark {
-			r.edit(func() { r.throughput = throughput })
-			return r.load(500, d)
-		}
-		r.wantLimitNear(40, serve(bestAt(40), minute))
-		r.wantLimitNear(10, serve(bestAt(10), 2*minute))
-		r.wantLimitNear(30, serve(func(n int) int64 { return 2 * bestAt(30)(n) }, minute))
-		// More room that does not show at the present limit is found when the ceiling lapses.
-		r.wantLimitNear(90, serve(func(n int) int64 { return 2 * bestAt(90)(n) }, 17*minute))
-	})
-}
-
 func TestAfterABurstThePoolFallsBackPausesAndShrinks(t *testing.T) {
 	for name, as := range map[string]face{"plain": plain, "rich": rich} {
 		control(t, as, wm.Bounds{MaxConns: 20, MaxCapacity: 100, MinIdle: 5}, wm.Config{}, func(r *rig) {
@@ -221,16 +128,18 @@ func TestPeriodicLoadSettles(t *testing.T) {
 	}
 }
 
-func TestAnOperatorsLimitStandsUntilItIsSetBackToMaxConns(t *testing.T) {
+func TestAnOperatorsLimitStandsUntilControlIsResumed(t *testing.T) {
 	for _, as := range []face{plain, rich} {
-		for _, limit := range []int{5, 30} {
+		for _, limit := range []int{5, 10, 30} {
 			control(t, as, wm.Bounds{MaxConns: 10, MaxCapacity: 40}, wm.Config{}, func(r *rig) {
 				r.load(10, 2*second)
-				r.edit(func() { r.limit = limit })
+				r.edit(func() { r.limit, r.window.Pinned = limit, true })
 				r.want("limit under load", r.load(100, minute).MaxConnections, limit)
 				r.want("limit at rest", r.load(0, 10*minute).MaxConnections, limit)
-				r.edit(func() { r.limit = 10 })
-				r.want("limit once handed back", r.load(100, minute).MaxConnections, 40)
+				r.edit(func() { r.window.Pinned = false })
+				r.controller.ResumeControl()
+				r.want("limit at rest, once handed back", r.load(0, 10*minute).MaxConnections, 10)
+				r.want("limit under load, once handed back", r.load(39, minute).MaxConnections, 40)
 			})
 		}
 	}

@@ -56,8 +56,9 @@ func (r *tripRule) admitting(o *observation) bool {
 	return o.Circuit == CircuitClosed && !r.inProgress()
 }
 
-// Acquires count as timing out when at least one in timeoutsOneIn does.
-const timeoutsOneIn = 10
+// TripOnTimeouts needs this many timeouts for each completed request. An overloaded pool that
+// completes more is still of use to those it serves, and an open breaker would refuse them too.
+const timeoutsPerCompletion = 20
 
 // An overloadDetector gathers the evidence for each of the TripOn settings.
 type overloadDetector struct {
@@ -89,7 +90,7 @@ func (d *overloadDetector) detect(o *observation, canGrow bool) string {
 
 	switch {
 	case cfg.TripOnTimeouts && timingOut:
-		return fmt.Sprintf("acquires have kept timing out for %v at a limit of %d", cfg.TripAfter, o.limit)
+		return fmt.Sprintf("acquires have kept timing out for %v at a limit of %d, and almost nothing completes", cfg.TripAfter, o.limit)
 	case cfg.TripOnQueue && queued:
 		return fmt.Sprintf("a queue has stood for %v at a limit of %d", cfg.TripAfter, o.limit)
 	case cfg.TripOnSpike > 0 && spiked:
@@ -115,7 +116,7 @@ func (d *overloadDetector) keepsTimingOut(o *observation, stuck bool) bool {
 		return false
 	}
 	d.timeouts = streak{}
-	return d.timedOut*timeoutsOneIn >= d.timedOut+d.completed
+	return d.timedOut >= timeoutsPerCompletion*d.completed
 }
 
 func (d *overloadDetector) countSwings(o *observation, full, low bool) {

@@ -43,11 +43,11 @@ func TestTripWaitsUntilThePoolCanGrowNoMore(t *testing.T) {
 	})
 }
 
-func TestTripOnTimeoutsNeedsManyOfThemInAFullPool(t *testing.T) {
+func TestTripOnTimeoutsNeedsAFullPoolThatCompletesAlmostNothing(t *testing.T) {
 	for name, c := range map[string]struct {
 		timeouts int64 // against 200 completions
 		moves    []wm.CircuitState
-	}{"none": {0, noMoves}, "a few": {5, noMoves}, "many": {50, opened}} {
+	}{"none": {0, noMoves}, "ten times its capacity": {2000, noMoves}, "almost all": {5000, opened}} {
 		control(t, rich, wm.Bounds{MaxConns: 10}, wm.Config{TripOnTimeouts: true}, func(r *rig) {
 			r.edit(func() { r.timeouts = c.timeouts })
 			r.load(100, 5500*ms)

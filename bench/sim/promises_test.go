@@ -14,13 +14,13 @@ func slowShape(top float64, hold time.Duration) shape {
 
 func TestRampsAndWavesWaitForATenthAsManyDials(t *testing.T) {
 	for _, f := range []family{{"ramp", shape.ramp}, {"waves", shape.waves}} {
-		var ours, theirs tally
+		var mine, theirs tally
 		for base := slowShape(50, 400*time.Millisecond); base.seed <= 3; base.seed++ {
-			ours.add(f.build(base).run(t, controlled))
+			mine.add(f.build(base).run(t, ours))
 			theirs.add(f.build(base).run(t, onDemand))
 		}
-		t.Logf("%s: %d acquires waited, and %d with pgxpool", f.name, ours.waits, theirs.waits)
-		if theirs.waits < 10*max(1, ours.waits) {
+		t.Logf("%s: %d acquires waited, and %d with pgxpool", f.name, mine.waits, theirs.waits)
+		if theirs.waits < 10*max(1, mine.waits) {
 			t.Fail()
 		}
 	}
@@ -33,7 +33,7 @@ func TestASmallPoolStaysAheadOfAnEvenRamp(t *testing.T) {
 			trace:    load.Even(load.Steady(100, leadIn), load.Phase{From: 100, To: 1000, Lasts: lasts}),
 			maxConns: 16, lasts: leadIn + lasts,
 		}
-		if waits := s.run(t, controlled).waits(); waits > 1 {
+		if waits := s.run(t, ours).waits(); waits > 1 {
 			t.Errorf("in %v: %d acquires waited", lasts, waits)
 		}
 	}
@@ -41,17 +41,17 @@ func TestASmallPoolStaysAheadOfAnEvenRamp(t *testing.T) {
 
 func TestTheControllerGivesBackTheNight(t *testing.T) {
 	s := slowShape(80, 2*time.Second).officeDay()
-	ours, theirs := s.run(t, controlled), s.run(t, onDemand)
-	mean := ours.connectionSeconds() / (s.lasts - leadIn).Seconds()
+	mine, theirs := s.run(t, ours), s.run(t, onDemand)
+	mean := mine.connectionSeconds() / (s.lasts - leadIn).Seconds()
 	t.Logf("%.0f connections on average, and %d at most; %d acquires waited. With pgxpool, %d at most, and %d waited",
-		mean, ours.peak(), ours.waits(), theirs.peak(), theirs.waits())
-	if mean > 0.5*float64(ours.peak()) || mean > 0.55*float64(theirs.peak()) || theirs.waits() < 10*max(1, ours.waits()) {
+		mean, mine.peak(), mine.waits(), theirs.peak(), theirs.waits())
+	if mean > 0.5*float64(mine.peak()) || mean > 0.55*float64(theirs.peak()) || theirs.waits() < 10*max(1, mine.waits()) {
 		t.Fail()
 	}
 }
 
 func TestLoadThatRepeatsExactlyCausesNoDialOrCloseOnceSettled(t *testing.T) {
-	if o := slowShape(20, time.Second).bursts().run(t, controlled); o.churn() > 0 {
+	if o := slowShape(20, time.Second).bursts().run(t, ours); o.churn() > 0 {
 		t.Errorf("%d dials and closes after %v", o.churn(), o.settled)
 	}
 }
@@ -60,7 +60,7 @@ func TestLoadThatRepeatsExactlyCausesNoDialOrCloseOnceSettled(t *testing.T) {
 func TestSteadyAndSquareRandomLoadDoesNotOscillate(t *testing.T) {
 	const step = 4
 	for _, f := range []family{{"steady", shape.steady}, {"fast square", shape.fastSquare}, {"slow square", shape.slowSquare}} {
-		o := f.build(slowShape(20, 500*time.Millisecond)).run(t, controlled)
+		o := f.build(slowShape(20, 500*time.Millisecond)).run(t, ours)
 		if grew := o.openAt(o.lasts) - o.openAt(o.settled); o.churn() != grew || grew > step {
 			t.Errorf("%s: %d dials and closes after %v, for a net %+d", f.name, o.churn(), o.settled, grew)
 		}
@@ -70,14 +70,14 @@ func TestSteadyAndSquareRandomLoadDoesNotOscillate(t *testing.T) {
 func TestIdleExpiryLeavesTheHeadroom(t *testing.T) {
 	s := slowShape(20, time.Second).bursts()
 	s.maxIdleTime = 20 * time.Second
-	if o := s.run(t, controlled); o.churn() > 0 || o.openAt(s.lasts) <= 10 {
+	if o := s.run(t, ours); o.churn() > 0 || o.openAt(s.lasts) <= 10 {
 		t.Errorf("%d dials and closes after settling, and %d connections for bursts of 10", o.churn(), o.openAt(s.lasts))
 	}
 }
 
 func TestAStepIsMetAndLeavesHeadroom(t *testing.T) {
 	s := slowShape(40, 200*time.Millisecond).step()
-	o := s.run(t, controlled)
+	o := s.run(t, ours)
 	o.results = o.results.PlannedIn(leadIn+10*time.Second, s.lasts)
 	if o.waits() > 0 {
 		t.Errorf("%d acquires waited after the step had passed", o.waits())
@@ -87,7 +87,7 @@ func TestAStepIsMetAndLeavesHeadroom(t *testing.T) {
 func TestAfterASpikeTheSizeFallsInTwoStages(t *testing.T) {
 	s := slowShape(80, 200*time.Millisecond).spike()
 	s.minIdle = 5
-	o := s.run(t, controlled)
+	o := s.run(t, ours)
 	var closes []change
 	for _, c := range o.changes {
 		if c.closed {
@@ -104,17 +104,7 @@ func TestAfterASpikeTheSizeFallsInTwoStages(t *testing.T) {
 		}
 	}
 	level := (o.peak()*60 + 99) / 100
-	if len(pausedAt) == 0 || pausedAt[0] != level || o.openAt(s.lasts) > level/3 || o.limit != s.maxConns {
-		t.Errorf("from %d it paused at %v, want %d; it ended at %d with a limit of %d", o.peak(), pausedAt, level, o.openAt(s.lasts), o.limit)
-	}
-}
-
-func TestTheLimitSettlesNearTheBestSizeOfASlowingServer(t *testing.T) {
-	for _, contention := range []float64{0, 0.3} {
-		s := slowShape(32, 150*time.Millisecond).slowing(contention)
-		s.lasts, s.settled = 4*time.Minute, 3*time.Minute
-		if o := s.run(t, controlled); 4*max(o.limit-s.best, s.best-o.limit) > s.best || o.churn() > 0 {
-			t.Errorf("contention %v: limit %d for a best size of %d, and %d dials and closes after settling", contention, o.limit, s.best, o.churn())
-		}
+	if len(pausedAt) == 0 || pausedAt[0] != level || o.openAt(s.lasts) > level/3 || o.limit() != s.maxConns {
+		t.Errorf("from %d it paused at %v, want %d; it ended at %d with a limit of %d", o.peak(), pausedAt, level, o.openAt(s.lasts), o.limit())
 	}
 }

@@ -52,13 +52,23 @@ func (sum *tally) add(o outcome) outcome {
 // printTable runs the rows, each as a subtest so that -run can pick some, and then prints them.
 func printTable(t *testing.T, heading string, families []family, rows func(*testing.T, family) []string) {
 	t.Helper()
-	if *seeds == 0 {
-		t.Skip("a report, not a check: give -seeds")
-	}
+	needSeeds(t)
 	lines := []string{heading}
 	for _, f := range families {
 		t.Run(f.name, func(t *testing.T) { lines = append(lines, rows(t, f)...) })
 	}
+	printLines(t, lines)
+}
+
+func needSeeds(t *testing.T) {
+	t.Helper()
+	if *seeds == 0 {
+		t.Skip("a report, not a check: give -seeds")
+	}
+}
+
+func printLines(t *testing.T, lines []string) {
+	t.Helper()
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	for _, line := range lines {
 		_, _ = fmt.Fprintln(table, line+"\t") // Flush reports it
@@ -77,7 +87,7 @@ func TestTableOfSizing(t *testing.T) {
 		for i := range *seeds {
 			s := f.build(drawShape(*firstSeed + i))
 			fixed.add(s.run(t, fixedAt(demand.add(s.run(t, onDemand)).peak())))
-			controller.add(s.run(t, controlled))
+			controller.add(s.run(t, ours))
 		}
 		row := func(name string, sum tally) string {
 			return fmt.Sprintf("%s\t%s\t%d\t%d\t%.0f\t%.0f\t%.0f%%\t%.0f%%\t%d\t%d", f.name, name, sum.requests, sum.waits,
@@ -85,24 +95,5 @@ func TestTableOfSizing(t *testing.T) {
 				100*sum.connectionSeconds/fixed.connectionSeconds, 100*sum.connectionSeconds/sum.atPeak, sum.dials, sum.closes)
 		}
 		return []string{row("fixed", fixed), row("pgxpool", demand), row("controller", controller)}
-	})
-}
-
-func TestTableOfSlowingServers(t *testing.T) {
-	const heading = "server\tseed\tbest size\tlimit\toff by\tdials and closes once settled\tthroughput of the best\tpgxpool's size\tits throughput"
-	families := []family{
-		{"levels_off", func(s shape) scenario { return s.slowing(0) }},
-		{"thrashes", func(s shape) scenario { return s.slowing(0.3) }},
-		{"crowded", shape.crowded},
-	}
-	printTable(t, heading, families, func(t *testing.T, f family) (rows []string) {
-		t.Helper()
-		for i := range *seeds {
-			s := f.build(drawShape(*firstSeed + i))
-			best, demand, o := s.run(t, fixedAt(s.best)).throughput(), s.run(t, onDemand), s.run(t, controlled)
-			rows = append(rows, fmt.Sprintf("%s\t%d\t%d\t%d\t%+.0f%%\t%d\t%.0f%%\t%d\t%.0f%%", f.name, s.seed, s.best, o.limit,
-				100*float64(o.limit-s.best)/float64(s.best), o.churn(), 100*o.throughput()/best, demand.peak(), 100*demand.throughput()/best))
-		}
-		return rows
 	})
 }

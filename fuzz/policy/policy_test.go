@@ -44,7 +44,10 @@ type referee struct {
 	cfg    wm.Config
 	state  wm.State
 	last   map[wm.EventKind]time.Time
-	raised time.Time
+
+	record   int       // the highest limit so far
+	raised   time.Time // when the policy last set a record
+	sawQueue bool
 }
 
 // play returns when each kind of action was last taken.
@@ -84,6 +87,7 @@ func (r *referee) check(holds bool, complaint string) {
 
 func (r *referee) decide(after time.Duration) time.Duration {
 	sample := r.sample(after)
+	r.sawQueue = r.sawQueue || sample.Current.WaitingRequests > 0
 	state, decision := r.policy.Decide(r.state, sample, r.now)
 	if len(decision.Actions) > 0 {
 		stateAgain, again := r.policy.Decide(r.state, sample, r.now)
@@ -116,15 +120,19 @@ func (r *referee) judge(a wm.Action, busiest int) {
 		left := r.open - a.Count
 		r.check(a.Count >= 1 && a.Count <= r.cfg.ShrinkStep, "closes a step out of bounds")
 		r.check(left-r.active >= r.bounds.MinIdle && left >= r.bounds.MinConns, "closes below a minimum")
-		r.check(left >= r.cfg.WarmSize(busiest), "closes what Warm would open")
+		r.check(left >= min(r.limit, r.cfg.WarmSize(busiest)), "closes what Warm would open")
 		r.check(r.rested(r.last[a.Kind], r.cfg.ShrinkCooldown), "closes too soon")
 	case wm.EventResize:
-		r.check(a.Count >= r.bounds.MaxConns && a.Count <= r.bounds.MaxCapacity, "sets a limit out of bounds")
+		r.check(a.Count >= max(min(2, r.bounds.MaxConns), r.bounds.MinIdle) && a.Count <= r.bounds.MaxCapacity, "sets a limit out of bounds")
 		r.check(!r.window.Pinned, "overrules an operator's limit")
-		if a.Count > r.limit {
-			r.check(r.rested(r.raised, r.cfg.GrowCooldown), "grows too soon")
+		r.check(a.Count >= min(r.bounds.MaxConns, r.limit) || r.sawQueue, "goes below MaxConns, though nobody has waited")
+		// A swing goes back to limits that the pool has had, so only a new record is bound by a step that the user set.
+		if r.record = max(r.record, r.limit, r.bounds.MaxConns); a.Count > r.record && !r.deaf {
+			r.check(r.cfg.StepCount == 0 || a.Count <= r.record+r.cfg.StepCount+1, "grows by more than a step")
+			r.check(r.cfg.StepCount == 0 || r.rested(r.raised, min(r.cfg.GrowCooldown, time.Hour)), "grows too soon")
 			r.raised = r.now
 		}
+		r.record = max(r.record, a.Count)
 	case wm.EventBreaker:
 		legal := r.circuit == wm.CircuitHalfOpen || a.State == r.circuit+1
 		r.check(legal && a.State != r.circuit, "moves the breaker along no edge")

@@ -74,7 +74,7 @@ func (w *world) disturb(s *script) {
 	case 5:
 		lowest := max(1, w.bounds.MinIdle)
 		w.limit = oneOf(s, w.bounds.MaxConns, lowest+s.upTo(w.bounds.MaxCapacity-lowest))
-		w.window.Pinned = w.limit != w.bounds.MaxConns
+		w.window.Pinned, w.open = s.upTo(1) == 1, min(w.open, w.limit) // an operator may resume control at once
 	case 6:
 		w.circuit = oneOf(s, wm.CircuitClosed, wm.CircuitClosed, wm.CircuitOpen)
 		w.window.HeldOpen = w.circuit == wm.CircuitOpen
@@ -82,6 +82,7 @@ func (w *world) disturb(s *script) {
 		w.deaf = s.upTo(2) == 1
 	case 8:
 		w.window.DialFailures++
+		w.window.Discards += int64(s.upTo(255))
 	case 9:
 		w.open, w.active = s.upTo(w.open), 0
 	case 10:
@@ -99,7 +100,7 @@ func (w *world) sample(after time.Duration) wm.Sample {
 	}
 	// A surplus retires slowly, so utilisation can be over 100%.
 	w.active = min(demand, max(w.limit, w.active-2))
-	w.open = max(w.active, min(w.open, w.limit))
+	w.open = max(w.active, w.open) // the policy's own limit closes nothing
 	waiting := demand - w.active
 	w.window.Completions += int64(200 * float64(min(w.active, w.best)) * after.Seconds())
 	w.window.Timeouts += int64(waiting)

@@ -34,6 +34,9 @@ func (p *Pool) ResizePool(ctx context.Context, newSize int) (int, error) {
 // ResumeControl hands a limit that ResizePool set back to the controller.
 func (p *Pool) ResumeControl() { p.core.ResumeControl() }
 
+// ForController implements [wm.Steerable], for [wm.NewController].
+func (p *Pool) ForController() wm.PoolWatermarker { return p.core.ForController() }
+
 // DrainIdleConnections closes idle connections, coldest first, until at most
 // targetIdle are left, and returns how many.
 func (p *Pool) DrainIdleConnections(ctx context.Context, targetIdle int) (int, error) {

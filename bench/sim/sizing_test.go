@@ -7,16 +7,7 @@ import (
 	"github.com/tidemark-pool/tidemark/bench/load"
 )
 
-// Every trace starts with this long at its first rate, which is not judged: all pools start cold.
-const leadIn = 10 * time.Second
-
-// A shape holds the sizes and timings from which any scenario can be built.
-type shape struct {
-	seed       uint64
-	hold, dial time.Duration // means
-	top        float64       // the mean number of connections in use at full load
-	stretch    float64       // of ramps and periods, from 1 to 2
-}
+// This file has the traces of load that rises and falls on a healthy server.
 
 func drawShape(seed uint64) shape {
 	r := random(seed, 0)
@@ -25,20 +16,6 @@ func drawShape(seed uint64) shape {
 		seed: seed, top: between(15, 80), stretch: between(1, 2),
 		hold: scale(time.Millisecond, between(20, 100)), dial: scale(time.Millisecond, between(10, 150)),
 	}
-}
-
-type scenario struct {
-	shape
-	trace   load.Trace
-	callers int // in a closed loop, in place of a trace
-	lasts   time.Duration
-	settled time.Duration // when a steady or periodic load should have stopped causing dials and closes
-
-	maxConns, maxCapacity, minIdle int
-	maxIdleTime                    time.Duration
-
-	best       int     // if set, the server gains nothing from more requests at once
-	contention float64 // and loses this much for each multiple of best
 }
 
 // glide is a phase that goes between two shares of full load.
@@ -139,21 +116,4 @@ func (s shape) bursts() scenario {
 		}
 	}
 	return built
-}
-
-// crowded offers 85% of what a server that thrashes can do at its best, so too many connections bring it down.
-func (s shape) crowded() scenario {
-	built := s.poisson(s.glide(0.04, 0.425, time.Minute), s.level(0.425, 7*time.Minute)).settlingIn(5 * time.Minute)
-	slow := s.slowing(0.3)
-	built.maxConns, built.maxCapacity, built.best, built.contention = slow.maxConns, slow.maxCapacity, slow.best, slow.contention
-	return built
-}
-
-// slowing has more callers than the pool could ever serve at once, and a server that is best at a fraction of them.
-func (s shape) slowing(contention float64) scenario {
-	best := int(s.top / 2)
-	return scenario{
-		shape: s, callers: 6 * best, lasts: 8 * time.Minute, settled: 5 * time.Minute,
-		maxConns: max(1, best/4), maxCapacity: 5 * best, best: best, contention: contention,
-	}
 }

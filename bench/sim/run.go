@@ -1,0 +1,98 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tidemark-pool/tidemark/bench/load"
+)
+
+const limitsEvery = 250 * time.Millisecond
+
+// An outcome is what one kind of pool made of one scenario.
+type outcome struct {
+	scenario
+	results load.Results // after the lead-in
+	changes []change
+	limits  [][]int // each pool's, at every limitsEvery
+}
+
+func (s scenario) run(t *testing.T, open opener) (o outcome) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		// A bubble begins on a round second, and the controller's swing follows the clock.
+		time.Sleep(scale(time.Minute, random(s.seed, 3).Float64()))
+		server, generator := newServer(s), load.Start(cmp.Or(s.deadline, time.Hour))
+		pools, requests := make([]subject, max(1, s.pools)), []load.Request{}
+		for i := range pools {
+			pools[i] = open(t, server, i)
+			defer pools[i].close()
+			requests = append(requests, s.requestOn(server, pools[i]))
+		}
+		request := spreadOver(requests, s.seed)
+
+		var sending sync.WaitGroup
+		sending.Go(func() {
+			if s.callers > 0 {
+				o.results = generator.Callers(t.Context(), s.callers, 0, s.lasts, request)
+			} else {
+				o.results = generator.Run(t.Context(), s.trace, request)
+			}
+		})
+		for at := time.Duration(0); at <= s.lasts && generator.SleepUntil(t.Context(), at); at += limitsEvery {
+			limits := make([]int, len(pools))
+			for i, p := range pools {
+				limits[i] = p.limit()
+			}
+			o.limits = append(o.limits, limits)
+		}
+		sending.Wait()
+		generator.SleepUntil(t.Context(), s.lasts)
+		if s.deadline == 0 {
+			if failed := o.results.Failed(); len(failed) > 0 {
+				t.Fatalf("%d requests failed, the first with %v", len(failed), failed[0].Err)
+			}
+		}
+		server.mu.Lock()
+		defer server.mu.Unlock()
+		o.scenario, o.results, o.changes = s, o.results.PlannedIn(leadIn, s.lasts), slices.Clone(server.changes)
+	})
+	return o
+}
+
+func (s scenario) requestOn(server *server, p subject) load.Request {
+	if s.request != nil {
+		return s.request(server, p)
+	}
+	return func(ctx context.Context, acquired func()) error {
+		work := server.draw()
+		end, err := p.acquire(ctx)
+		if err != nil {
+			return err
+		}
+		acquired()
+		err = server.serve(ctx, work)
+		end(err)
+		return err
+	}
+}
+
+// spreadOver sends each request to one of the pools, at random.
+func spreadOver(requests []load.Request, seed uint64) load.Request {
+	if len(requests) == 1 {
+		return requests[0]
+	}
+	var mu sync.Mutex
+	choices := random(seed, 4)
+	return func(ctx context.Context, acquired func()) error {
+		mu.Lock()
+		request := requests[choices.IntN(len(requests))]
+		mu.Unlock()
+		return request(ctx, acquired)
+	}
+}

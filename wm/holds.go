@@ -1,0 +1,59 @@
+package wm
+
+import "time"
+
+const (
+	// A mean hold over fewer than minLoans says nothing.
+	minLoans = 16
+	// Holds count as longer than they were from this ratio on.
+	longerHolds = 1.25
+	// The usual hold is a mean over about this much time without a queue.
+	usualOver = 20 * time.Second
+)
+
+// A measurement adds up a pool's use over some samples. By Little's law the time for which
+// connections were in use, divided by the loans that ended, is the mean hold. So the hot path
+// needs no clock.
+type measurement struct {
+	seconds   float64
+	busy      float64 // in connection-seconds
+	completed float64
+}
+
+func (m *measurement) add(more measurement) {
+	*m = measurement{m.seconds + more.seconds, m.busy + more.busy, m.completed + more.completed}
+}
+
+// keep forgets all but a share of m, if that is less than 1.
+func (m *measurement) keep(share float64) {
+	if share < 1 {
+		*m = measurement{m.seconds * share, m.busy * share, m.completed * share}
+	}
+}
+
+// hold returns the mean hold, in seconds.
+func (m *measurement) hold() float64 { return m.busy / max(m.completed, 1) }
+
+// holdTracker knows how long connections are held when the server is not the bottleneck.
+type holdTracker struct {
+	calm     measurement // of the recent samples without a queue
+	lastLoan time.Time   // when a loan last ended, or none was out
+}
+
+func (h *holdTracker) observe(o *observation, searching bool) {
+	if o.completed > 0 || o.Current.ActiveConnections == 0 || h.lastLoan.IsZero() {
+		h.lastLoan = o.now
+	}
+	if o.excess() == 0 && !searching && o.peakActive > 0 {
+		h.calm.add(o.use)
+		h.calm.keep(max(usualOver.Seconds()/h.calm.seconds, 4*minLoans/h.calm.completed))
+	}
+}
+
+// usual returns the mean hold in seconds, or zero if too little has been seen.
+func (h *holdTracker) usual() float64 {
+	if h.calm.completed < minLoans {
+		return 0
+	}
+	return h.calm.hold()
+}
