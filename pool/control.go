@@ -53,7 +53,14 @@ func (c *controller[T]) init(p *Pool[T]) (err error) {
 		return nil
 	}
 	bounds := wm.Bounds{MaxConns: p.cfg.MaxConns, MaxCapacity: p.cfg.MaxCapacity, MinIdle: p.cfg.MinIdle, MinConns: p.cfg.MinConns}
-	c.steps, err = wm.NewController(builtIn[T]{c}, bounds, p.cfg.Controller, wm.Hooks{})
+	cfg := p.cfg.Controller
+	if err := cfg.Validate(); err != nil {
+		return err
+	}
+	if p.cfg.DisableBreaker {
+		cfg.TripOnTimeouts, cfg.TripOnQueue, cfg.TripOnSpike, cfg.TripOnSwings = false, false, 0, 0
+	}
+	c.steps, err = wm.NewController(builtIn[T]{c}, bounds, cfg, wm.Hooks{})
 	c.lowMark, c.highMark = p.cfg.Controller.Marks()
 	c.alarm.Func, c.asleep = c.step, true
 	return err
@@ -155,6 +162,9 @@ func (c *controller[T]) MoveBreaker(ctx context.Context, state wm.CircuitState, 
 	defer p.balanceAndUnlock()
 	if p.circuit.HeldOpen() {
 		return nil
+	}
+	if p.cfg.DisableBreaker {
+		return errors.New("pool: the breaker is switched off")
 	}
 	return p.circuit.Set(state, errors.New("opened by the watermark controller: "+reason))
 }

@@ -83,7 +83,7 @@ func (d *overloadDetector) detect(o *observation, canGrow bool) string {
 	stuck := full && !canGrow
 
 	queued := d.queue.lasted(stuck && o.Current.WaitingRequests > 0, o.now, cfg.TripAfter)
-	timingOut := d.keepsTimingOut(o, stuck)
+	timingOut := d.keepsTimingOut(o, stuck && !o.dialsFail()) // failed dials are for the breaker itself to judge
 	spiked := d.wasCalm && float64(demand) >= cfg.TripOnSpike*float64(o.bounds.MaxCapacity)
 	d.wasCalm = waiting == 0 && !o.atHighMark(o.limit)
 	d.countSwings(o, full, o.atLowMark(demand, o.limit))

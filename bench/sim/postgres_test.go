@@ -4,11 +4,11 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"maps"
-	"runtime"
-	"slices"
+	"sync"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/tidemark-pool/tidemark/bench/load"
 	"github.com/tidemark-pool/tidemark/internal/faultproxy"
@@ -18,60 +18,100 @@ import (
 )
 
 var (
-	onPostgres = flag.Bool("postgres", false, "compare the limit found with the best size, on a throwaway PostgreSQL")
-	roundTrip  = flag.Duration("roundtrip", 10*time.Millisecond, "the network's share of each query there")
+	onPostgres = flag.Bool("postgres", false, "compare the controller with the best fixed size, on a throwaway PostgreSQL")
+	roundTrip  = flag.Duration("roundtrip", 20*time.Millisecond, "the network's share of each query there")
 )
 
-// This runs in real time, for about three minutes, and needs a quiet machine.
-// The best size is the smallest that gives 95% of the highest throughput.
+// All the pools together have at most pgCapacity connections, and pgCallers callers.
+const pgCapacity, pgCallers = 90, 200
+
+var pgWorkloads = []struct{ name, query string }{
+	{"cpu", "select count(md5(i::text)) from generate_series(1, 8000) i"},
+	{"hot_row", "with locked as (update hot set n = n + 1 returning n) select pg_sleep(0.001) from locked"},
+}
+
+// This runs in real time, for about eight minutes, and needs a quiet machine.
 func TestReportOnPostgreSQL(t *testing.T) {
 	if !*onPostgres {
 		t.Skip("a report, not a check: give -postgres")
 	}
 	server := testserver.NewPostgres(t, testserver.PostgresOptions{})
+	conn, err := pgx.Connect(t.Context(), server.DSN())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close(context.Background())
+	if _, err := conn.Exec(t.Context(), "create table hot as select 0 n"); err != nil {
+		t.Fatal(err)
+	}
 	proxy := faultproxy.New(t, server.Addr())
 	proxy.SetLatency(*roundTrip)
-	dsn, capacity := server.Via(proxy.Addr()).DSN(), min(24*runtime.NumCPU(), 90)
+	dsn := server.Via(proxy.Addr()).DSN()
 
-	rates := map[int]float64{}
-	for size := 1; size <= capacity; size += max(1, size/5) {
-		rates[size], _ = saturate(t, fmt.Sprintf("%s&pool_max_conns=%d", dsn, size), 2*capacity, 4*time.Second)
-		t.Logf("fixed at %2d: %4.0f queries/s", size, rates[size])
+	for _, w := range pgWorkloads {
+		t.Run(w.name, func(t *testing.T) {
+			fixed := func(size int, lasts time.Duration) float64 {
+				rate, _ := saturate(t, fmt.Sprintf("%s&pool_max_conns=%d", dsn, size), w.query, 1, lasts)
+				return rate
+			}
+			best, highest := 0, 0.0
+			for _, size := range []int{5, 8, 12, 16, 22, 30, 45, pgCapacity} {
+				rate := fixed(size, 6*time.Second)
+				if t.Logf("fixed at %2d: %4.0f queries/s", size, rate); rate > highest {
+					best, highest = size, rate
+				}
+			}
+			for _, pools := range []int{1, 5} {
+				for _, from := range []int{1, pgCapacity / pools} {
+					settings := fmt.Sprintf("%s&pool_max_conns=%d&pool_max_capacity=%d&pool_watermarks=on", dsn, from, pgCapacity/pools)
+					rate, limit := saturate(t, settings, w.query, pools, 45*time.Second)
+					// The best size is measured again beside each run, since a machine's speed drifts.
+					t.Logf("%d from %2d: %4.0f queries/s, %3.0f%% of a pool fixed at %d; the limits end at %d in all",
+						pools, from, rate, 100*rate/fixed(best, 9*time.Second), best, limit)
+				}
+			}
+		})
 	}
-	sizes, highest := slices.Sorted(maps.Keys(rates)), slices.Max(slices.Collect(maps.Values(rates)))
-	best := sizes[slices.IndexFunc(sizes, func(size int) bool { return rates[size] >= 0.95*highest })]
-
-	rate, limit := saturate(t, fmt.Sprintf("%s&pool_max_conns=1&pool_max_capacity=%d&pool_watermarks=on", dsn, capacity), 2*capacity, 2*time.Minute)
-	t.Logf("best size %d; the controller ended at %d of a possible %d, with %.0f%% of the highest throughput", best, limit, capacity, 100*rate/highest)
 }
 
-// saturate sends CPU-bound queries, and returns the throughput of the second half and the last limit.
-func saturate(t *testing.T, dsn string, callers int, lasts time.Duration) (rate float64, limit int) {
+// saturate keeps some pools busy with a query. It returns their throughput in the last third of the time, and the sum of their limits at the end.
+func saturate(t *testing.T, dsn, query string, pools int, lasts time.Duration) (rate float64, limits int) {
 	t.Helper()
-	cfg, err := pgxpool.ParseConfig(dsn)
-	if err != nil {
-		t.Fatal(err)
-	}
 	generator := load.Start(time.Minute)
-	cfg.OnEvent = func(e wm.Event) {
-		if e.Kind == wm.EventResize {
-			t.Logf("%5.1f s: limit %d: %s", e.Time.Sub(generator.Origin).Seconds(), e.Count, e.Reason)
+	var (
+		running sync.WaitGroup
+		mu      sync.Mutex
+	)
+	defer running.Wait()
+	for i := range pools {
+		cfg, err := pgxpool.ParseConfig(dsn)
+		if err != nil {
+			t.Fatal(err)
 		}
+		cfg.OnEvent = func(e wm.Event) {
+			if *showEvents && i == 0 && e.Kind == wm.EventResize {
+				t.Logf("%5.1f s: limit %d: %s", e.Time.Sub(generator.Origin).Seconds(), e.Count, e.Reason)
+			}
+		}
+		p, err := pgxpool.NewWithConfig(t.Context(), cfg)
+		if err != nil {
+			t.Fatal(err)
+		}
+		running.Go(func() {
+			defer p.Close()
+			results := generator.Callers(t.Context(), pgCallers/pools, 0, lasts, func(ctx context.Context, _ func()) error {
+				_, err := p.Exec(ctx, query)
+				return err
+			})
+			if failed := results.Failed(); len(failed) > 0 {
+				t.Errorf("%d queries failed, the first with %v", len(failed), failed[0].Err)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			rate += float64(len(results.Served().EndedIn(lasts*2/3, lasts))) / (lasts / 3).Seconds()
+			limits += p.Stats().MaxConnections
+		})
 	}
-	p, err := pgxpool.NewWithConfig(t.Context(), cfg)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer p.Close()
-	ctx, stop := context.WithTimeout(t.Context(), lasts)
-	defer stop()
-	results := generator.Callers(ctx, callers, 0, lasts, func(ctx context.Context, _ func()) error {
-		_, err := p.Exec(ctx, "select count(md5(i::text)) from generate_series(1, 8000) i")
-		return err
-	})
-	mark, err := p.CurrentWatermark(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
-	return float64(len(results.Served().EndedIn(lasts/2, lasts))) / (lasts / 2).Seconds(), mark.MaxConnections
+	running.Wait()
+	return rate, limits
 }
