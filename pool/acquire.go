@@ -4,19 +4,21 @@ import (
 	"context"
 	"time"
 
+	"github.com/tidemark-pool/tidemark/pool/internal/batch"
 	"github.com/tidemark-pool/tidemark/pool/internal/circuit"
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 	"github.com/tidemark-pool/tidemark/pool/internal/idle"
+	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
 )
 
 // Acquire lends a connection: an idle one, or else whichever comes first of a
 // released one and a new one. With one idle it takes no lock and allocates
-// nothing; a caller that has to wait does take a lock.
+// nothing; a caller that has to wait, or has [Low] priority, does take a lock.
 //
 // It fails if ctx is done, even with connections idle. A cancellation is
 // returned as it is; the pool's own errors are of type [*Error].
 func (p *Pool[T]) Acquire(ctx context.Context) (Lease[T], error) {
-	if p.gate.has(slowAcquire) || ctx.Err() != nil {
+	if p.gate.has(slowAcquire) || ctx.Err() != nil || waitq.PriorityOf(ctx) == waitq.Low {
 		return p.acquireSlow(call{ctx: ctx}, Lease[T]{})
 	}
 	// The connection released last is most likely still idle, and costs one swap.
@@ -48,10 +50,12 @@ func (p *Pool[T]) TryAcquire(ctx context.Context) (Lease[T], error) {
 
 // A call is one Acquire that left the hot path.
 type call struct {
-	ctx     context.Context
-	pass    circuit.Pass
-	noWait  bool          // it is a TryAcquire
-	arrived clock.Instant // when it first had to wait; zero until then
+	ctx      context.Context
+	pass     circuit.Pass
+	member   *batch.Member // set if the call can share a connection
+	priority waitq.Priority
+	noWait   bool          // it is a TryAcquire
+	arrived  clock.Instant // when it first had to wait; zero until then
 }
 
 // giveUpAt returns when a call that has had to wait runs out of Config.AcquireTimeout.
@@ -65,6 +69,10 @@ func (c *call) giveUpAt(timeout time.Duration) clock.Instant {
 // acquireSlow takes over from Acquire, with the lease that it took, if any. It tries
 // one connection after another until one passes validation.
 func (p *Pool[T]) acquireSlow(c call, l Lease[T]) (Lease[T], error) {
+	if m, ok := c.ctx.(*batch.Member); ok {
+		c.ctx, c.member = m.Context, m // hooks and dials may keep the context, and the member is reused
+	}
+	c.priority = waitq.PriorityOf(c.ctx)
 	if l.slot == nil {
 		if err := p.admit(&c); err != nil {
 			return Lease[T]{}, err
@@ -89,6 +97,9 @@ func (p *Pool[T]) acquireSlow(c call, l Lease[T]) (Lease[T], error) {
 			if p.gate.has(tracing) {
 				l.slot.Data.trace.Store(newTrace(l.word, p.clock.Now()))
 			}
+			if c.member != nil && p.gate.has(queued|spinning) {
+				p.takeAlong(&c)
+			}
 			return l, nil
 		case failed:
 			p.circuit.Withdraw(c.pass)
@@ -100,6 +111,9 @@ func (p *Pool[T]) acquireSlow(c call, l Lease[T]) (Lease[T], error) {
 
 // takeOrWait finds a connection that has yet to be validated.
 func (p *Pool[T]) takeOrWait(c *call) (Lease[T], error) {
+	if c.priority == waitq.Low {
+		return p.wait(c) // only the queue knows whether the loan would pass the high mark
+	}
 	var start clock.Instant
 	if p.gate.set(sampling, false) {
 		start = p.clock.Now()
@@ -107,7 +121,7 @@ func (p *Pool[T]) takeOrWait(c *call) (Lease[T], error) {
 	var s *idle.Slot[slotData[T]]
 	var loan idle.Word
 	if p.gate.has(capped) {
-		s, loan = p.takeWithin(int(p.gauges.limit.Load()))
+		s, loan = p.takeWithinCap()
 	} else {
 		s, loan = p.slots.Take()
 	}

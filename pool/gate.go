@@ -67,6 +67,17 @@ func (g *gate) set(c conditions, on bool) bool {
 	return g.replace(c, 0)
 }
 
+// flagQueue makes the gate say whether callers wait, and whether one of them is awake.
+func (g *gate) flagQueue(waiters int, hasSpinner bool) {
+	var flag conditions
+	if hasSpinner {
+		flag = spinning
+	} else if waiters > 0 {
+		flag = queued
+	}
+	g.replace(queued|spinning, flag)
+}
+
 // checkOpen begins a method of the watermark contract that takes no lock.
 func (g *gate) checkOpen(ctx context.Context) error {
 	if err := ctx.Err(); err != nil || !g.has(closed) {

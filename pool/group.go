@@ -45,7 +45,7 @@ type Group[K comparable, T any] struct {
 	mu        sync.Mutex
 	closed    bool
 	observers []*Observer
-	dropped   Totals // of the routes that have been dropped
+	dropped   Stats // of the routes that have been dropped
 	pruner    clock.Alarm
 }
 
@@ -189,7 +189,7 @@ func (g *Group[K, T]) prune() {
 	for route, r := range g.routes.Range {
 		if r.member.closeIfUnused(now, g.cfg.DropAfter) {
 			g.routes.Delete(route)
-			g.dropped.add(r.pool.Stats().Totals)
+			g.dropped.add(r.pool.Stats())
 		}
 	}
 	if g.routes.Size() > 0 {

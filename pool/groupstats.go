@@ -8,14 +8,14 @@ import "github.com/tidemark-pool/tidemark/wm"
 func (g *Group[K, T]) Stats() Stats {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	all := Stats{Name: g.cfg.Route.Name, MaxCapacity: g.cfg.MaxConns, Totals: g.dropped}
+	all := Stats{Name: g.cfg.Route.Name, MaxCapacity: g.cfg.MaxConns, Totals: g.dropped.Totals, ByPriority: g.dropped.ByPriority}
 	for _, r := range g.routes.Range {
 		s := r.pool.Stats()
 		all.Watermark, all.Peak = g.sum(all.Watermark, s.Watermark), g.sum(all.Peak, s.Peak)
 		all.Opening += s.Opening
 		all.Closing += s.Closing
 		all.MinIdle += s.MinIdle
-		all.add(s.Totals)
+		all.add(s)
 	}
 	all.MaxConnections, all.Peak.MaxConnections = g.cfg.MaxConns, g.cfg.MaxConns
 	return all
@@ -28,20 +28,24 @@ func (g *Group[K, T]) sum(a, b wm.Watermark) (w wm.Watermark) {
 	return w
 }
 
-func (t *Totals) add(u Totals) {
-	t.Acquires += u.Acquires
-	t.AcquireTime += u.AcquireTime
-	t.Waits += u.Waits
-	t.WaitTime += u.WaitTime
-	t.Canceled += u.Canceled
-	t.Timeouts += u.Timeouts
-	t.Shed += u.Shed
-	t.Rejected += u.Rejected
-	t.Refused += u.Refused
-	t.Dials += u.Dials
-	t.DialFailures += u.DialFailures
-	t.ClosedExpired += u.ClosedExpired
-	t.ClosedUnused += u.ClosedUnused
-	t.ClosedBroken += u.ClosedBroken
-	t.Leaks += u.Leaks
+// add joins the totals of another pool, and its figures by priority.
+func (s *Stats) add(u Stats) {
+	s.Acquires += u.Acquires
+	s.AcquireTime += u.AcquireTime
+	s.Waits += u.Waits
+	s.WaitTime += u.WaitTime
+	s.Canceled += u.Canceled
+	s.Timeouts += u.Timeouts
+	s.Shed += u.Shed
+	s.Rejected += u.Rejected
+	s.Refused += u.Refused
+	for p := range s.ByPriority {
+		s.ByPriority[p].add(u.ByPriority[p])
+	}
+	s.Dials += u.Dials
+	s.DialFailures += u.DialFailures
+	s.ClosedExpired += u.ClosedExpired
+	s.ClosedUnused += u.ClosedUnused
+	s.ClosedBroken += u.ClosedBroken
+	s.Leaks += u.Leaks
 }

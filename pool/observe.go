@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
 )
 
 // An Observer is told how long things took, for histograms. Its functions run
@@ -12,6 +14,10 @@ import (
 type Observer struct {
 	// Acquired gets the time that a caller waited, for a connection or its ping; mostly zero.
 	Acquired func(waited time.Duration)
+	// AcquiredWith is Acquired with the caller's priority.
+	AcquiredWith func(priority Priority, waited time.Duration)
+	// Shed gets the priority and the wait of each call that [Totals] counts as shed.
+	Shed func(priority Priority, waited time.Duration)
 	// Released gets the time from an acquire to the end of its lease.
 	Released func(held time.Duration)
 	// Dialed gets the time that a successful dial took.
@@ -62,10 +68,21 @@ func (o *observers) store(list []*Observer) {
 
 func (o *observers) any() bool { return len(*o.list.Load()) > 0 }
 
-func (o *observers) acquired(waited time.Duration) {
+func (o *observers) acquired(priority waitq.Priority, waited time.Duration) {
 	for _, observer := range *o.list.Load() {
 		if observer.Acquired != nil {
 			observer.Acquired(waited)
+		}
+		if observer.AcquiredWith != nil {
+			observer.AcquiredWith(Priority(priority), waited)
+		}
+	}
+}
+
+func (o *observers) shed(priority waitq.Priority, waited time.Duration) {
+	for _, observer := range *o.list.Load() {
+		if observer.Shed != nil {
+			observer.Shed(Priority(priority), waited)
 		}
 	}
 }

@@ -110,7 +110,7 @@ func build[T any](cfg Config[T], env *environment) (*Pool[T], error) {
 	p.gate.set(sampling, true)
 
 	p.slots.Init(cfg.MaxCapacity, p.rebalance)
-	p.queue.LIFO, p.queue.MaxWaiters = cfg.LIFO, cfg.MaxWaiters
+	p.queue.LIFO, p.queue.ShareTurns, p.queue.MaxWaiters = cfg.LIFO, cfg.ShareTurns, cfg.MaxWaiters
 	p.gauges.init(&p.slots, &p.queue, cfg.MaxConns)
 	p.events = reporter{name: cfg.Name, env: env, watermark: p.gauges.current}
 	p.observers.init(&p.gate)

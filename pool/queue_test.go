@@ -10,29 +10,41 @@ import (
 	"github.com/tidemark-pool/tidemark/pool"
 )
 
-// learnHolds has a queue of callers each hold the one connection for d.
-func (r *rig) learnHolds(d time.Duration) {
-	load.Start(time.Hour).Run(r.Context(), load.Burst(20), r.query(d))
+// loseACaller has callers with a second each hold the one connection for d, until one is cut off.
+func (r *rig) loseACaller(d time.Duration) {
+	results := load.Start(time.Second-d/2).Run(r.Context(), load.Burst(int(time.Second/d)), r.query(d))
+	r.equal("callers cut off", len(results.Failed()), 1)
 }
 
-func TestAWaiterThatCannotFinishIsPassedOverAndFailsAtItsDeadline(t *testing.T) {
-	bubble(t, config{MaxConns: 1}, behaviour{}, func(r *rig) {
-		r.learnHolds(100 * ms)
-		l := r.take()
-		late, timely := r.askWith(r.within(time.Second)), r.askWith(r.within(time.Minute))
-		r.pass(950 * ms)
-		l.Release()
-		r.equal("the timely waiter is served", timely.served(), true)
-		r.is(late.wait().err, pool.ErrTimeout)
-		r.equal("wait", late.waited, time.Second)
-		r.equal("shed", r.Stats().Shed, int64(1))
-	})
+func TestAWaiterThatCannotFinishIsPassedOverOnceOneLikeItHasFailed(t *testing.T) {
+	for _, failed := range []bool{false, true} {
+		bubble(t, config{MaxConns: 1}, behaviour{}, func(r *rig) {
+			var observed []time.Duration
+			r.Observe(pool.Observer{Shed: func(_ pool.Priority, waited time.Duration) { observed = append(observed, waited) }})
+			if failed {
+				r.loseACaller(100 * ms)
+			}
+			l := r.take()
+			late := r.askWith(r.within(time.Second))
+			r.pass(950 * ms)
+			timely := r.askWith(r.within(time.Second))
+			l.Release()
+			r.equal("the timely waiter is served", timely.served(), failed)
+			if failed {
+				r.is(late.wait().err, pool.ErrTimeout)
+				r.equal("wait", late.waited, time.Second)
+				r.equal("shed", r.Stats().Shed, int64(1))
+				r.equal("observed", fmt.Sprint(observed), "[1s]")
+			}
+			late.wait().Release()
+		})
+	}
 }
 
 func TestAWaiterIsPassedOverOnlyInFavourOfAnother(t *testing.T) {
 	for late := 1; late <= 3; late++ {
 		bubble(t, config{MaxConns: 1}, behaviour{}, func(r *rig) {
-			r.learnHolds(100 * ms)
+			r.loseACaller(100 * ms)
 			l := r.take()
 			for range late {
 				r.askWith(r.within(time.Second))
@@ -101,37 +113,57 @@ func TestTheQueueForgetsSlowHoldsOnceTheServerRecovers(t *testing.T) {
 	})
 }
 
-// undated hides a context's deadline, which leaves the pool with first in, first out.
+// undated hides from the pool that a context can end, which leaves it with first in, first out.
 type undated struct{ context.Context }
 
 func (undated) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (undated) Done() <-chan struct{}       { return nil }
+
+// queriesInOrder is queries for callers whom the pool serves in order of arrival.
+func (r *rig) queriesInOrder(hold func() time.Duration) load.Request {
+	return func(ctx context.Context, acquired func()) error {
+		l, err := r.Acquire(undated{ctx})
+		if err != nil {
+			return err
+		}
+		defer l.Release()
+		acquired()
+		if err = ctx.Err(); err != nil {
+			return err
+		}
+		if err = l.Value().Use(ctx, hold()); err != nil {
+			l.Fail(err)
+		}
+		return err
+	}
+}
 
 // Each workload has a standing queue that first in, first out copes with.
 func TestPassingOverFailsNoMoreCallersThanPlainOrder(t *testing.T) {
 	const lasts = 5 * time.Second
+	type requests = func(hold func() time.Duration) load.Request
 	queueFor := func(r *rig, wait time.Duration, request load.Request) load.Results {
 		return load.Start(200*ms).Callers(r.Context(), int(4*wait/(5*ms)), 0, lasts, request)
 	}
-	for name, workload := range map[string]func(*rig, func(load.Request) load.Request) load.Results{
-		"ALongQueue": func(r *rig, wrap func(load.Request) load.Request) load.Results {
-			return queueFor(r, 140*ms, wrap(r.queries(uniform(2*ms, 8*ms))))
+	fixed := holdShapes["Fixed"]
+	for name, workload := range map[string]func(*rig, requests) load.Results{
+		"ALongQueue": func(r *rig, queries requests) load.Results { return queueFor(r, 140*ms, queries(uniform(2*ms, 8*ms))) },
+		"OneInTenSlow": func(r *rig, queries requests) load.Results {
+			return queueFor(r, 130*ms, queries(holdShapes["OneInTenSlow"](5*ms)))
 		},
-		"OneInTenSlow": func(r *rig, wrap func(load.Request) load.Request) load.Results {
-			return queueFor(r, 130*ms, wrap(r.queries(holdShapes["OneInTenSlow"](5*ms))))
-		},
-		"BesideReports": func(r *rig, wrap func(load.Request) load.Request) load.Results {
+		"BesideReports": func(r *rig, queries requests) load.Results {
 			meanwhile(r, func() load.Results {
-				return load.Start(time.Minute).Callers(r.Context(), 1, 0, lasts, wrap(r.query(300*ms)))
+				return load.Start(time.Minute).Callers(r.Context(), 1, 0, lasts, queries(fixed(300*ms)))
 			})
-			return queueFor(r, 100*ms, wrap(r.query(5*ms)))
+			return queueFor(r, 100*ms, queries(fixed(5*ms)))
 		},
-		"AfterOneReportTimedOut": func(r *rig, wrap func(load.Request) load.Request) load.Results {
-			load.Start(30*time.Second).Run(r.Context(), load.Burst(1), wrap(r.query(time.Minute)))
-			return queueFor(r, 130*ms, wrap(r.query(5*ms)))
+		"AfterOneReportTimedOut": func(r *rig, queries requests) load.Results {
+			load.Start(30*time.Second).Run(r.Context(), load.Burst(1), queries(fixed(time.Minute)))
+			return queueFor(r, 130*ms, queries(fixed(5*ms)))
 		},
-		"Bursts": func(r *rig, wrap func(load.Request) load.Request) (results load.Results) {
+		"Bursts": func(r *rig, queries requests) (results load.Results) {
 			for range 10 {
-				results = append(results, load.Start(200*ms).Run(r.Context(), load.Burst(140), wrap(r.queries(uniform(ms, 9*ms))))...)
+				results = append(results, load.Start(200*ms).Run(r.Context(), load.Burst(140), queries(uniform(ms, 9*ms)))...)
 			}
 			return results
 		},
@@ -140,12 +172,10 @@ func TestPassingOverFailsNoMoreCallersThanPlainOrder(t *testing.T) {
 			t.Parallel()
 			var plain int
 			bubble(t, config{MaxConns: 4}, behaviour{DialTime: ms}, func(r *rig) {
-				plain = len(workload(r, func(request load.Request) load.Request {
-					return func(ctx context.Context, acquired func()) error { return request(undated{ctx}, acquired) }
-				}).Failed())
+				plain = len(workload(r, r.queriesInOrder).Failed())
 			})
 			bubble(t, config{MaxConns: 4}, behaviour{DialTime: ms}, func(r *rig) {
-				results := workload(r, func(request load.Request) load.Request { return request })
+				results := workload(r, r.queries)
 				between(r, fmt.Sprint("failures in ", len(results)), len(results.Failed()), 0, plain+len(results)/200)
 			})
 		})

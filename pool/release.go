@@ -61,7 +61,7 @@ func (p *Pool[T]) giveBack(s *idle.Slot[slotData[T]]) (handedOver bool) {
 	if p.queue.NoteRelease(now) && p.excess() <= 0 && s.MakeIdle() {
 		p.slots.Put(s)
 		p.queue.StartSpinner()
-		p.flagQueue()
+		p.gate.flagQueue(p.queue.Len(), p.queue.HasSpinner())
 		return false
 	}
 	handedOver = p.place(s, now, true)
@@ -78,8 +78,8 @@ func (p *Pool[T]) place(s *idle.Slot[slotData[T]], now clock.Instant, justReleas
 		p.closeConn(s, closeSurplus)
 		return false
 	}
-	if p.queue.Len() > 0 && p.capAllows(s) {
-		p.grant(p.queue.Next(now), s, p.slots.Lend(s), now)
+	if w := p.nextWaiter(s, now); w != nil {
+		p.grant(w, s, p.slots.Lend(s), now)
 		return true
 	}
 	s.MakeIdle()
@@ -110,7 +110,8 @@ func (p *Pool[T]) runAfterRelease(s *idle.Slot[slotData[T]]) {
 			p.returning--
 			// A caller who was let in for this connection may have lost it to another.
 			p.serveQueue(p.clock.Now())
-			p.trimQueue(p.limit - p.slots.Open())
+			for p.rejectOverflow(p.limit - p.slots.Open()) {
+			}
 		})
 	}()
 }
@@ -134,7 +135,9 @@ func (p *Pool[T]) discard(s *idle.Slot[slotData[T]], reason closeReason, cause e
 func (p *Pool[T]) reportLoan(s *idle.Slot[slotData[T]], outcome breaker.Outcome, cause error, now clock.Instant) {
 	w := s.Load()
 	if loan, ok := s.Data.conn.queuedLoan.get(w); ok {
-		p.queue.EndLoan(loan, now)
+		p.queue.EndLoan(loan, outcome != breaker.Success, now)
+	} else {
+		p.queue.NoteDirectLoan()
 	}
 	if pass, ok := s.Data.probe.get(w); ok {
 		p.circuit.ReportProbe(pass, outcome, cause)

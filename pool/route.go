@@ -61,7 +61,8 @@ func (r *route[T]) TrimQueue() {
 	if p := r.pool; p.cfg.MaxWaiters != 0 {
 		p.mu.Lock()
 		defer p.balanceAndUnlock()
-		p.trimQueue(p.dials.InFlight())
+		for p.rejectOverflow(p.dials.InFlight()) {
+		}
 	}
 }
 

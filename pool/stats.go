@@ -29,6 +29,8 @@ type Stats struct {
 	LowMark, HighMark    float64
 
 	Totals
+	// ByPriority is indexed by [Normal], [High] and [Low].
+	ByPriority [waitq.Priorities]PriorityStats
 }
 
 // Totals count from the pool's start.
@@ -44,7 +46,7 @@ type Totals struct {
 
 	Canceled int64 // calls whose context was cancelled
 	Timeouts int64 // calls that got ErrTimeout
-	Shed     int64 // calls that left the queue after being passed over
+	Shed     int64 // calls that gave up waiting after one that came later was served
 	Rejected int64 // calls that got ErrQueueFull
 	Refused  int64 // calls that got ErrCircuitOpen
 
@@ -62,7 +64,7 @@ type counters struct {
 	canceled  atomic.Pointer[xsync.Counter] // nil until the first, since it takes a cache line for each processor
 	timeouts  atomic.Int64
 	refused   atomic.Int64
-	unlent    atomic.Int64 // loans that were not acquires: expired connections, and AcquireIdle
+	unlent    atomic.Int64 // loans that were not acquires (expired connections, AcquireIdle), less acquires that shared a loan
 	discarded atomic.Int64 // loans that ended in Destroy, Fail or Detach, which are not throughput
 
 	promptTime promptTime
@@ -91,17 +93,27 @@ func (c *counters) countClose(reason closeReason) {
 	}
 }
 
-// fill sets all the totals but those of dials. The loans are the sum of the slots' generations,
+// fill sets the totals that are not those of dials or of the queue, which must be set already. The loans are the sum of the slots' generations,
 // which is how the hot path counts its acquires at no cost. It needs Pool.mu.
-func (c *counters) fill(t *Totals, loans int64, queue waitq.Totals) {
+func (c *counters) fill(t *Totals, loans int64) {
 	t.Acquires = loans - c.unlent.Load()
-	t.AcquireTime = queue.WaitTime + c.promptTime.total(t.Acquires-queue.Grants)
-	t.Waits, t.WaitTime, t.Shed = queue.Grants, queue.WaitTime, queue.Shed
+	t.AcquireTime = t.WaitTime + c.promptTime.total(t.Acquires-t.Waits)
 	if canceled := c.canceled.Load(); canceled != nil {
 		t.Canceled = canceled.Value()
 	}
 	t.Timeouts, t.Rejected, t.Refused = c.timeouts.Load(), c.rejected, c.refused.Load()
 	t.ClosedExpired, t.ClosedUnused, t.ClosedBroken, t.Leaks = c.closedExpired, c.closedUnused, c.closedBroken, c.leaks
+}
+
+// fillFromQueue needs Pool.mu.
+func fillFromQueue[L any](s *Stats, queue *waitq.Queue[L]) {
+	for p := range s.ByPriority {
+		level := queue.TotalsOf(waitq.Priority(p))
+		s.ByPriority[p] = PriorityStats(*level)
+		s.Waits += level.Waits
+		s.WaitTime += level.WaitTime
+		s.Shed += level.Shed
+	}
 }
 
 // promptTime estimates the time spent in acquires that did not wait. Timing each would cost

@@ -92,7 +92,7 @@ func (p *Pool[T]) runAcquireHooks(c *call, l Lease[T], now clock.Instant) (valid
 		}
 		if p.observers.any() {
 			data.lentAt.set(l.word, now)
-			p.observers.acquired(now - cmp.Or(c.arrived, now))
+			p.observers.acquired(c.priority, now-cmp.Or(c.arrived, now))
 		}
 	}
 	return usable, nil

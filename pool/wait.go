@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/tidemark-pool/tidemark/pool/internal/batch"
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 	"github.com/tidemark-pool/tidemark/pool/internal/idle"
 	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
@@ -55,13 +56,16 @@ func (p *Pool[T]) wait(c *call) (Lease[T], error) {
 	if w == nil {
 		w = waitq.NewWaiter[Lease[T]]()
 	}
-	w.Ctx, w.Deadline = c.ctx, p.clock.Deadline(c.ctx)
+	w.Caller = waitq.Caller{Ctx: c.ctx, Done: c.ctx.Done(), Deadline: p.clock.Deadline(c.ctx), Priority: c.priority, Member: c.member}
 	now := p.enqueue(c, w)
 	for {
-		switch w.Sleep(&p.clock, now, c.giveUpAt(p.cfg.AcquireTimeout)) {
+		switch w.Sleep(&p.clock, now) {
 		case waitq.Finished:
 			lease, err := w.Result()
 			p.env.waiters.Put(w)
+			if err == batch.ErrTaken { //nolint:errorlint // it is never wrapped
+				p.observers.acquired(c.priority, c.member.Waited)
+			}
 			return lease, err
 		case waitq.Canceled:
 			p.leaveQueue(w, c.ctx.Err())
@@ -89,44 +93,46 @@ func (p *Pool[T]) enqueue(c *call, w *waitq.Waiter[Lease[T]]) clock.Instant {
 		w.Finish(err)
 		return now
 	}
-	w.Pass, w.Sequence, w.Arrived = c.pass, p.sequence.next(), c.arrived
+	w.Pass, w.Sequence, w.Arrived, w.GiveUpAt = c.pass, p.sequence.next(), c.arrived, c.giveUpAt(p.cfg.AcquireTimeout)
 	p.queue.Add(w, now, again)
+	if c.noWait {
+		if p.serveQueue(now); w.Queued() {
+			p.queue.Fail(w, ErrNoneIdle)
+		}
+	}
 	p.balance(now)
 	// This comes after balance, so that nobody is turned away beside a free connection or slot.
-	// A caller that was let in once is not turned away later.
-	if w.Queued() && !again && p.rejectIfOverflowing(w, p.limit-p.slots.Open()) {
+	// A caller that was let in once is not turned away later, except for one of higher priority.
+	if w.Queued() && !again && p.rejectOverflow(p.limit-p.slots.Open()) {
 		p.balance(now)
 	}
 	p.queue.Publish()
 	return now
 }
 
-// rejectIfOverflowing fails w if more callers wait than MaxWaiters allows. Callers for whom
-// a connection can be opened, or is on its way back, are always allowed. It needs p.mu.
-func (p *Pool[T]) rejectIfOverflowing(w *waitq.Waiter[Lease[T]], openable int) bool {
-	if !p.queue.Overflows(max(0, openable) + p.returning + p.checks.running) {
-		return false
+// rejectOverflow fails the waiter with the least claim if more wait than MaxWaiters allows, and
+// reports whether it did. Callers for whom a connection can be opened, or is on its way back,
+// are always allowed. It needs p.mu.
+func (p *Pool[T]) rejectOverflow(openable int) bool {
+	w := p.queue.Overflow(max(0, openable) + p.returning + p.checks.running)
+	if w != nil {
+		p.counters.rejected++
+		p.queue.Fail(w, p.gauges.newError(ErrQueueFull, cmp.Or(p.dials.Err(), p.share.Err())))
 	}
-	p.counters.rejected++
-	p.queue.Fail(w, p.gauges.newError(ErrQueueFull, cmp.Or(p.dials.Err(), p.share.Err())))
-	return true
-}
-
-// trimQueue rejects the newest of those who were let in for a connection that has not come. It needs p.mu.
-func (p *Pool[T]) trimQueue(openable int) {
-	for w := range p.queue.All {
-		if !p.rejectIfOverflowing(w, openable) {
-			return
-		}
-	}
+	return w != nil
 }
 
 // leaveQueue ends the wait of a caller who gives up, unless it has been served meanwhile.
 func (p *Pool[T]) leaveQueue(w *waitq.Waiter[Lease[T]], ctxErr error) {
 	p.mu.Lock()
-	defer p.balanceAndUnlock()
-	if p.queue.Leave(w) {
+	now := p.clock.Now()
+	left, shed := p.queue.Leave(w, !errors.Is(ctxErr, context.DeadlineExceeded), now)
+	if left {
 		w.Finish(p.interruptedLocked(ctxErr))
+	}
+	p.balanceAndUnlock()
+	if shed {
+		p.observers.shed(w.Priority, now-w.Arrived)
 	}
 }
 
@@ -152,25 +158,22 @@ func (p *Pool[T]) interruptedLocked(ctxErr error) error {
 // serveQueue gives the idle connections to the waiters. It raises the gate's flag before
 // each search, so a release that the search misses sees the flag: see publish. It needs p.mu.
 func (p *Pool[T]) serveQueue(now clock.Instant) {
-	for p.flagQueue(); p.queue.Len() > 0 && p.capAllows(nil); p.flagQueue() {
+	for {
+		p.gate.flagQueue(p.queue.Len(), p.queue.HasSpinner())
+		if p.queue.Len() == 0 || !p.slots.MayHaveIdle() {
+			return
+		}
+		w := p.nextWaiter(nil, now)
+		if w == nil {
+			return
+		}
 		s, loan := p.takeUnmarked()
 		if s == nil {
 			return
 		}
 		p.queue.NoteReturn(now)
-		p.grant(p.queue.Next(now), s, loan, now)
+		p.grant(w, s, loan, now)
 	}
-}
-
-// flagQueue makes the gate say whether callers wait. It needs p.mu.
-func (p *Pool[T]) flagQueue() {
-	var flag conditions
-	if p.queue.HasSpinner() {
-		flag = spinning
-	} else if p.queue.Len() > 0 {
-		flag = queued
-	}
-	p.gate.replace(queued|spinning, flag)
 }
 
 // takeUnmarked lends an idle connection, and closes any that it meets that is marked for closing. It needs p.mu.
@@ -188,4 +191,14 @@ func (p *Pool[T]) takeUnmarked() (*idle.Slot[slotData[T]], idle.Word) {
 // grant gives w the loan that was just made of s. It needs p.mu.
 func (p *Pool[T]) grant(w *waitq.Waiter[Lease[T]], s *idle.Slot[slotData[T]], loan idle.Word, now clock.Instant) {
 	s.Data.conn.queuedLoan.set(loan, p.queue.Grant(w, newLease(s, loan), now))
+}
+
+// takeAlong lets a member that has a usable connection share it with those next in line.
+// A half-open breaker counts its probes, so it lets nobody share.
+func (p *Pool[T]) takeAlong(leader *call) {
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	if !p.gate.has(tripped) {
+		p.counters.unlent.Add(-int64(p.queue.TakeAlong(leader.member, leader.priority, p.clock.Now())))
+	}
 }

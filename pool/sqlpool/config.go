@@ -104,6 +104,7 @@ func (c Config) core() pool.Config[*conn] {
 		MinIdle:           c.MinIdle,
 		AcquireTimeout:    c.AcquireTimeout,
 		MaxWaiters:        c.MaxWaiters,
+		ShareTurns:        true,
 		MaxIdleTime:       c.MaxIdleTime,
 		MaxLifetime:       c.MaxLifetime,
 		Heartbeat:         c.Heartbeat,

@@ -52,3 +52,13 @@ func (s Signal) Wait(done <-chan struct{}) bool {
 		return false
 	}
 }
+
+// IsClosed reports whether a context's Done channel is closed.
+func IsClosed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}

@@ -13,22 +13,25 @@ import (
 type Queue[L any] struct {
 	// LIFO serves the newest waiter first.
 	LIFO bool
-	// MaxWaiters is the bound that Overflows applies. Zero means none, and a
+	// ShareTurns has the classes of a level share its turns while any of them loses callers: see settleTurn.
+	ShareTurns bool
+	// MaxWaiters is the bound that Overflow applies. Zero means none, and a
 	// negative value that nobody may wait for a connection that is in use.
 	MaxWaiters int
 
 	// PeakWaiting is the peak of Waiting.
 	PeakWaiting peak.Max
 
-	regular list[L]
-	skipped list[L] // served only when the regular list is empty
-	waiting atomic.Int32
+	levels      [Priorities]level[L]
+	waiting     atomic.Int32
+	unpublished *Waiter[L]
 
-	progress Progress
-	totals   Totals
-	shedder  loadShedder
-	spinner  *Waiter[L]
-	releases rapidReleases
+	progress    Progress
+	totals      Totals
+	lastServed  uint64 // the highest Sequence of any waiter who was served
+	longestHold recentMax
+	spinner     *Waiter[L]
+	releases    rapidReleases
 }
 
 // Progress says how the queue is moving, for those who decide whether to dial.
@@ -42,7 +45,7 @@ type Progress struct {
 	LastReturn clock.Instant
 	// LastGrant is when a waiter last got any connection, new or not.
 	LastGrant clock.Instant
-	// OldestArrival is that of the first waiter who has not been skipped, or zero.
+	// OldestArrival is that of the longest waiter, or zero.
 	OldestArrival clock.Instant
 }
 
@@ -50,8 +53,16 @@ type Progress struct {
 type Totals struct {
 	Arrivals int64
 	Grants   int64
-	WaitTime time.Duration // of the waiters who were granted a connection
-	Shed     int64         // waiters who left after being skipped
+}
+
+// LevelTotals are the figures of one priority. All but Waiting count from the queue's start.
+type LevelTotals struct {
+	Waiting int
+	// Waits counts the waiters who were served, after WaitTime in all.
+	Waits    int64
+	WaitTime time.Duration
+	// Shed counts the waiters who gave up after one who came later was served.
+	Shed int64
 }
 
 // Len returns the number of waiters.
@@ -63,7 +74,7 @@ func (q *Queue[L]) Waiting() int { return int(q.waiting.Load()) }
 // Progress returns how the queue is moving.
 func (q *Queue[L]) Progress() Progress {
 	p := q.progress
-	if w := q.regular.oldest; w != nil {
+	if w := q.Oldest(); w != nil {
 		p.OldestArrival = w.Arrived
 	}
 	return p
@@ -72,24 +83,28 @@ func (q *Queue[L]) Progress() Progress {
 // Totals returns the running totals.
 func (q *Queue[L]) Totals() Totals { return q.totals }
 
+// TotalsOf returns the figures of one priority.
+func (q *Queue[L]) TotalsOf(p Priority) *LevelTotals { return &q.levels[p].totals }
+
 // Add queues w. A waiter that is back again, because the connection that it was
-// granted proved unusable, goes where it will be served next.
+// granted proved unusable, goes to the front of its level.
 func (q *Queue[L]) Add(w *Waiter[L], now clock.Instant, again bool) {
 	if q.Len() == 0 {
 		q.progress.Since, q.progress.Returns = now, 0
 	}
 	q.progress.Length++
 	q.totals.Arrivals++
-	if again && !q.LIFO {
-		q.regular.pushOldest(w)
-	} else {
-		q.regular.pushNewest(w)
-	}
+	q.unpublished = w
+	l, asOldest := &q.levels[w.Priority], again && !q.LIFO
+	l.totals.Waiting++
+	l.waiters.push(&w.inLevel, asOldest)
+	l.classFor(patienceOf(&w.Caller), now).add(w, asOldest, now)
 }
 
 // Publish includes new waiters in Waiting and its peak. The pool calls it once it has
 // tried to serve them, so that a caller who is served or rejected at once never shows.
 func (q *Queue[L]) Publish() {
+	q.unpublished = nil
 	if n := int32(q.Len()); n != q.waiting.Load() {
 		q.waiting.Store(n)
 		q.PeakWaiting.Raise(n)
@@ -97,7 +112,14 @@ func (q *Queue[L]) Publish() {
 }
 
 func (q *Queue[L]) remove(w *Waiter[L]) {
-	w.list.remove(w)
+	w.inLevel.unlink()
+	w.inClass.unlink()
+	w.class.waiting--
+	w.class = nil
+	l := &q.levels[w.Priority]
+	if l.totals.Waiting--; l.totals.Waiting == 0 {
+		l.passedOver = 0
+	}
 	q.progress.Length--
 	if q.Len() < q.Waiting() {
 		q.waiting.Store(int32(q.Len()))
@@ -105,37 +127,66 @@ func (q *Queue[L]) remove(w *Waiter[L]) {
 	q.stopSpinner(w)
 }
 
-// Overflows reports whether more callers wait than MaxWaiters allows. As many may
-// always wait as there are connections coming, by a dial or from a check.
-func (q *Queue[L]) Overflows(coming int) bool {
-	return q.MaxWaiters != 0 && q.Len() > max(q.MaxWaiters, coming)
+// Overflow returns the waiter to turn away if more wait than MaxWaiters allows, or else nil. As
+// many may always wait as there are connections coming, from a dial, a background ping or AfterRelease.
+func (q *Queue[L]) Overflow(coming int) *Waiter[L] {
+	if q.MaxWaiters != 0 && q.Len() > max(q.MaxWaiters, coming) {
+		for w := range q.All {
+			return w
+		}
+	}
+	return nil
 }
 
-// Oldest returns the first waiter who has not been skipped, or nil.
-func (q *Queue[L]) Oldest() *Waiter[L] { return q.regular.oldest }
+// Oldest returns the longest waiter, or nil.
+func (q *Queue[L]) Oldest() (oldest *Waiter[L]) {
+	for i := range q.levels {
+		if w := q.levels[i].waiters.first(); w != nil && (oldest == nil || w.Arrived < oldest.Arrived) {
+			oldest = w
+		}
+	}
+	return oldest
+}
 
-// All yields the waiters, newest first and skipped ones last. The loop may end the wait of each.
+// All yields the waiters with the least claim first: those of the lowest priority, and
+// of them the newest. The loop may end the wait of each.
 func (q *Queue[L]) All(yield func(*Waiter[L]) bool) {
-	for _, l := range [...]*list[L]{&q.regular, &q.skipped} {
-		for w := l.newest; w != nil; {
-			older := w.older
-			if !yield(w) {
+	for i := range highestFirst {
+		for k := q.levels[highestFirst[Priorities-1-i]].waiters.newest; k != nil; {
+			older := k.older
+			if !yield(k.waiter) {
 				return
 			}
-			w = older
+			k = older
 		}
 	}
 }
 
 // Grant ends w's wait with a lease. The result is for EndLoan.
 func (q *Queue[L]) Grant(w *Waiter[L], lease L, now clock.Instant) Loan {
-	loan := Loan{arrived: w.Arrived, granted: now, deadline: w.Deadline, trial: w.trial}
+	loan := Loan{Priority: w.Priority, class: &w.class.history, arrived: w.Arrived, granted: now, deadline: w.Deadline, done: w.Done}
 	q.progress.LastGrant = now
-	q.totals.Grants++
-	q.totals.WaitTime += now - w.Arrived
+	q.noteServed(w, now)
 	w.lease = lease
 	q.wake(w, nil)
 	return loan
+}
+
+// noteServed counts the turn of a waiter who is still queued.
+func (q *Queue[L]) noteServed(w *Waiter[L], now clock.Instant) {
+	l := &q.levels[w.Priority]
+	q.totals.Grants++
+	q.lastServed = max(q.lastServed, w.Sequence)
+	// A Low caller goes through the queue even if a connection is free for it.
+	if w.Priority != Low || w != q.unpublished {
+		l.totals.Waits++
+		l.totals.WaitTime += now - w.Arrived
+	}
+	if q.ShareTurns && now < l.losingUntil {
+		l.settleTurn(w.class)
+	}
+	w.class.noteTurn(now)
+	q.passOverAllBut(l)
 }
 
 // Fail ends w's wait with an error.
@@ -158,20 +209,23 @@ func (q *Queue[L]) wake(w *Waiter[L], err error) {
 }
 
 // Leave takes a waiter that has given up off the queue, for its own goroutine to
-// Finish. It returns false if the wait has already ended. The caller must then use
+// Finish. The first result is false if the wait has already ended. The caller must then use
 // that result, which is how no connection is lost to a waiter that leaves.
-func (q *Queue[L]) Leave(w *Waiter[L]) bool {
+func (q *Queue[L]) Leave(w *Waiter[L], canceled bool, now clock.Instant) (left, shed bool) {
 	if !w.Queued() {
-		return false
+		return false, false
 	}
-	if w.list == &q.skipped {
-		q.totals.Shed++
+	l := &q.levels[w.Priority]
+	if shed = w.Sequence < q.lastServed; shed {
+		l.totals.Shed++
 	}
+	w.class.noteLoss(now-w.Arrived, canceled, now)
+	l.losingUntil = max(l.losingUntil, w.class.losingUntil)
 	q.remove(w)
-	return true
+	return true, shed
 }
 
-// NoteReturn records that a connection came back while callers were waiting.
+// NoteReturn records that a connection came back while callers were waiting. NoteRelease includes it.
 func (q *Queue[L]) NoteReturn(now clock.Instant) {
 	q.progress.Returns++
 	q.progress.LastReturn = now

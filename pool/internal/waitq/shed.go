@@ -1,132 +1,222 @@
 package waitq
 
 import (
-	"math/bits"
 	"slices"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 )
 
-// Under overload, first in, first out serves each caller just before its deadline.
-// The caller then times out in the middle of its request, which often costs the
-// connection too, and nobody succeeds. So a standing queue skips those who would
-// not finish, judging by how long recent callers held their connections.
+// Under overload, order of arrival serves each caller just before it gives up. The caller
+// is then cut off in the middle of its request, which often costs the connection too, and
+// nobody succeeds. So a class that is losing callers to the queue departs from that order:
 //
-// A hold is the time from a grant to the end of the loan. A caller's allowance is
-// the time from its arrival to its deadline. TestJudge covers the first three numbers, and
-// TestCallersWithShortAllowancesAreTriedLessAsTrialsFail the rest.
+//   - A waiter with too little time left is passed over for the next who has enough.
+//   - If the class has more waiters than it can serve in time, and is falling further behind,
+//     its turns go to its newest waiter. Those who are served then hardly wait.
+//
+// Newest first feeds itself, since it fails everyone whom it buries, and callers in a loop
+// come straight back. So failures alone never keep it on: see overloaded.
+//
+// A hold is the time from a grant to the end of the loan. The numbers below are covered by
+// the tables in shed_test.go, and were chosen with the workloads of bench/compare.
 const (
-	holdsKept = 64
-	// Holds up to this many times the shortest are taken to be the same kind of work.
-	sameKindFactor = 32
-	// A margin loses one part in this many with each loan that ends in time.
-	marginDecay = 512
+	// A class counts as losing for this many times as long as its last lost caller had waited.
+	losingFor = 4
 
-	firstTrialGap, longestTrialGap = 4, 64
+	// A class is crowded if it has this many times as many waiters as it has served since the
+	// first of them came. In a loop of callers that is served in order, the two are equal.
+	crowdedRatio = 1.25
+	// Callers who are never cut off do well in order of arrival, until far more of them wait.
+	crowdedRatioIfUncut = 1.6
+	// crowdedSlack keeps chance from making a class of a few waiters look crowded.
+	crowdedSlack = 2
+
+	// A finding that a class is crowded stands for as long as it has been losing, within
+	// these multiples of its callers' patience. Then order of arrival gets another try.
+	shortestFinding, longestFinding = 4, 16
+
+	// Where holds are uneven, cutting off the few longest fails fewer callers than shedding
+	// does. Such a class gets newest first only once this share of it fails.
+	unevenFailing = 0.75
+	// The share that fails is taken over about this many callers.
+	failingOver = 64
+
+	// minSurplus is the least that history.surplus can build up to.
+	minSurplus = 8
+	// A loan that is cut off ends at most this long after its deadline, if the connection is kept.
+	cutOffDelay = 10 * time.Millisecond
+	cancelsKept = 8
 )
 
-// A loadShedder judges whether a waiter still has time for its work.
-type loadShedder struct {
-	holds []time.Duration // the latest, as a circular buffer
-	next  int
+// counts are a class's running totals.
+type counts struct{ arrivals, turns int64 }
 
-	// A margin is twice the most time that a caller had left when it was served, and
-	// yet ran out of. Callers with similar allowances share one: see allowanceClass.
-	margins map[int]time.Duration
-
-	// A waiter whose whole allowance is shorter than the holds call for is either
-	// hopeless or has quicker work than the rest, and only serving it can tell. So one
-	// is served as a trial after each trialGap of them. While trials succeed, all are.
-	trialGap, sinceTrial int
-	triedBefore          bool // until then the gap is firstTrialGap
+// A backlog describes the waiters of a class.
+type backlog struct {
+	waiting int
+	age     time.Duration // of the longest wait
+	served  int           // turns that the class has had in that time
 }
 
-// A Loan is the queue's record of a connection that it granted.
+// A history is what the queue has seen of one class.
+type history struct {
+	counts
+	holds    holds
+	lastTurn clock.Instant
+	surplus  int     // by how much arrivals have lately outrun turns
+	failing  float64 // the share of recent callers who were lost to the queue
+
+	// cutOff says that the callers' work ends with their contexts, and outlives that it was seen
+	// not to. A deadline on Acquire alone looks like any other until then.
+	cutOff, outlives bool
+
+	episode
+}
+
+// An episode is a period in which a class keeps losing callers to the queue.
+type episode struct {
+	since, losingUntil clock.Instant
+	lostAfter          time.Duration // how long the last lost caller had been in its call
+
+	// cancels has that time for the latest callers who were cancelled. It is all that is
+	// known of their patience.
+	cancels  [cancelsKept]time.Duration
+	canceled int64
+
+	crowdedUntil clock.Instant
+	mostWaiting  int
+}
+
+func (e *episode) losing(now clock.Instant) bool { return now < e.losingUntil }
+
+func (e *episode) recentCancels() []time.Duration { return e.cancels[:min(e.canceled, cancelsKept)] }
+
+// outlasted reports whether a waiter has stayed for longer than some caller who was cancelled.
+// It is then more patient than those who fail, and keeps its place.
+func (e *episode) outlasted(waited time.Duration) bool {
+	return e.canceled > 0 && waited > slices.Min(e.recentCancels())
+}
+
+// noteArrival bounds the surplus by the arrivals of about one hold. So it lasts from one
+// group of turns to the next, and is soon used up once the class is catching up.
+func (h *history) noteArrival(b backlog) {
+	h.arrivals++
+	perHold := float64(b.waiting) * float64(h.holds.mean) / float64(max(b.age, h.holds.mean, 1))
+	h.surplus = min(h.surplus+1, minSurplus+int(perHold))
+}
+
+func (h *history) noteTurn(now clock.Instant) {
+	h.turns++
+	h.lastTurn, h.surplus = now, max(h.surplus-1, 0)
+}
+
+// noteLoss records a caller who left the queue, or was cut off because it had waited.
+func (h *history) noteLoss(after time.Duration, canceled bool, now clock.Instant) {
+	if !h.losing(now) {
+		h.episode = episode{since: now}
+	}
+	h.lostAfter, h.losingUntil = after, max(h.losingUntil, now+losingFor*after)
+	h.failing += (1 - h.failing) / failingOver
+	if canceled {
+		h.cancels[h.canceled%cancelsKept] = after
+		h.canceled++
+	}
+}
+
+// need returns how much time a caller should have left to be worth a turn. Passing over
+// a caller fails it for certain, so the margin above a usual hold is small.
+func (h *history) need(allowance time.Duration) time.Duration {
+	switch mean := h.holds.mean; {
+	case !h.cutOff:
+		return 0
+	case h.holds.uneven():
+		return min(h.holds.typical(), allowance) / 2
+	default:
+		return mean + min(h.holds.deviation+mean/16, (allowance-mean)/2)
+	}
+}
+
+// tooLate reports whether a waiter would probably give up before its work was done.
+func (h *history) tooLate(c *Caller, now clock.Instant) bool {
+	if c.Deadline != clock.Never && now+h.need(c.Deadline-c.Arrived) > c.Deadline {
+		return true
+	}
+	waited := now - c.Arrived
+	return slices.ContainsFunc(h.recentCancels(), func(after time.Duration) bool {
+		return waited <= after+after/likeness && waited+h.need(after) > after
+	})
+}
+
+// needsTrial reports whether the class should get a turn although all its waiters seem too
+// late. Only a loan can show that its holds have become shorter.
+func (h *history) needsTrial(now clock.Instant) bool { return now-h.lastTurn > h.lostAfter }
+
+// overloaded reports whether a class that is losing callers should be served newest first.
+//
+// It must have been crowded. Newest first shortens the queue of callers who arrive on their
+// own, so the class is then judged by the most waiters that it has had. For callers in a loop
+// that is the number that it still has, so they return to order as soon as order can serve them.
+func (h *history) overloaded(b backlog, now clock.Instant) bool {
+	ratio, stayRatio := crowdedRatio, 1.0
+	if !h.cutOff {
+		ratio, stayRatio = crowdedRatioIfUncut, crowdedRatioIfUncut
+	}
+	exceeds := func(waiting int, ratio float64) bool { return float64(waiting-crowdedSlack) > ratio*float64(b.served) }
+	// At the class's pace so far, its newest waiter would be served too late for a long hold.
+	atRisk := float64(b.waiting)*float64(b.age) > float64(b.served)*float64(h.lostAfter-h.holds.longest.load())
+	if atRisk && exceeds(b.waiting, ratio) {
+		h.crowdedUntil = now + min(max(now-h.since, shortestFinding*h.lostAfter), longestFinding*h.lostAfter)
+	}
+	if now >= h.crowdedUntil {
+		return false
+	}
+	h.mostWaiting = max(h.mostWaiting, b.waiting)
+	return h.surplus > 0 && exceeds(min(h.mostWaiting, b.waiting+b.served), stayRatio) &&
+		(h.failing > unevenFailing || !h.holds.uneven())
+}
+
+// A Loan is the queue's record of a connection that it granted, until EndLoan.
 type Loan struct {
+	Priority Priority
+
+	class                      *history
 	arrived, granted, deadline clock.Instant
-	trial                      bool
+	done                       <-chan struct{}
 }
 
-// EndLoan tells the load shedder that a loan has ended.
-func (q *Queue[L]) EndLoan(loan Loan, now clock.Instant) { q.shedder.learn(loan, now) }
+// EndLoan tells the queue that a loan has ended, and whether that cost the connection.
+func (q *Queue[L]) EndLoan(loan Loan, discarded bool, now clock.Instant) {
+	q.longestHold.add(now - loan.granted)
+	loan.class.learn(loan, discarded, now)
+	l := &q.levels[loan.Priority]
+	l.losingUntil = max(l.losingUntil, loan.class.losingUntil)
+}
 
 // LongestHold returns the longest of the recent holds, or zero.
-func (q *Queue[L]) LongestHold() time.Duration { return q.shedder.longestUpTo(clock.Never) }
+func (q *Queue[L]) LongestHold() time.Duration { return q.longestHold.load() }
 
-func (s *loadShedder) learn(loan Loan, now clock.Instant) {
-	if len(s.holds) < holdsKept {
-		s.holds = append(s.holds, 0)
-	}
-	s.holds[s.next] = now - loan.granted
-	s.next = (s.next + 1) % holdsKept
-
-	inTime := now < loan.deadline
-	allowance := loan.deadline - loan.arrived
-	queueToBlame := loan.granted-loan.arrived >= allowance/4
-	class := allowanceClass(allowance)
-	switch margin := s.margins[class]; {
-	case inTime && margin > 0:
-		s.margins[class] = margin - margin/marginDecay
-	case !inTime && queueToBlame:
-		if s.margins == nil {
-			s.margins = map[int]time.Duration{}
-		}
-		s.margins[class] = max(margin, 2*(loan.deadline-loan.granted))
-	}
-
-	if loan.trial {
-		gap := 0
-		if !inTime {
-			gap = min(max(2*s.gap(), firstTrialGap), longestTrialGap)
-		}
-		s.trialGap, s.triedBefore = gap, true
-	}
-}
-
-func (s *loadShedder) gap() int {
-	if !s.triedBefore {
-		return firstTrialGap
-	}
-	return s.trialGap
-}
-
-// judge says whether to serve a waiter now, and whether that is a trial.
-//
-// A waiter needs time for twice the shortest recent hold. The shortest is the measure
-// so that quick lookups are not starved beside slow reports. A waiter that has spent half
-// of its allowance in the queue needs more: twice a long hold of that kind, and the margin.
-func (s *loadShedder) judge(arrived, deadline, now clock.Instant, queueAge time.Duration) (serve, trial bool) {
-	if deadline == clock.Never || len(s.holds) == 0 {
-		return true, false
-	}
-	waited, left, allowance := now-arrived, deadline-now, deadline-arrived
-	shortest, halfSpent := slices.Min(s.holds), left < waited
+func (h *history) learn(loan Loan, discarded bool, now clock.Instant) {
+	hold, overrun := now-loan.granted, now-loan.deadline
+	canceled := discarded && overrun < 0 && clock.IsClosed(loan.done)
 	switch {
-	case queueAge <= shortest: // a passing burst, not a standing queue
-		return true, false
-	case halfSpent && left < max(s.margins[allowanceClass(allowance)], 2*s.longestUpTo(min(sameKindFactor*shortest, allowance))):
-		return false, false
-	case left >= 2*shortest:
-		return true, false
-	case allowance >= 2*shortest || halfSpent: // it was the wait that left too little
-		return false, false
+	case canceled, discarded && overrun >= 0:
+		h.cutOff, h.outlives = true, false
+	case discarded:
+		return
+	case overrun > min(cutOffDelay, (now-loan.arrived)/likeness):
+		h.cutOff, h.outlives = false, true
+		fallthrough
+	case overrun < 0 || h.outlives:
+		h.holds.add(hold)
+		h.failing -= h.failing / failingOver
+		return
+	default:
+		h.cutOff = true
 	}
-	if s.sinceTrial++; s.sinceTrial <= s.gap() {
-		return false, false
+	// The queue is not to blame if the caller hardly waited, or had far longer than others need.
+	if longest := h.holds.longest.load(); loan.granted-loan.arrived > hold/4 && (longest == 0 || hold < 2*longest) {
+		h.holds.add(2 * hold) // a guess at what it needed, so that the queue follows a server that slows down
+		h.noteLoss(now-loan.arrived, canceled, now)
 	}
-	s.sinceTrial = 0
-	return true, true
-}
-
-// allowanceClass puts allowances within the same power of two together.
-func allowanceClass(allowance time.Duration) int { return bits.Len64(uint64(allowance)) }
-
-func (s *loadShedder) longestUpTo(limit time.Duration) (longest time.Duration) {
-	for _, hold := range s.holds {
-		if hold <= limit {
-			longest = max(longest, hold)
-		}
-	}
-	return longest
 }

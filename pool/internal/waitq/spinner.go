@@ -43,7 +43,7 @@ func (q *Queue[L]) NoteRelease(now clock.Instant) (mayBypass bool) {
 	}
 	r.last, r.streak = now, min(r.streak+1, rapidStreak)
 	q.NoteReturn(now)
-	return r.streak == rapidStreak && q.skipped.oldest == nil && now-q.regular.oldest.Arrived < maxBypass
+	return r.streak == rapidStreak && now-q.Oldest().Arrived < maxBypass
 }
 
 // HasSpinner reports whether a waiter is awake and will look for idle connections itself.
@@ -52,7 +52,7 @@ func (q *Queue[L]) HasSpinner() bool { return q.spinner != nil }
 // StartSpinner wakes the oldest waiter to be the spinner, unless there is one.
 func (q *Queue[L]) StartSpinner() {
 	if q.spinner == nil {
-		q.spinner = q.regular.oldest
+		q.spinner = q.Oldest()
 		q.spinner.spinning.Store(true)
 		q.spinner.wake.Notify()
 	}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidemark-pool/tidemark/pool/internal/batch"
 	"github.com/tidemark-pool/tidemark/pool/internal/circuit"
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 )
@@ -12,12 +13,19 @@ import (
 // A Caller is what the queue and the pool know of a call that waits.
 type Caller struct {
 	Ctx context.Context
-	// Sequence orders the call among the pool's dials and resets.
+	// Done is Ctx.Done(), so that no method of the context runs under the pool's lock.
+	Done     <-chan struct{}
+	Priority Priority
+	// Sequence numbers the call among the pool's waiters, dials and resets. It tells whether a
+	// failed dial began after the caller came, and whether the caller came before a reset.
 	Sequence uint64
 	// Arrived is when the call first had to wait.
 	Arrived clock.Instant
-	// Deadline is that of the caller's work, which may be later than the end of its wait.
-	Deadline clock.Instant
+	// Deadline is that of the context, which may also bound the caller's work. GiveUpAt is when
+	// the pool's own timeout ends the wait. Either may be Never.
+	Deadline, GiveUpAt clock.Instant
+	// Member is set if the call can share a connection: see TakeAlong.
+	Member *batch.Member
 	// Pass says whether the call is a probe of a half-open breaker.
 	Pass circuit.Pass
 }
@@ -28,9 +36,9 @@ type Caller struct {
 type Waiter[L any] struct {
 	Caller
 
-	older, newer *Waiter[L]
-	list         *list[L] // nil unless it is queued
-	trial        bool     // see loadShedder
+	inLevel, inClass link[L]
+	class            *class[L] // nil unless it is queued
+	before           counts    // the class's, when it came
 
 	lease    L
 	err      error
@@ -43,7 +51,11 @@ type Waiter[L any] struct {
 }
 
 // NewWaiter returns a waiter that is in no queue.
-func NewWaiter[L any]() *Waiter[L] { return &Waiter[L]{wake: clock.NewSignal()} }
+func NewWaiter[L any]() *Waiter[L] {
+	w := &Waiter[L]{wake: clock.NewSignal()}
+	w.inLevel.waiter, w.inClass.waiter = w, w
+	return w
+}
 
 // A Wakeup says why Sleep returned.
 type Wakeup int
@@ -57,26 +69,26 @@ const (
 )
 
 // Sleep blocks until there is something for the waiter to do.
-func (w *Waiter[L]) Sleep(c *clock.Clock, now, giveUpAt clock.Instant) Wakeup {
+func (w *Waiter[L]) Sleep(c *clock.Clock, now clock.Instant) Wakeup {
 	if w.finished.Load() {
 		return Finished
 	}
-	if giveUpAt != clock.Never {
+	if w.GiveUpAt != clock.Never {
 		if w.timeout == nil {
-			w.timeout = time.AfterFunc(giveUpAt-now, w.wake.Notify)
+			w.timeout = time.AfterFunc(w.GiveUpAt-now, w.wake.Notify)
 		} else {
-			w.timeout.Reset(giveUpAt - now)
+			w.timeout.Reset(w.GiveUpAt - now)
 		}
 		defer w.timeout.Stop()
 	}
-	for done := w.Ctx.Done(); ; {
-		notified := w.wake.Wait(done)
+	for {
+		notified := w.wake.Wait(w.Done)
 		switch {
 		case w.finished.Load():
 			return Finished
 		case !notified:
 			return Canceled
-		case giveUpAt != clock.Never && c.Now() >= giveUpAt:
+		case w.GiveUpAt != clock.Never && c.Now() >= w.GiveUpAt:
 			return TimedOut
 		case w.spinning.Load():
 			return Spin
@@ -88,16 +100,16 @@ func (w *Waiter[L]) Sleep(c *clock.Clock, now, giveUpAt clock.Instant) Wakeup {
 func (w *Waiter[L]) Result() (L, error) {
 	lease, err := w.lease, w.err
 	var none L
-	w.Ctx, w.lease, w.err, w.trial = nil, none, nil, false
+	w.Ctx, w.Done, w.Member, w.lease, w.err = nil, nil, nil, none, nil
 	w.finished.Store(false)
 	return lease, err
 }
 
 // Queued reports whether the waiter is in a queue. It needs the pool's lock.
-func (w *Waiter[L]) Queued() bool { return w.list != nil }
+func (w *Waiter[L]) Queued() bool { return w.class != nil }
 
-// Finish ends the wait of a waiter that is in no queue, without waking it. From then
-// on its goroutine may reuse it, so nobody else may touch any field but wake.
+// Finish ends the wait of a waiter that is in no queue, without waking it. It needs the
+// pool's lock. From then on the waiter's goroutine may reuse it, so nobody else may touch any field but wake.
 func (w *Waiter[L]) Finish(err error) {
 	w.err = err
 	w.finished.Store(true)

@@ -18,116 +18,120 @@ const (
 	never = clock.Never
 )
 
+type (
+	queue  = Queue[string]
+	waiter = Waiter[string]
+)
+
+func anyLow(bool) bool { return true }
+
+var canEnd = make(chan struct{})
+
 // add queues a waiter that has waited for the given time, and has left until its deadline.
-func add(q *Queue[string], waited, left time.Duration) *Waiter[string] {
+func add(q *queue, waited, left time.Duration) *waiter {
+	return join(q, Caller{Arrived: now - waited, Deadline: clock.After(now, left)})
+}
+
+func join(q *queue, c Caller) *waiter {
 	w := NewWaiter[string]()
-	w.Caller = Caller{Ctx: context.Background(), Sequence: uint64(q.totals.Arrivals), Arrived: now - waited, Deadline: clock.After(now, left)}
+	c.Sequence, c.GiveUpAt = uint64(q.totals.Arrivals), never
+	if c.Deadline != never {
+		c.Done = canEnd
+	}
+	w.Caller = c
 	q.Add(w, w.Arrived, false)
 	return w
 }
 
-func (s *loadShedder) held(holds ...time.Duration) {
-	for _, hold := range holds {
-		s.learn(Loan{arrived: now, granted: now, deadline: never}, now+hold)
+// serveAll returns the order of service, with a digit for each waiter's place in the order of arrival.
+func serveAll(q *queue) (order string) {
+	first := uint64(q.totals.Arrivals) - uint64(q.Len())
+	for q.Len() > 0 {
+		w := q.Next(now, anyLow)
+		order += string(rune('0' + w.Sequence - first))
+		q.Grant(w, "", now)
 	}
+	return order
+}
+
+// cutOff teaches q that callers with a second in all hold a connection for 20 ms, and that one ran out of time.
+func cutOff(q *queue) {
+	for range 50 {
+		q.EndLoan(q.Grant(add(q, 0, time.Second), "", now), false, now+20*ms)
+	}
+	q.EndLoan(q.Grant(add(q, time.Second, 0), "", now-10*ms), true, now)
 }
 
 func TestNext(t *testing.T) {
 	type waiters = [][2]time.Duration // waited, left
+	lifo, plain := func(q *queue) { q.LIFO = true }, func(*queue) {}
 	for name, c := range map[string]struct {
-		lifo    bool
+		prepare func(*queue)
 		waiters waiters
-		want    string // the order of service, by place in waiters
+		want    string
 	}{
-		"in order":                       {false, waiters{{900 * ms, never}, {20 * ms, time.Second}, {ms, never}}, "012"},
-		"one out of time is served last": {false, waiters{{900 * ms, 5 * ms}, {20 * ms, time.Second}, {ms, never}}, "120"},
-		"all out of time, newer first":   {false, waiters{{900 * ms, 1 * ms}, {800 * ms, 2 * ms}, {700 * ms, 3 * ms}}, "210"},
-		"all out of time, older first":   {false, waiters{{900 * ms, 3 * ms}, {800 * ms, 2 * ms}, {700 * ms, 1 * ms}}, "012"},
-		"LIFO":                           {true, waiters{{999 * ms, never}, {20 * ms, never}, {ms, never}}, "210"},
-		"LIFO after a second":            {true, waiters{{time.Second, never}, {20 * ms, never}, {ms, never}}, "021"},
-		"LIFO after a second, deadline":  {true, waiters{{time.Second, time.Hour}, {time.Second, never}, {ms, never}}, "120"},
+		"in order":                      {plain, waiters{{900 * ms, never}, {20 * ms, time.Second}, {ms, never}}, "012"},
+		"nobody has been lost":          {plain, waiters{{995 * ms, 5 * ms}, {20 * ms, 980 * ms}}, "01"},
+		"one too late":                  {cutOff, waiters{{985 * ms, 15 * ms}, {970 * ms, 30 * ms}}, "10"},
+		"crowded":                       {cutOff, waiters{{970 * ms, 30 * ms}, {500 * ms, 500 * ms}, {ms, 999 * ms}}, "201"},
+		"its class keeps the turn":      {cutOff, waiters{{995 * ms, 5 * ms}, {500 * ms, never}, {ms, 999 * ms}}, "210"},
+		"another class has lost none":   {cutOff, waiters{{1995 * ms, 5 * ms}, {ms, 1999 * ms}}, "01"},
+		"nor does it lose a turn":       {cutOff, waiters{{time.Minute, never}, {995 * ms, 5 * ms}, {ms, 999 * ms}}, "021"},
+		"all too late":                  {cutOff, waiters{{999 * ms, ms}, {998 * ms, 2 * ms}, {997 * ms, 3 * ms}}, "210"},
+		"LIFO":                          {lifo, waiters{{999 * ms, never}, {20 * ms, never}, {ms, never}}, "210"},
+		"LIFO after a second":           {lifo, waiters{{time.Second, never}, {20 * ms, never}, {ms, never}}, "021"},
+		"LIFO after a second, deadline": {lifo, waiters{{time.Second, time.Hour}, {time.Second, never}, {ms, never}}, "120"},
 	} {
-		q := &Queue[string]{LIFO: c.lifo}
-		q.shedder.held(10 * ms)
+		q := new(queue)
+		c.prepare(q)
 		for _, w := range c.waiters {
 			add(q, w[0], w[1])
 		}
-		got := ""
-		for q.Len() > 0 {
-			w := q.Next(now)
-			got += string(rune('0' + w.Sequence))
-			q.Grant(w, "", now)
-		}
-		if got != c.want {
+		if got := serveAll(q); got != c.want {
 			t.Errorf("%s: served %s, want %s", name, got, c.want)
 		}
 	}
 }
 
-func TestJudge(t *testing.T) {
-	holds := func(holds ...time.Duration) func(*loadShedder) { return func(s *loadShedder) { s.held(holds...) } }
-	// overran teaches that a caller with a second in all ran out of time with the given time left, and that n after it did not.
-	overran := func(left time.Duration, n int) func(*loadShedder) {
-		return func(s *loadShedder) {
-			s.learn(Loan{arrived: now + left - time.Second, granted: now, deadline: now + left}, now+time.Minute)
-			for range n + 1 {
-				s.learn(Loan{arrived: now, granted: now, deadline: now + time.Second}, now+10*ms)
-			}
-		}
+func TestClassesAreBoundedHoweverDeadlinesVary(t *testing.T) {
+	q := new(queue)
+	for left := ms; left < time.Hour; left += left / 8 {
+		add(q, 0, left)
 	}
-	forgotten := func(s *loadShedder) {
-		s.held(ms)
-		for range holdsKept {
-			s.held(10 * ms)
-		}
+	add(q, 0, never)
+	if got := len(q.levels[Normal].classes); got != maxClasses+1 {
+		t.Errorf("%d classes", got)
 	}
-	for name, c := range map[string]struct {
-		learn             func(*loadShedder)
-		waited, left, age time.Duration
-		serve             bool
-	}{
-		"nothing is known":               {holds(), time.Second, 1, time.Second, true},
-		"a passing burst":                {holds(10 * ms), 10 * ms, 1, 10 * ms, true},
-		"twice the shortest hold":        {holds(10*ms, 300*ms), 10 * ms, 20 * ms, time.Second, true},
-		"less than that":                 {holds(10*ms, 300*ms), 10 * ms, 19 * ms, time.Second, false},
-		"half spent, twice a long hold":  {holds(10*ms, 320*ms), time.Second, 640 * ms, time.Second, true},
-		"half spent, less than that":     {holds(10*ms, 320*ms), time.Second, 639 * ms, time.Second, false},
-		"half spent, another kind":       {holds(10*ms, 321*ms), time.Second, 20 * ms, time.Second, true},
-		"within the margin":              {overran(100*ms, 0), 810 * ms, 190 * ms, time.Second, false},
-		"the margin of another class":    {overran(100*ms, 0), 5 * time.Second, 190 * ms, time.Minute, true},
-		"the margin has decayed":         {overran(100*ms, 40), 810 * ms, 190 * ms, time.Second, true},
-		"the queue was not to blame":     {overran(900*ms, 0), 810 * ms, 190 * ms, time.Second, true},
-		"an old short hold is forgotten": {forgotten, 10 * ms, 19 * ms, time.Second, false},
-	} {
-		var s loadShedder
-		c.learn(&s)
-		if serve, trial := s.judge(now-c.waited, now+c.left, now, c.age); serve != c.serve || trial {
-			t.Errorf("%s: serve %v, trial %v", name, serve, trial)
-		}
+	serveAll(q)
+	add(q, 0, 24*time.Hour)
+	if got := q.Oldest().class.allowance; got != 24*time.Hour || len(q.levels[Normal].classes) != maxClasses+1 {
+		t.Errorf("a new kind of caller joined the class of %v, though others were out of use", got)
 	}
 }
 
-func TestCallersWithShortAllowancesAreTriedLessAsTrialsFail(t *testing.T) {
-	var s loadShedder
-	s.held(10 * ms)
-	for i, c := range []struct {
-		skipped int
-		inTime  bool
-	}{{4, false}, {8, false}, {16, false}, {32, false}, {64, false}, {64, true}, {0, false}, {4, true}} {
-		skipped := 0
-		for ; skipped < 1000; skipped++ {
-			if serve, trial := s.judge(now, now+15*ms, now, time.Second); serve && trial {
-				break
+func TestNoLevelStarves(t *testing.T) {
+	for _, levels := range [][]Priority{{High, Normal, Low}, {High, Normal}, {High, Low}, {Normal, Low}} {
+		q := new(queue)
+		for _, p := range levels {
+			join(q, Caller{Priority: p, Arrived: now, Deadline: never})
+			join(q, Caller{Priority: p, Arrived: now, Deadline: never})
+		}
+		var turns, lastTurn [Priorities]int
+		for turn := 1; turn <= 1600; turn++ {
+			w := q.Next(now, func(overdue bool) bool { return overdue })
+			q.Grant(w, "", now)
+			join(q, Caller{Priority: w.Priority, Arrived: now, Deadline: never})
+			turns[w.Priority]++
+			lastTurn[w.Priority] = turn
+			for _, p := range levels {
+				if turn-lastTurn[p] >= 16 {
+					t.Fatalf("of %v, level %d had none of the 16 turns up to %d", levels, p, turn)
+				}
 			}
 		}
-		if skipped != c.skipped {
-			t.Errorf("trial %d came after %d were skipped, want %d", i, skipped, c.skipped)
+		if turns[levels[0]] < 1380 {
+			t.Errorf("of %v, the highest had only %d turns of 1600", levels, turns[levels[0]])
 		}
-		end := now + 20*ms
-		if c.inTime {
-			end = now + 10*ms
-		}
-		s.learn(Loan{arrived: now, granted: now, deadline: now + 15*ms, trial: true}, end)
 	}
 }
 
@@ -168,7 +172,7 @@ func TestOverflows(t *testing.T) {
 		for range 3 {
 			add(q, 0, never)
 		}
-		if got := q.Overflows(c.coming); got != c.want {
+		if got := q.Overflow(c.coming) != nil; got != c.want {
 			t.Errorf("3 waiters, %+v: got %v", c, got)
 		}
 	}
@@ -188,8 +192,6 @@ func TestAWaiterShowsOnlyOnceItIsPublished(t *testing.T) {
 }
 
 func TestEachWayAWaitEnds(t *testing.T) {
-	type queue = Queue[string]
-	type waiter = Waiter[string]
 	for name, c := range map[string]struct {
 		do       func(*queue, *waiter, context.CancelFunc)
 		want     Wakeup
@@ -207,9 +209,10 @@ func TestEachWayAWaitEnds(t *testing.T) {
 			w := add(q, 0, never)
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			w.Ctx = ctx
+			w.Done, w.GiveUpAt = ctx.Done(), now+time.Second
 			c.do(q, w, cancel)
-			wakeup, left := w.Sleep(&clk, now, now+time.Second), q.Leave(w)
+			wakeup := w.Sleep(&clk, now)
+			left, _ := q.Leave(w, false, now)
 			if lease, _ := w.Result(); wakeup != c.want || left != c.canLeave || lease != c.lease || q.Len() != 0 || q.HasSpinner() {
 				t.Errorf("%s: woke for %d, left %v, lease %q, %d queued", name, wakeup, left, lease, q.Len())
 			}

@@ -26,3 +26,5 @@ func (s Signal) Wait(done <-chan struct{}) bool {
 	*s.sent = false
 	return true
 }
+
+func IsClosed(done <-chan struct{}) bool { return sched.Closed(done) }

@@ -1,0 +1,134 @@
+package waitq
+
+import (
+	"time"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+)
+
+const (
+	// Allowances are alike if they differ by less than one part in this many.
+	likeness = 10
+	// maxClasses bounds the work for each waiter where deadlines vary freely.
+	maxClasses = 16
+)
+
+// A patience is how callers give up.
+type patience struct {
+	// allowance is the longest that they wait, by their deadline or the pool's timeout.
+	allowance time.Duration
+	// These are true of their contexts.
+	canEnd, hasDeadline bool
+}
+
+func patienceOf(c *Caller) patience {
+	p := patience{allowance: clock.Never, canEnd: c.Done != nil, hasDeadline: c.Deadline != clock.Never}
+	if end := min(c.Deadline, c.GiveUpAt); end != clock.Never {
+		p.allowance = max(end-c.Arrived, 0)
+	}
+	return p
+}
+
+// distance returns how far apart two allowances are, or Never for callers of different sorts.
+func (p patience) distance(other patience) time.Duration {
+	if p.canEnd != other.canEnd || p.hasDeadline != other.hasDeadline {
+		return clock.Never
+	}
+	return (p.allowance - other.allowance).Abs()
+}
+
+// A class holds the waiters of one level who have the same patience.
+type class[L any] struct {
+	patience
+	history
+
+	// The late waiters were found to have too little time left. They came before the timely ones.
+	late, timely list[L]
+	waiting      int
+	credit       float64 // see settleTurn
+}
+
+// classFor returns the class of a new waiter. If there are too many, it takes over one that is
+// out of use, or else joins the nearest.
+func (l *level[L]) classFor(p patience, now clock.Instant) *class[L] {
+	var nearest, unused *class[L]
+	distance := clock.Never
+	for _, c := range l.classes {
+		if d := c.distance(p); d < distance {
+			nearest, distance = c, d
+		}
+		if c.waiting == 0 && !c.losing(now) && (unused == nil || c.lastTurn < unused.lastTurn) {
+			unused = c
+		}
+	}
+	switch full := len(l.classes) >= maxClasses; {
+	case distance <= p.allowance/likeness, full && unused == nil && nearest != nil:
+		return nearest
+	case !full || unused == nil:
+		unused = new(class[L])
+		l.classes = append(l.classes, unused)
+	}
+	*unused = class[L]{patience: p}
+	return unused
+}
+
+// first returns the longest waiter, or nil.
+func (c *class[L]) first() *Waiter[L] {
+	if w := c.late.first(); w != nil {
+		return w
+	}
+	return c.timely.first()
+}
+
+// last returns the newest waiter, or nil.
+func (c *class[L]) last() *Waiter[L] {
+	if w := c.timely.last(); w != nil {
+		return w
+	}
+	return c.late.last()
+}
+
+func (c *class[L]) add(w *Waiter[L], asOldest bool, now clock.Instant) {
+	w.class, w.before = c, c.counts
+	if first := c.first(); first != nil && asOldest {
+		w.before = first.before
+	}
+	c.timely.push(&w.inClass, asOldest)
+	c.waiting++
+	c.noteArrival(c.backlog(now))
+}
+
+// demand returns how many callers the class would have waiting in order of arrival.
+func (c *class[L]) demand() int64 {
+	if c.waiting == 0 {
+		return 0
+	}
+	return c.arrivals - c.first().before.arrivals
+}
+
+// backlog describes a class that has waiters.
+func (c *class[L]) backlog(now clock.Instant) backlog {
+	first := c.first()
+	return backlog{waiting: c.waiting, age: now - first.Arrived, served: int(c.turns - first.before.turns)}
+}
+
+// next returns the waiter who gets the class's turn, or nil if none has time to use it.
+// Each waiter becomes late at most once, so this takes constant time on average.
+func (c *class[L]) next(now clock.Instant) *Waiter[L] {
+	first := c.first()
+	if first == nil || !c.losing(now) || first.inClass.list == &c.late && !c.tooLate(&first.Caller, now) {
+		return first
+	}
+	w := c.timely.first()
+	for ; w != nil && c.tooLate(&w.Caller, now); w = c.timely.first() {
+		w.inClass.unlink()
+		c.late.push(&w.inClass, false)
+	}
+	switch {
+	case w == nil && c.needsTrial(now):
+		return c.last()
+	case w != nil && c.overloaded(c.backlog(now), now) && !c.outlasted(now-w.Arrived):
+		return c.last()
+	}
+	return w
+}
