@@ -138,7 +138,7 @@ linters:
             - go.uber.org/atomic$
         # Waiting, dialling and expiry are written once: a front end reaches them through pool.
         front-ends:
-          files: ["${base-path}/pool/pgxpool/**", "${base-path}/pool/sqlpool/**", "${base-path}/pool/otelpool/**"]
+          files: ["${base-path}/pool/pgxpool/**", "${base-path}/pool/sqlpool/**", "${base-path}/pool/otelpool/**", "${base-path}/pool/dashboard/**"]
           deny:
             - {pkg: github.com/tidemark-pool/tidemark/pool/internal/circuit, desc: a part of the core}
             - {pkg: github.com/tidemark-pool/tidemark/pool/internal/dialplan, desc: a part of the core}
@@ -173,6 +173,14 @@ linters:
             - github.com/tidemark-pool/tidemark/pool/internal/
             - github.com/tidemark-pool/tidemark/wm$
             - go.uber.org/atomic$
+        dashboard:
+          list-mode: strict
+          files: ["${base-path}/pool/dashboard/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/tidemark-pool/tidemark/pool$
+            - github.com/tidemark-pool/tidemark/pool/internal/redact$
+            - github.com/tidemark-pool/tidemark/wm$
         otelpool:
           list-mode: strict
           files: ["${base-path}/pool/otelpool/**", "!$test"]

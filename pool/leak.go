@@ -13,7 +13,7 @@ import (
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
-const traceDepth = 16
+const traceDepth = 32 // database/sql alone puts a dozen calls above the program
 
 // A tracer makes the gate say whether loans are traced: always under Config.LeakThreshold,
 // and otherwise for as long as RecordStacks asked.

@@ -23,6 +23,7 @@ var (
 	mariaDBProgram   = program{"mariadbd", "mariadb-server"}
 	redisProgram     = program{"redis-server", "redis-server"}
 	promtoolProgram  = program{"promtool", "prometheus"}
+	chromiumProgram  = program{"chromium", "chromium"}
 )
 
 // foldersOffPath are where packages put servers out of an ordinary user's PATH.
@@ -39,10 +40,13 @@ var installScript string
 // Promtool returns the path of Prometheus's promtool.
 func Promtool() (string, error) { return promtoolProgram.path() }
 
+// Chromium returns the path of a browser, for the dashboard's page.
+func Chromium() (string, error) { return chromiumProgram.path() }
+
 // InstallAll installs whichever of this package's programs are missing. go test
 // holds back a test's output, so calling this first lets the user watch.
 func InstallAll() error {
-	return installMissing(initdbProgram, pgBouncerProgram, mariaDBProgram, redisProgram, promtoolProgram)
+	return installMissing(initdbProgram, pgBouncerProgram, mariaDBProgram, redisProgram, promtoolProgram, chromiumProgram)
 }
 
 // path finds the program, installing it first if need be.

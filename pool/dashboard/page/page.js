@@ -1,0 +1,277 @@
+// This file asks for the state, shows it, and sends the operator's actions.
+
+const refreshEvery = 1000, giveUpAfter = 8000;
+const byId = id => document.getElementById(id);
+const levelNames = {ok: 'Healthy', warning: 'Needs a look', trouble: 'Failing'};
+const levelSigns = {ok: '✓', warning: '⚠', trouble: '✕'};
+
+const cards = new Map();
+const unfolded = new Set(); // the keys of the stacks and routes that the reader has opened
+let period = '900', routeFilter = '', readOnly = true, lastHeard, latestRequest = 0, timer, pressing = false;
+
+function address(parameters) {
+  const url = new URL(location.origin + location.pathname + location.search);
+  for (const [name, value] of Object.entries(parameters)) url.searchParams.set(name, value);
+  return url;
+}
+
+// fill replaces what a container shows, unless the reader is pressing a button or selecting text
+// in it. It keeps the children that have not changed, and with them the focus.
+function fill(container, ...children) {
+  const selection = getSelection();
+  if (pressing || !selection.isCollapsed && container.contains(selection.anchorNode)) return;
+  children = children.filter(Boolean);
+  children.forEach((child, i) => {
+    const old = container.children[i];
+    if (!old) container.append(child);
+    else if (!old.isEqualNode(child)) old.replaceWith(child);
+  });
+  while (container.children.length > children.length) container.lastElementChild.remove();
+}
+
+function foldable(key, className, summary, ...body) {
+  const e = element('details', className, element('summary', '', ...summary), ...body);
+  e.open = unfolded.has(key);
+  e.ontoggle = () => e.open ? unfolded.add(key) : unfolded.delete(key);
+  return e;
+}
+
+// actions says how to offer each action, given the figures of the pool or route.
+const actions = {
+  'resize': {label: 'Resize', number: p => ({field: 'size', label: `New limit, from ${p.minLimit} to ${p.maxLimit}`, value: p.limit, min: p.minLimit, max: p.maxLimit}),
+    text: () => 'The new limit stands until you resume control. Every instance of this program has a pool of its own, and the server must have room for them all.'},
+  'resume': {label: 'Resume control', offered: p => p.pinned,
+    text: () => 'The controller, if the pool has one, moves the limit on from where it is.'},
+  'drain': {label: 'Drain', number: () => ({field: 'keep', label: 'Idle connections to keep', value: 0, min: 0, max: 65536}),
+    text: () => 'This closes idle connections. Those in use are not touched.'},
+  'reset': {label: 'Reset', dangerous: true,
+    text: p => 'This closes every connection: idle ones now, the others when they come back. Callers then wait for new ones.' +
+      (p.failedDials ? ' DIALS ARE FAILING, so there may be no new ones.' : '')},
+  'open-breaker': {label: 'Open breaker', dangerous: true, offered: p => p.breaker === 'closed',
+    text: () => 'Every caller will fail at once, until someone closes the breaker. Work that is under way goes on.'},
+  'close-breaker': {label: 'Close breaker', offered: p => p.breaker !== 'closed',
+    text: () => 'All callers reach the server again at once.'},
+  'stacks': {label: 'Record stacks', offered: () => false, number: () => ({field: 'seconds', label: 'For how many seconds (0 stops it)', value: 300, min: 0, max: 900}),
+    text: () => 'Each new loan records where it was made, which slows an acquire by a microsecond or two. Loans that are out already get no stack.'},
+};
+
+// A button outlives the figures that it was made with, so it looks them up when it is pressed.
+function actionButton(card, route, name) {
+  const button = element('button', actions[name].dangerous && 'dangerous', actions[name].label);
+  button.dataset.action = name;
+  button.onclick = () => ask(card.state, route, name);
+  return button;
+}
+
+function actionButtons(card, figures, route) {
+  return readOnly ? [] : figures.actions.filter(name => actions[name].offered?.(figures) ?? true).map(name => actionButton(card, route, name));
+}
+
+// ask has the operator confirm an action, and sends it.
+function ask(pool, route, name) {
+  const figures = route === undefined ? pool : pool.routes.shown.find(r => r.name === route);
+  if (!figures) return;
+  const action = actions[name], number = action.number?.(figures), input = byId('number');
+  byId('confirm-title').textContent = `${action.label}: ${pool.name}` + (route !== undefined ? `, route ${route}` : pool.routes ? ', all routes' : '');
+  byId('confirm-text').textContent = action.text(figures);
+  byId('confirm-error').textContent = '';
+  Object.assign(byId('go'), {textContent: action.label, className: action.dangerous ? 'dangerous' : ''});
+  byId('number-row').hidden = input.disabled = !number;
+  if (number) {
+    byId('number-label').textContent = number.label;
+    Object.assign(input, {min: number.min, max: number.max, value: number.value});
+  }
+  byId('confirm-form').onsubmit = event => {
+    event.preventDefault();
+    send({pool: pool.name, route, action: name, ...number && {[number.field]: input.valueAsNumber}});
+  };
+  byId('confirm').showModal();
+  if (number) input.select(); else byId('cancel').focus();
+}
+
+async function send(request) {
+  const token = byId('token').value, toast = byId('toast');
+  byId('go').disabled = true;
+  try {
+    const response = await fetch(address({}), {
+      method: 'POST', body: JSON.stringify(request), signal: AbortSignal.timeout(giveUpAfter),
+      headers: {'Content-Type': 'application/json', ...token && {Authorization: 'Bearer ' + token}},
+    });
+    const answer = await response.json();
+    if (response.ok) {
+      byId('confirm').close();
+      Object.assign(toast, {textContent: answer.done, hidden: false});
+      clearTimeout(toast.timer);
+      toast.timer = setTimeout(() => toast.hidden = true, 6000);
+    } else {
+      byId('confirm-error').textContent = `Nothing was changed: ${answer.error}.`;
+      if (response.status === 403) {
+        byId('token-row').hidden = false;
+        byId('token').focus();
+      }
+    }
+  } catch {
+    byId('confirm-error').textContent = 'The dashboard did not answer, so the change may or may not have been made. Look at the events before you try again.';
+  }
+  byId('go').disabled = false;
+  refresh();
+}
+
+function newCard() {
+  const root = byId('pool').content.firstElementChild.cloneNode(true);
+  const card = {
+    part: name => root.querySelector('.' + name),
+    connections: new Chart('Connections', number, 2), queue: new Chart('Queue', number, 2),
+    waits: new Chart('Wait', duration, 0.01), rates: new Chart('Per second', number, 2),
+  };
+  card.part('charts').append(card.connections.figure, card.queue.figure, card.waits.figure, card.rates.figure);
+  card.part('filter').oninput = event => {
+    routeFilter = event.target.value;
+    for (const other of cards.values()) other.part('filter').value = routeFilter;
+    refresh();
+  };
+  byId('pools').append(root);
+  return card;
+}
+
+const meanWait = p => p.waited ? p.waitSeconds / p.waited : 0;
+const perSecond = field => p => p.seconds ? p[field] / p.seconds : 0;
+
+function showFinding(card, p, alone) {
+  const {level, summary, advice} = p.diagnosis, chip = (text, level) => element('span', 'chip ' + level, text);
+  fill(card.part('chips'),
+    p.pinned && chip('Limit pinned', ''),
+    p.routes ? p.routes.breakersOpen > 0 && chip(`Breakers open: ${number(p.routes.breakersOpen)}`, 'trouble')
+      : chip('Breaker ' + p.breaker, p.breaker === 'closed' ? '' : 'trouble'),
+    chip(levelNames[level], level));
+  fill(card.part('finding'),
+    level !== 'ok' && element('p', 'advice ' + level, !alone && element('b', '', summary + ' '), advice),
+    p.dialError && element('p', p.failedDials ? '' : 'quiet',
+      element('small', '', `Last dial error, ${duration(Math.max(1, Math.round(p.dialErrorAgeSeconds)))} ago` + (p.failedDials ? '' : '. Dials have worked since')),
+      element('code', '', p.dialError)));
+}
+
+function showTiles(card, p) {
+  const tile = (label, value, note, level) => element('div', level, element('dt', '', label), element('dd', '', element('b', '', value), element('small', '', note)));
+  const {lately} = p, ill = p.diagnosis.level !== 'ok';
+  fill(card.part('tiles'),
+    tile('In use', number(p.active) + (p.unlimited ? '' : ' of ' + number(p.limit)), `peak ${number(p.peakActive)}`, ill && p.active >= p.limit && 'warning'),
+    tile('Idle', number(p.idle), p.opening ? `${number(p.opening)} opening` : ''),
+    tile('Waiting', number(p.waiting), `peak ${number(p.peakWaiting)}`, ill && p.waiting > 0 && 'warning'),
+    tile('Wait', lately.waited || !p.waiting ? duration(meanWait(lately)) : duration(p.longestWaitSeconds),
+      lately.waited ? `for ${number(Math.min(100, 100 * lately.waited / Math.max(1, lately.served)))}% of callers` : p.waiting ? 'so far' : ''),
+    tile('Served', number(perSecond('served')(lately)), 'a second'),
+    tile('Turned away', number(perSecond('turnedAway')(lately)), 'a second', lately.turnedAway > 0 && 'trouble'));
+}
+
+function showCharts(card, p) {
+  const points = p.history ?? [], series = (label, ink, style, value, height) => ({label, ink, style, value, height});
+  // A limit far above anything in use would flatten the rest of the chart.
+  const withLimit = Math.max(...points.map(q => q.limit)) <= 20 * Math.max(1, ...points.map(q => q.open));
+  const mark = (label, percent) => series(label, 'quiet', 'dashed', q => q.limit * percent / 100);
+  card.connections.show(points, [
+    series('idle', 'idle', 'area', q => q.open - q.active, q => q.open),
+    series('in use', 'active', 'area', q => q.active),
+    ...withLimit ? [series('limit', 'text', 'line', q => q.limit)] : [],
+    ...withLimit && p.highMark ? [mark(`high mark (${p.highMark}%)`, p.highMark), mark(`low mark (${p.lowMark}%)`, p.lowMark)] : [],
+  ]);
+  card.queue.show(points, [series('callers waiting', 'waiting', 'area', q => q.waiting)]);
+  card.waits.show(points, [series('mean of those who queued', 'waiting', 'area', meanWait)]);
+  card.rates.show(points, [
+    series('served', 'idle', 'area', perSecond('served')),
+    series('turned away', 'failed', 'line', perSecond('turnedAway')),
+    series('failed dials', 'dials', 'line', perSecond('dialFailures')),
+  ]);
+}
+
+function showRoutes(card, {name, routes}) {
+  card.part('routes').hidden = !routes;
+  if (!routes) return;
+  card.part('route-count').textContent = `${routes.shown.length} of ${routes.matching.toLocaleString('en')}, the worst and busiest first`;
+  fill(card.part('route-list'), ...routes.shown.map(r => foldable(`${name}\n${r.name}`, 'route ' + r.diagnosis.level, [
+    element('b', '', r.name),
+    element('span', 'quiet', ` ${r.active} of ${r.limit} in use, ${r.idle} idle, ${r.waiting} waiting` + (r.pinned ? ', pinned' : '')),
+    r.diagnosis.level !== 'ok' && element('p', '', r.diagnosis.summary),
+  ], r.dialError && element('code', '', r.dialError), element('div', 'buttons', ...actionButtons(card, r, r.name)))));
+}
+
+function showHolders(card, p) {
+  card.part('holder-count').textContent = p.holders.length < p.active && p.holders.length ? `the ${p.holders.length} oldest` : '';
+  fill(card.part('stacks'),
+    p.stacksSeconds > 0 && element('span', 'chip warning', `Recording for ${duration(Math.ceil(p.stacksSeconds))}`),
+    !readOnly && p.actions.includes('stacks') && actionButton(card, undefined, 'stacks'));
+  const row = (h, i) => {
+    const who = [h.route, h.backendPID && `pid ${h.backendPID}`].filter(Boolean).join(', ');
+    const age = h.ageSeconds >= 1 ? duration(Math.floor(h.ageSeconds)) : h.stack ? duration(h.ageSeconds) : '< 1 s';
+    // The caller's folders are left to the whole stack.
+    const caller = (h.caller ?? h.stack?.[0])?.replace(/^\S*\/(\S+ \()/, '$1').replace(/ \(.*\/(.*\))$/, ' ($1');
+    return element('div', h.ageSeconds >= 30 ? 'row warning' : 'row', element('span', '', age), h.stack
+      ? foldable(`${p.name}\n${who || i}\n${h.stack}`, '', [who && who + ', ', caller], element('pre', '', h.stack.join('\n')))
+      : element('span', who ? '' : 'quiet', who || 'no stack was recorded'));
+  };
+  fill(card.part('holders'), ...p.holders.map(row), !p.holders.length && element('p', 'quiet', p.active ? 'This pool does not say.' : 'Nobody, just now.'));
+}
+
+const eventTitles = {
+  high_mark: () => 'High mark', low_mark: () => 'Low mark', warm: e => `Opening ${e.count} ahead`, resize: e => `Limit set to ${e.count}`,
+  drain: e => `Closed ${e.count} idle`, breaker: () => 'Breaker', reset: () => 'Reset', resume: () => 'Control resumed', leak: () => 'Leak',
+  dial_failed: () => 'Dial failed', dials_failing: () => 'Dials keep failing', dials_recovered: () => 'Dials recovered',
+};
+
+function showEvents(card, p) {
+  const level = e => e.error || e.kind === 'leak' ? 'trouble' : e.kind === 'dials_recovered' ? 'ok' : '';
+  fill(card.part('events'), ...p.events.map(e => element('div', 'row', element('span', '', clock(e.time)), element('div', e.routine ? 'quiet' : level(e),
+    element('b', '', (eventTitles[e.kind]?.(e) ?? e.kind) + (e.byOperator ? ' by an operator' : '') + (e.times > 1 ? ` (${number(e.times)} times)` : '')),
+    e.route && ` on ${e.route}`, e.kind !== 'dial_failed' && `: ${e.reason}`, e.error && element('code', '', e.error)))),
+  !p.events.length && element('p', 'quiet', 'None since the dashboard started.'));
+}
+
+function showHeadline(level, text) {
+  byId('banner').className = level;
+  document.title = `${levelSigns[level]} ${text}`;
+  if (byId('headline').textContent !== document.title) byId('headline').textContent = document.title;
+}
+
+function show(state) {
+  readOnly = state.readOnly;
+  showHeadline(state.level, state.summary);
+  byId('updated').textContent = `${location.host}, at ${clock(state.time)}` + (readOnly ? ', read-only' : '');
+  if (String([...cards.keys()]) !== String(state.pools.map(p => p.name))) { // the program has started again, with other pools
+    cards.clear();
+    byId('pools').replaceChildren();
+  }
+  for (const p of state.pools) {
+    if (!cards.has(p.name)) cards.set(p.name, newCard());
+    const card = Object.assign(cards.get(p.name), {state: p});
+    card.part('name').textContent = p.name;
+    card.part('sizing').textContent = p.sizing.summary;
+    showFinding(card, p, state.pools.length === 1);
+    fill(card.part('actions'), ...actionButtons(card, p));
+    for (const showPart of [showTiles, showCharts, showRoutes, showHolders, showEvents]) showPart(card, p);
+  }
+}
+
+// refresh shows the state, or says that what is shown is old. Only the latest request counts.
+async function refresh() {
+  clearTimeout(timer);
+  const request = ++latestRequest;
+  for (const button of byId('periods').children) button.setAttribute('aria-pressed', button.value === period);
+  const state = await fetch(address({format: 'json', history: period, route: routeFilter}), {signal: AbortSignal.timeout(giveUpAfter)})
+    .then(response => response.ok ? response.json() : null).catch(() => null);
+  if (request !== latestRequest) return;
+  timer = setTimeout(refresh, document.hidden ? 10 * refreshEvery : refreshEvery);
+  byId('pools').classList.toggle('stale', !state);
+  if (state) {
+    lastHeard = state.time;
+    show(state);
+  } else {
+    showHeadline('trouble', 'The program does not answer.' + (lastHeard ? ` These figures are from ${clock(lastHeard)}.` : ''));
+  }
+}
+
+byId('cancel').onclick = () => byId('confirm').close();
+byId('periods').onclick = event => { period = event.target.value || period; refresh(); };
+document.onvisibilitychange = refresh;
+document.onpointerdown = () => { pressing = true; };
+document.onpointerup = document.onpointercancel = document.oncontextmenu = () => { setTimeout(() => pressing = false); };
+refresh();

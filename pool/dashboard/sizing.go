@@ -1,0 +1,30 @@
+package dashboard
+
+import "fmt"
+
+// A sizing is the limit that the observed peaks call for.
+type sizing struct {
+	Size    int    `json:"size"` // zero if the pool has not been used
+	Summary string `json:"summary"`
+}
+
+// size takes the most connections in use, and the most callers who had or waited for one at the limit.
+func size(c *condition, peakActive, peakDemand int) sizing {
+	var s sizing
+	switch {
+	case peakDemand > peakActive:
+		// A queue also grows behind a slow server, so its length is only a bound.
+		s = sizing{peakDemand, fmt.Sprintf("Up to %s wanted a connection at once, so the peaks call for a limit of up to %s. "+
+			"Far fewer may do, since a queue builds up: raise it in steps.", counted(peakDemand, "caller"), grouped(peakDemand))}
+	case peakActive > 0:
+		n := c.controller().WarmSize(peakActive)
+		s = sizing{n, fmt.Sprintf("The peak of %s in use calls for a limit of %s, which keeps it under the high mark of %v%%.",
+			grouped(peakActive), grouped(n), c.highMark())}
+	default:
+		return sizing{Summary: "No connection has been used yet."}
+	}
+	if s.Size > c.MaxCapacity {
+		s.Summary += fmt.Sprintf(" MaxCapacity allows %s.", grouped(c.MaxCapacity))
+	}
+	return s
+}

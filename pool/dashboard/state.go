@@ -1,0 +1,154 @@
+package dashboard
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidemark-pool/tidemark/pool"
+)
+
+// maxHolders bounds the holders that are shown of a pool or a group.
+const maxHolders = 20
+
+// A state is the answer to GET ?format=json.
+type state struct {
+	Time     time.Time   `json:"time"`
+	Level    level       `json:"level"`
+	Summary  string      `json:"summary"`
+	ReadOnly bool        `json:"readOnly"`
+	Pools    []poolState `json:"pools"`
+}
+
+// figures are what a pool, a group and a route all have.
+type figures struct {
+	Name      string    `json:"name"`
+	Diagnosis diagnosis `json:"diagnosis"`
+
+	Active             int     `json:"active"`
+	Idle               int     `json:"idle"`
+	Opening            int     `json:"opening"`
+	Waiting            int     `json:"waiting"`
+	LongestWaitSeconds float64 `json:"longestWaitSeconds"`
+
+	Limit     int    `json:"limit"`
+	MinLimit  int    `json:"minLimit"`
+	MaxLimit  int    `json:"maxLimit"`
+	Unlimited bool   `json:"unlimited"` // the limit is only the ceiling of every pool
+	Pinned    bool   `json:"pinned"`
+	Breaker   string `json:"breaker"`
+
+	DialError           string  `json:"dialError,omitempty"`
+	DialErrorAgeSeconds float64 `json:"dialErrorAgeSeconds,omitempty"`
+	FailedDials         int     `json:"failedDials"` // since one last worked
+
+	// Actions are those that this pool can take.
+	Actions []string `json:"actions"`
+}
+
+type poolState struct {
+	figures
+	LowMark     float64 `json:"lowMark"` // in percent, and zero without the controller
+	HighMark    float64 `json:"highMark"`
+	PeakActive  int     `json:"peakActive"`
+	PeakWaiting int     `json:"peakWaiting"`
+	Sizing      sizing  `json:"sizing"`
+	Lately      point   `json:"lately"`
+
+	Holders       []holder `json:"holders"`
+	StacksSeconds float64  `json:"stacksSeconds"` // for which stacks are still recorded
+	Events        []event  `json:"events"`
+	Routes        *routes  `json:"routes,omitempty"`
+	History       []point  `json:"history,omitempty"`
+}
+
+type holder struct {
+	AgeSeconds float64  `json:"ageSeconds"`
+	BackendPID uint32   `json:"backendPID,omitempty"`
+	Route      string   `json:"route,omitempty"`
+	Caller     string   `json:"caller,omitempty"` // the program's own innermost call in Stack
+	Stack      []string `json:"stack,omitempty"`
+}
+
+func (d *Dashboard) serveState(w http.ResponseWriter, r *http.Request) *refusal {
+	query, longest := r.URL.Query(), int(historyPeriod.Seconds())
+	seconds, err := strconv.Atoi(cmp.Or(query.Get("history"), "0"))
+	if err != nil || seconds < 0 || seconds > longest {
+		return refuse(http.StatusBadRequest, "history must be a number of seconds, up to %d", longest)
+	}
+	all := state{Time: time.Now(), ReadOnly: d.authorize == nil}
+	for _, s := range d.subjects {
+		p := s.state(r.Context(), query.Get("route"))
+		p.History = s.history.series(time.Duration(seconds) * time.Second)
+		all.Pools = append(all.Pools, p)
+	}
+	all.Level, all.Summary = headline(all.Pools)
+	writeJSON(w, http.StatusOK, all)
+	return nil
+}
+
+// headline speaks of the first of the pools that are worst off.
+func headline(pools []poolState) (level, string) {
+	worst := slices.MaxFunc(pools, func(a, b poolState) int { return cmp.Compare(a.Diagnosis.Level, b.Diagnosis.Level) })
+	if worst.Diagnosis.Level == healthy {
+		return healthy, worst.Diagnosis.Summary
+	}
+	summary := worst.Name + ": " + worst.Diagnosis.Summary
+	others := slices.DeleteFunc(slices.Clone(pools), func(p poolState) bool { return p.Name == worst.Name || p.Diagnosis.Level == healthy })
+	if len(others) > 0 {
+		summary += fmt.Sprintf(" Look at %s too.", counted(len(others), "other pool"))
+	}
+	return worst.Diagnosis.Level, summary
+}
+
+func (s *subject) state(ctx context.Context, routeFilter string) (p poolState) {
+	var c condition
+	lately, whole := s.history.total(recentPeriod), s.history.total(historyPeriod)
+	if s.group == nil {
+		c = conditionOf(ctx, s.pool)
+		c.lately = lately
+		p.figures, p.Holders = figuresOf(&c, diagnose(&c), actionsOf(s.pool)), holdersOf(&c, "")
+		p.PeakActive, p.PeakWaiting = c.Peak.ActiveConnections, c.Peak.WaitingRequests
+	} else {
+		found := s.survey(ctx, routeFilter)
+		c = condition{Stats: s.stats(), Inspection: found.overall, lately: lately}
+		p.figures, p.Holders, p.Routes = figuresOf(&c, found.diagnose(&c), groupActions), found.holders, &found.routes
+	}
+	p.Name, p.LowMark, p.HighMark, p.Lately = s.name, c.LowMark, c.HighMark, lately
+	p.PeakActive, p.PeakWaiting = max(p.PeakActive, whole.Active, c.ActiveConnections), max(p.PeakWaiting, whole.Waiting, c.WaitingRequests)
+	p.Sizing = size(&c, p.PeakActive, max(whole.demand, demandOf(&c.Stats)))
+	p.StacksSeconds, p.Events = c.StacksFor.Seconds(), s.journal.events(s.routeName)
+	return p
+}
+
+func figuresOf(c *condition, found diagnosis, actions []string) figures {
+	return figures{
+		Diagnosis: found, Actions: actions,
+		Active: c.ActiveConnections, Idle: c.IdleConnections, Opening: c.Opening, Waiting: c.WaitingRequests, LongestWaitSeconds: c.LongestWait.Seconds(),
+		Limit: c.MaxConnections, MinLimit: max(1, c.MinIdle), MaxLimit: c.MaxCapacity, Unlimited: c.MaxConnections == pool.MaxSize,
+		Pinned: c.Pinned, Breaker: c.Circuit.String(),
+		DialError: errorText(c.DialErr), DialErrorAgeSeconds: c.DialErrAge.Seconds(), FailedDials: c.FailedDials,
+	}
+}
+
+func holdersOf(c *condition, route string) []holder {
+	holders := make([]holder, len(c.Holders))
+	for i, h := range c.Holders {
+		holders[i] = holder{AgeSeconds: h.Age.Seconds(), BackendPID: h.BackendPID, Route: route, Stack: h.Stack}
+		if own := slices.IndexFunc(h.Stack, isProgramsOwn); own >= 0 {
+			holders[i].Caller = h.Stack[own]
+		}
+	}
+	return holders
+}
+
+func isProgramsOwn(call string) bool {
+	const core = "github.com/tidemark-pool/tidemark/pool"
+	libraries := []string{core + ".", core + "/internal/", core + "/pgxpool.", core + "/sqlpool.", "database/sql.", "github.com/jackc/"}
+	return !slices.ContainsFunc(libraries, func(prefix string) bool { return strings.HasPrefix(call, prefix) })
+}
