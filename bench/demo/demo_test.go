@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/tidemark-pool/tidemark/bench/load"
+	"github.com/tidemark-pool/tidemark/bench/sim"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 )
 
@@ -45,6 +46,7 @@ func TestTheDemoRestartsItsServerAndReportsBothPools(t *testing.T) {
 		phase{name: "steady", load: load.Steady(50, 400*ms)},
 		phase{name: "restart", load: load.Steady(50, 1200*ms), stops: true, downFor: 300 * ms})
 	o := options{report: filepath.Join(t.TempDir(), "new", "report.html"), picture: filepath.Join(t.TempDir(), "demo.png")}
+	o.knee = sim.MovingKnee(t)
 	var out strings.Builder
 	if err := s.present(t.Context(), o, &out); err != nil {
 		t.Fatal(err)
@@ -59,7 +61,7 @@ func TestTheDemoRestartsItsServerAndReportsBothPools(t *testing.T) {
 		}
 	}
 	report := read(t, o.report)
-	for _, want := range []string{"<svg", ">high mark<", ">Circuit breaker<", ">Tidemark<", "<th>restart"} {
+	for _, want := range []string{"<svg", ">high mark<", ">Circuit breaker<", ">Tidemark<", "best size<", "<th>restart"} {
 		if !bytes.Contains(report, []byte(want)) {
 			t.Errorf("no %s in the report", want)
 		}

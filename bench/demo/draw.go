@@ -129,13 +129,24 @@ func (s series) line(points plotter.XYs, strip bool) *plotter.Line {
 	return line
 }
 
+// newPanel returns a plot with a grid over its background, and no ticks.
+func newPanel(background ...plot.Plotter) *plot.Plot {
+	p := plot.New()
+	p.BackgroundColor = nil
+	p.Add(append(background, &plotter.Grid{Horizontal: draw.LineStyle{Color: hairline, Width: 0.6}})...)
+	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
+		axis.Color, axis.Padding, axis.Tick.Length = color.Transparent, 0, 3
+		axis.Tick.Color, axis.Tick.Marker = color.Transparent, plot.ConstantTicks{}
+		axis.Tick.Label.Font, axis.Tick.Label.Color = lettering(10, grey, 0).Font, grey
+	}
+	return p
+}
+
 // panels returns a chart's plot for each pool.
 func (c comparison) panels(ch chart) (panels [2]*plot.Plot) {
 	highest := 1.0
 	for side, run := range c.runs {
-		p := plot.New()
-		p.BackgroundColor = nil
-		p.Add(phaseBands{c.script}, &plotter.Grid{Horizontal: draw.LineStyle{Color: hairline, Width: 0.6}})
+		p := newPanel(phaseBands{c.script})
 		for _, s := range ch.series {
 			for _, points := range s.stretches(run, c.script.length(), ch.strip) {
 				p.Add(s.line(points, ch.strip))
@@ -144,11 +155,6 @@ func (c comparison) panels(ch chart) (panels [2]*plot.Plot) {
 		panels[side], highest = p, max(highest, p.Y.Max)
 	}
 	for _, p := range panels {
-		for _, axis := range []*plot.Axis{&p.X, &p.Y} {
-			axis.Color, axis.Padding, axis.Tick.Length = color.Transparent, 0, 3
-			axis.Tick.Color, axis.Tick.Marker = color.Transparent, plot.ConstantTicks{}
-			axis.Tick.Label.Font, axis.Tick.Label.Color = lettering(10, grey, 0).Font, grey
-		}
 		p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, c.script.length().Seconds(), 0, highest
 		if !ch.strip {
 			p.Y.Max, p.Y.Tick.Marker = 1.06*highest, plot.TickerFunc(roundTicks)

@@ -13,11 +13,13 @@ import (
 	"syscall"
 
 	"github.com/tidemark-pool/tidemark/bench/scenario/subject"
+	"github.com/tidemark-pool/tidemark/bench/sim"
 )
 
 type options struct {
 	ownServer       bool
 	report, picture string
+	knee            []sim.Moment // for the report
 }
 
 func main() {
@@ -33,7 +35,10 @@ func main() {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, o, os.Stdout)
+	var err error
+	if o.knee, err = simulateKnee(); err == nil {
+		err = run(ctx, o, os.Stdout)
+	}
 	if ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
@@ -62,7 +67,7 @@ func run(ctx context.Context, o options, out io.Writer) (err error) {
 // present plays the script on both pools, and writes what came of it.
 func (s *stage) present(ctx context.Context, o options, out io.Writer) error {
 	fmt.Fprintln(out, s.script.summary())
-	c := comparison{script: s.script}
+	c := comparison{script: s.script, knee: o.knee}
 	for i, kind := range []subject.Kind{subject.Pgxpool, subject.DropIn} {
 		var err error
 		if c.runs[i], err = s.record(ctx, kind, out); err != nil {
@@ -88,6 +93,7 @@ func (s *stage) present(ctx context.Context, o options, out io.Writer) error {
 type comparison struct {
 	script script
 	runs   [2]recording
+	knee   []sim.Moment
 }
 
 func writeFile(name string, write func(io.Writer) error) error {

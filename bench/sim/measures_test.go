@@ -48,11 +48,6 @@ func (o outcome) churn() (n int) {
 	return n
 }
 
-// throughput is in requests served a second.
-func (o outcome) throughput(from, to time.Duration) float64 {
-	return float64(len(o.results.EndedIn(from, to).Served())) / (to - from).Seconds()
-}
-
 // failedPercent is of the requests that were sent from a time on.
 func (o outcome) failedPercent(from time.Duration) float64 {
 	sent := o.results.PlannedIn(from, o.lasts)

@@ -22,6 +22,17 @@ type outcome struct {
 	limits  [][]int // each pool's, at every limitsEvery
 }
 
+// throughput is in requests served a second.
+func (o outcome) throughput(from, to time.Duration) float64 {
+	served := 0
+	for i := range o.results {
+		if r := &o.results[i]; r.Err == nil && from <= r.Ended && r.Ended < to {
+			served++
+		}
+	}
+	return float64(served) / (to - from).Seconds()
+}
+
 func (s scenario) run(t *testing.T, open opener) (o outcome) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
