@@ -169,8 +169,8 @@ func (r *relieveRule) judge(o *observation) {
 		r.move(gain, trust)
 	}
 	// A slow pool's steps are small, so holds that are back to what they were speed up its return to MaxConns.
-	if gain >= clearGain && c.low < o.bounds.MaxConns && r.hold <= r.goodHold*1.05 {
-		r.level = max(r.level, before+swingAt(c.high)/2)
+	if gain > minGain && c.low < o.bounds.MaxConns && c.atHigh.hold() <= r.goodHold*1.04 {
+		r.level = max(r.level, before+trust*2*swingAt(c.high))
 	}
 	r.level = min(r.level, r.highestLevel(o, before))
 	r.from, r.resting = 0, r.level >= float64(o.highest) && gain > minGain
@@ -187,8 +187,8 @@ func (r *relieveRule) move(gain, trust float64) {
 	default:
 		r.pace = min(max(0.4*r.pace, trust*trust), 1)
 	}
-	if r.rising = rising; rising {
-		hold := r.cycle.atLow.hold()
+	r.rising = rising
+	if hold := r.cycle.atLow.hold(); rising || hold < r.goodHold {
 		r.goodHold = hold + (1-trust*trust)*(cmp.Or(r.goodHold, hold)-hold)
 	}
 	by := r.pace * trust * (gain - minGain) * r.cycle.width()
@@ -224,7 +224,7 @@ func (r *relieveRule) highestLevel(o *observation, before float64) float64 {
 	switch {
 	case !c.saturated() && c.gain() < clearGain:
 		// A limit that is not reached would leave the pool out of the swing, and let it crowd out the others.
-		return max(min(before, float64(c.mostInUse+1)), float64(o.bounds.MaxConns)+swingAt(o.bounds.MaxConns))
+		return max(min(before, c.atHigh.busy/c.atHigh.seconds+swingAt(c.high)), float64(o.bounds.MaxConns)+swingAt(o.bounds.MaxConns))
 	case !c.saturated():
 		return max(before, float64(o.bounds.MaxConns)+swingAt(o.bounds.MaxConns))
 	case o.dialsFail():

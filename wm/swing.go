@@ -36,7 +36,6 @@ type cycle struct {
 
 	atHigh, atLow measurement
 	fullFor       float64 // the seconds of atHigh in which callers queued
-	mostInUse     int     // at a sample of atHigh
 }
 
 // newCycle returns the cycle that the clock is in, for holds of so many seconds.
@@ -62,7 +61,6 @@ func (c *cycle) observe(o *observation) {
 	switch {
 	case o.now.Sub(c.began)%c.half-o.elapsed < c.half/5:
 	case c.inFirstHalf(o.now):
-		c.mostInUse = max(c.mostInUse, o.Current.ActiveConnections)
 		if c.atHigh.add(o.use); o.excess() > 0 {
 			c.fullFor += o.use.seconds
 		}

@@ -95,6 +95,13 @@ func (z scaled) kneeFalls() scenario {
 	return s
 }
 
+// kneeReturns has the limit far below MaxConns when the server recovers.
+func (z scaled) kneeReturns() scenario {
+	s := z.payments(50, 1000).sends(z.rate(600, 90))
+	s.stages = []stage{{knee: z.conns(48)}, {from: z.at(20), knee: z.conns(14)}, {from: z.at(60), knee: z.conns(48)}}
+	return s
+}
+
 func (z scaled) heavyTail() scenario {
 	s := z.base(10, 100, 100, 0).sends(z.rate(40, 20), z.rate(400, 60))
 	s.spread = 1.5
@@ -206,6 +213,7 @@ var pressureTraces = []pressureTrace{
 	{"steady_fleet", scaled.steadyFleet, lastKnee, scaled.steadyFigures, []variant{{"skewed", skewed}, {"quarter_fixed", quarterFixed}}},
 	{"knee_rises", scaled.kneeRises, lastKnee, from(40, 55), nil},
 	{"knee_falls", scaled.kneeFalls, lastKnee, from(20, 20), []variant{{"external", external}}},
+	{"knee_returns", scaled.kneeReturns, lastKnee, from(60, 70), nil},
 	{"heavy_tail", scaled.heavyTail, nil, from(20, 20), nil},
 	{"leap_preset", func(z scaled) scenario { return z.leap(z.payments(50, 1000)) }, nil, from(20, 20), []variant{{"external", external}}},
 	{"leap_from_16", func(z scaled) scenario { return z.leap(z.base(16, 100, 50, 1000)) }, nil, from(20, 20), nil},
