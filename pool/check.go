@@ -4,6 +4,7 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 	"github.com/tidemark-pool/tidemark/pool/internal/expiry"
 	"github.com/tidemark-pool/tidemark/pool/internal/idle"
+	"github.com/tidemark-pool/tidemark/pool/internal/pingplan"
 )
 
 // This file pings idle connections in the background: a few at a time on the heartbeat, and
@@ -55,8 +56,8 @@ func (p *Pool[T]) recheckIdle(now clock.Instant) {
 	}
 }
 
-// check pings the connection in s if it is idle. Only a heartbeat that fails leads to a recheck
-// of the rest. If a recheck's failure did too, rounds would chase the refills for ever.
+// check pings the connection in s if it is idle. Only a heartbeat that fails or is overdue leads to a
+// recheck of the rest. If a recheck's failure did too, rounds would chase the refills for ever.
 func (p *Pool[T]) check(s *idle.Slot[slotData[T]], isHeartbeat bool) {
 	if !p.slots.Seize(s) {
 		return
@@ -66,11 +67,16 @@ func (p *Pool[T]) check(s *idle.Slot[slotData[T]], isHeartbeat bool) {
 		return
 	}
 	p.checks.running++
-	finish := func(err error) {
+	onOverdue := p.rebalance
+	if isHeartbeat {
+		onOverdue = p.Recheck
+	}
+	finish := func(ping *pingplan.Ping, err error) {
 		p.mu.Lock()
 		defer p.balanceAndUnlock()
 		now := p.clock.Now()
 		p.checks.running--
+		p.pinger.overdue.End(ping)
 		if err == nil {
 			s.Data.lastAlive, s.Data.conn.checked = now, now
 			p.place(s, now, false)
@@ -82,5 +88,5 @@ func (p *Pool[T]) check(s *idle.Slot[slotData[T]], isHeartbeat bool) {
 		}
 		p.sendHeartbeats(now)
 	}
-	go func() { p.pinger.runInBackground(s.Data.value, p.dials.AverageTime(), finish) }()
+	go func() { p.pinger.runInBackground(s.Data.value, p.dials.AverageTime(), onOverdue, finish) }()
 }

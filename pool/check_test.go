@@ -80,6 +80,8 @@ func TestOneBrokenConnectionPutsItsSiblingsInDoubt(t *testing.T) {
 		conns[2].Silence()
 		r.take().Fail(fakeconn.ErrKilled)
 		r.pass(2 * time.Second)
+		r.expect(0, 6, 0)
+		r.pass(time.Minute)
 		r.expect(0, 5, 0)
 		between(r, "pings at once", r.seen().PeakPinging, 6, 7)
 	})

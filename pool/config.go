@@ -87,7 +87,8 @@ type Config[T any] struct {
 	// proportion to its waiters, even if it cannot wait as long as the queue takes.
 	ShareTurns bool
 	// DialTimeout bounds Dial. The default is a minute, which is also the most
-	// that a dial gets if no caller asked for it.
+	// that a dial gets if no caller asked for it. If it is set, a dial that stalls is
+	// cut short of it only while another is under way.
 	DialTimeout time.Duration
 
 	// MaxIdleTime closes a connection that has been unused for so long, down to the minimums.
@@ -110,8 +111,8 @@ type Config[T any] struct {
 	PingAfter time.Duration
 	// ShouldPing replaces PingAfter's rule. It gets the exact time since the release.
 	ShouldPing func(ctx context.Context, conn T, idle time.Duration) bool
-	// PingTimeout bounds every ping. By default a caller's ping gets a part of
-	// the caller's deadline, and one in the background a second, or more on a slow network.
+	// PingTimeout bounds every ping. By default a ping is overdue after a part of its caller's
+	// deadline, or a second in the background, and is then cut short if a caller needs its room.
 	PingTimeout time.Duration
 
 	// Prepare runs in Acquire, after any ping. Unless it says keep, the connection
@@ -152,7 +153,6 @@ func (c Config[T]) resolved() (Config[T], error) {
 		return c, fmt.Errorf("pool: %w", err)
 	}
 
-	c.DialTimeout = cmp.Or(c.DialTimeout, time.Minute)
 	c.LifetimeJitter = cmp.Or(c.LifetimeJitter, max(1, c.MaxLifetime/10))
 	if c.SweepPeriod == 0 {
 		shortest := min(cmp.Or(c.MaxIdleTime, clock.Never), cmp.Or(c.MaxLifetime, clock.Never))

@@ -195,6 +195,6 @@ type builtIn[T any] struct{ *controller[T] }
 
 // EmitEvent puts the watermark controller's event in line with the pool's own.
 func (c builtIn[T]) EmitEvent(e wm.Event) {
-	e.Pool = c.pool.cfg.Name
+	e.Pool = c.pool.events.name
 	c.pool.env.events.emitIfRead(e)
 }

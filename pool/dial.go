@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/circuit"
@@ -19,8 +20,8 @@ import (
 // This file starts dials and deals with their results. Package dialplan decides when.
 // Every method but runDial needs p.mu.
 
-// A dial that no caller is waiting for gets no longer than this.
-const backgroundDialTimeout = time.Minute
+// A dial gets this long by default, and no longer if no caller is waiting for it.
+const defaultDialTimeout = time.Minute
 
 // A dial is one attempt to open a connection.
 type dial[T any] struct {
@@ -31,18 +32,24 @@ type dial[T any] struct {
 
 func (p *Pool[T]) dialSummary(now clock.Instant) dialplan.Summary {
 	return dialplan.Summary{
-		Now: now, Open: p.slots.Open(), Room: p.room(), Returning: p.returning + p.checks.running, Queue: p.queue.Progress(),
+		Now: now, Open: p.slots.Open(), Room: p.room(), Queue: p.queue.Progress(),
+		Returning: p.returning + max(0, p.checks.running-p.pinger.overdue.Len()),
+		Arrivals:  p.queue.Totals().Arrivals,
 	}
 }
 
 // dialForQueue carries out the plan for the callers who wait. Each dial gets the context
 // values of one of the newest of them.
 func (p *Pool[T]) dialForQueue(now clock.Instant) {
-	if p.queue.Len() == 0 {
+	breakerWaits, lookAgain := p.circuit.Recover(p.counters.refused.Load(), now)
+	p.dialAlarm.Set(now, lookAgain)
+	if p.queue.Len() == 0 && !breakerWaits {
 		return
 	}
 	summary := p.dialSummary(now)
+	summary.BreakerWaits = breakerWaits
 	plan := p.dials.ForQueue(summary)
+	room := summary.Room - plan.Start
 	for w := range p.queue.All {
 		if plan.Start == 0 {
 			break
@@ -50,12 +57,16 @@ func (p *Pool[T]) dialForQueue(now clock.Instant) {
 		need := quota.Need{Dials: plan.Start, InFlight: p.dials.InFlight(), Grants: p.queue.Totals().Grants, LongestHold: p.queue.LongestHold()}
 		if !p.share.Take(need) {
 			p.dialAlarm.Set(now, plan.LookAgain)
-			plan = p.dials.WithoutRoom(summary)
+			plan, room = p.dials.WithoutRoom(summary), 0
 			break
 		}
-		p.startDial(w.Ctx, p.cfg.DialTimeout, now)
+		p.startDial(w.Ctx, clock.Never, now)
 		plan.Start--
 	}
+	if p.queue.Len() == 0 && plan.Start > 0 && p.share.TakeSpare() {
+		p.startDial(p.cfg.Background, defaultDialTimeout, now)
+	}
+	p.pinger.overdue.MakeRoom(p.dials.Unprovided(p.queue.Len()) - p.closing - room)
 	if plan.Abandon != nil {
 		p.dials.Abandon(plan.Abandon)
 	}
@@ -109,16 +120,17 @@ func (p *Pool[T]) dialAhead(now clock.Instant) *dial[T] {
 	if !p.dials.MayDialAhead(p.room()) || p.circuit.State() == wm.CircuitOpen || !p.share.TakeSpare() {
 		return nil
 	}
-	return p.startDial(p.cfg.Background, min(p.cfg.DialTimeout, backgroundDialTimeout), now)
+	return p.startDial(p.cfg.Background, defaultDialTimeout, now)
 }
 
-// startDial opens a connection with the values of ctx. The caller has seen to the limits.
-func (p *Pool[T]) startDial(ctx context.Context, timeout time.Duration, now clock.Instant) *dial[T] {
+// startDial opens a connection with the values of ctx, within longest and Config.DialTimeout.
+// The caller has seen to the limits.
+func (p *Pool[T]) startDial(ctx context.Context, longest time.Duration, now clock.Instant) *dial[T] {
 	ctx, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	d := &dial[T]{Dial: p.dials.Begin(p.sequence.next(), now, abandon)}
 	go func() {
 		defer abandon()
-		ctx, cancel := context.WithTimeout(ctx, timeout)
+		ctx, cancel := context.WithTimeout(d.Context(ctx), min(longest, cmp.Or(p.cfg.DialTimeout, defaultDialTimeout)))
 		defer cancel()
 		p.runDial(ctx, d)
 	}()
@@ -143,7 +155,7 @@ func (p *Pool[T]) runDial(ctx context.Context, d *dial[T]) {
 		}
 	}
 	p.events.guard("Dial", func() {
-		if value, err = p.cfg.Dial(ctx); err != nil {
+		if value, err = p.dial(ctx); err != nil {
 			failure = p.cfg.Classify(err)
 			return
 		}
@@ -173,6 +185,7 @@ func (p *Pool[T]) dialSucceeded(d *dial[T], value T, conn *connInfo[T]) {
 	now := p.clock.Now()
 	p.dials.Succeeded(d.Dial, now)
 	p.share.Opened(now - d.Started)
+	p.circuit.ReportDial()
 	if p.dials.Err() == nil {
 		p.dialLog.recovered(now, &p.events)
 	}
@@ -180,7 +193,7 @@ func (p *Pool[T]) dialSucceeded(d *dial[T], value T, conn *connInfo[T]) {
 	s := p.slots.Occupy(func(data *slotData[T]) { data.pool = p })
 	s.Data.value, s.Data.conn, s.Data.lastAlive, s.Data.released = value, conn, now, now
 	conn.slot, conn.opened, conn.usage = s, now, expiry.NewUsage(now, s.Load().Generation())
-	conn.startLifetime(&p.cfg, now, func() { p.stepLifetime(conn) })
+	conn.startLifetime(p.cfg, now, func() { p.stepLifetime(conn) })
 	if conn.hungUp {
 		conn.markForClose(closeBroken)
 	}
@@ -214,18 +227,31 @@ func (p *Pool[T]) dialFailed(d *dialplan.Dial, err error, failure DialFailure) {
 	if failure != DialServerFull {
 		p.reportFailedDial(d, err)
 	}
-	verdict, refusal := p.dials.WhomToFail(d, p.dialSummary(now)), p.gauges.newError(errDialFailed, err)
+	summary := p.dialSummary(now)
+	summary.LongestHold = p.queue.LongestHold()
+	verdict := p.dials.WhomToFail(d, summary)
+	if verdict.AtMost == 0 {
+		return
+	}
+	var covered []*waitq.Waiter[Lease[T]]
 	for w := range p.queue.All {
-		if verdict.Fails(&w.Caller) {
-			p.queue.Fail(w, refusal)
+		if verdict.Covers(&w.Caller) {
+			covered = append(covered, w)
 		}
+	}
+	slices.SortFunc(covered, func(a, b *waitq.Waiter[Lease[T]]) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	refusal := p.gauges.newError(errDialFailed, err)
+	for _, w := range covered[:min(len(covered), verdict.AtMost)] {
+		p.queue.Fail(w, refusal)
 	}
 }
 
-// reportFailedDial tells the breaker of a failed dial, but only if callers wait, there is no
-// open connection for them to wait for, and the breaker has not moved since the dial began.
+// reportFailedDial tells the breaker of a failed dial, but only if it is part of an outage, and
+// the breaker has not moved since the dial began.
 func (p *Pool[T]) reportFailedDial(d *dialplan.Dial, cause error) {
-	if p.queue.Len() == 0 || p.slots.Open() > 0 || d.Sequence < p.circuitAt {
+	summary := p.dialSummary(p.clock.Now())
+	summary.LongestHold = p.queue.LongestHold()
+	if d.Sequence < p.circuitAt || !p.dials.IsOutage(summary) {
 		return
 	}
 	p.circuit.ReportFailedDial(func(yield func(circuit.Pass) bool) {

@@ -81,7 +81,7 @@ func NewGroup[K comparable, T any](cfg GroupConfig[K, T]) (*Group[K, T], error) 
 	}
 	g.pruner.Func = g.prune
 	// This pool is thrown away. It is built so that a wrong setting is reported here, not by the first Acquire.
-	if _, err := build(cfg.Route, g.env); err != nil {
+	if _, err := build(&cfg.Route, "", nil, g.env); err != nil {
 		return nil, err
 	}
 	return g, nil
@@ -149,8 +149,7 @@ func (g *Group[K, T]) Routes() iter.Seq2[K, Managed] {
 
 // open returns the route's entry, and makes it if need be.
 func (g *Group[K, T]) open(route K) (groupEntry[T], error) {
-	cfg := g.cfg.Route
-	cfg.Dial, cfg.Name = g.cfg.dialer(route), routeName(cfg.Name, route)
+	name := routeName(g.cfg.Route.Name, route)
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -160,11 +159,12 @@ func (g *Group[K, T]) open(route K) (groupEntry[T], error) {
 	if r, ok := g.routes.Load(route); ok {
 		return r, nil
 	}
-	now := g.clock.Now()
-	r, err := newRoute(cfg, g.env, g.quota, g.observers, now)
+	p, err := build(&g.cfg.Route, name, g.cfg.dialer(route), g.env)
 	if err != nil {
-		return r, err
+		return groupEntry[T]{}, err
 	}
+	now := g.clock.Now()
+	r := newRoute(p, g.quota, g.observers, now)
 	g.routes.Store(route, r)
 	g.schedulePrune(now)
 	return r, nil

@@ -36,6 +36,9 @@ func (p *Pool[T]) tick() {
 	for s := range p.slots.Occupied {
 		s.Data.conn.unusedFor(due.LookAt)
 		s.Data.conn.dateLoan(s.Load(), now)
+		if p.pingAfter != 0 && s.Load().InUse() {
+			s.Mark(idle.LongLoan)
+		}
 	}
 	if due.Sweep {
 		p.closeOldest(p.slots.Open(), closeExpired, isMarkedForClose)
@@ -112,4 +115,19 @@ func (p *Pool[T]) dialReplacement(old *connInfo[T], now clock.Instant) bool {
 		p.renewals.DialBegan()
 	}
 	return d != nil
+}
+
+// Renew is Release for a connection that works, but that the pool should replace now. With
+// room under the limit it stays in use until the new one is open, and for good if that fails.
+func (l Lease[T]) Renew() {
+	if l.slot == nil {
+		return
+	}
+	defer l.Release()
+	p := l.slot.Data.pool
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	if w := l.slot.Load(); w.Owner() == idle.Lent && w.Generation() == l.word.Generation() {
+		p.renewals.Add(l.slot.Data.conn)
+	}
 }

@@ -55,7 +55,7 @@ func (p *Pool[T]) Stats() (s Stats) {
 		s.Circuit = p.circuit.State()
 	}
 	active, loans := p.slots.Census()
-	s.Name = p.cfg.Name
+	s.Name = p.events.name
 	setWatermark(&s.Watermark, active, p.slots.Open()-active, p.queue.Len(), p.limit)
 	p.gauges.userPeak(&s.Peak, &s.Watermark)
 	s.Opening, s.Closing = p.dials.InFlight(), p.closing
@@ -208,7 +208,7 @@ func (p *Pool[T]) Ready(ctx context.Context) error {
 
 // Inspector returns the means to see who holds the pool's connections, and why it is in trouble.
 func (p *Pool[T]) Inspector() *Inspector {
-	return &Inspector{name: p.cfg.Name, events: &p.env.events, tracer: &p.tracer, inspect: func(maxHolders int) Inspection {
+	return &Inspector{name: p.events.name, events: &p.env.events, tracer: &p.tracer, inspect: func(maxHolders int) Inspection {
 		p.mu.Lock()
 		now := p.clock.Now()
 		in := Inspection{Pinned: p.controller.pinned.Load(), HeldOpen: p.circuit.HeldOpen(), StacksFor: p.tracer.timeLeft(now)}
@@ -303,6 +303,16 @@ func (d DriverControls[T]) Reset() {
 	p.mu.Lock()
 	defer p.balanceAndUnlock()
 	p.closeAll()
+}
+
+// ResetOpen is Reset for the connections that are open. It spares those being dialled.
+func (d DriverControls[T]) ResetOpen() {
+	p := d.pool
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	for s := range p.slots.Occupied {
+		p.closeWhenFree(s.Data.conn, closeReset)
+	}
 }
 
 // Recheck is [Pool.Recheck].

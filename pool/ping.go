@@ -16,6 +16,7 @@ type pinger[T any] struct {
 	events   *reporter
 	clock    *clock.Clock
 	timeouts pingplan.Timeouts
+	overdue  pingplan.Overdue
 
 	// alive has the values of Config.Background, and ends when the pool closes.
 	alive context.Context
@@ -23,7 +24,8 @@ type pinger[T any] struct {
 }
 
 func (g *pinger[T]) init(cfg *Config[T], events *reporter, c *clock.Clock) {
-	g.ping, g.events, g.clock, g.timeouts.Fixed = cfg.Ping, events, c, cfg.PingTimeout
+	g.ping, g.events, g.clock = cfg.Ping, events, c
+	g.timeouts.Fixed, g.timeouts.Heartbeat = cfg.PingTimeout, cfg.Heartbeat
 	g.alive, g.stop = context.WithCancel(cfg.Background)
 }
 
@@ -32,52 +34,75 @@ func (g *pinger[T]) run(ctx context.Context, value T, finish func(error)) {
 	var err error
 	start := g.clock.Now()
 	g.events.guard("Ping", func() { err = g.ping(ctx, value) }, func(panicked error) {
-		if err = cmp.Or(panicked, err); err == nil {
-			g.timeouts.Succeeded(g.clock.Now() - start)
+		if err = cmp.Or(panicked, err); err == nil || ctx.Err() != nil {
+			g.timeouts.Record(g.clock.Now() - start)
 		}
 		finish(err)
 	})
 }
 
-// runInBackground is run for a ping that no caller waits for.
-func (g *pinger[T]) runInBackground(value T, dialTime time.Duration, finish func(error)) {
-	ctx, cancel := context.WithTimeout(g.alive, g.timeouts.InBackground(dialTime))
+// runInBackground is run for a ping that no caller waits for. It calls onOverdue if the ping
+// becomes so. finish must end the ping in the overdue set.
+func (g *pinger[T]) runInBackground(value T, dialTime time.Duration, onOverdue func(), finish func(*pingplan.Ping, error)) {
+	limits := g.timeouts.InBackground(dialTime)
+	ctx, cancel := context.WithTimeout(g.alive, limits.Timeout)
 	defer cancel()
-	g.run(ctx, value, finish)
+	ping := &pingplan.Ping{Cancel: cancel}
+	if limits.Overdue < limits.Timeout {
+		defer g.overdueAfter(limits.Overdue, ping, onOverdue).Stop()
+	}
+	g.run(ctx, value, func(err error) { finish(ping, err) })
+}
+
+func (g *pinger[T]) overdueAfter(d time.Duration, ping *pingplan.Ping, onOverdue func()) *time.Timer {
+	return time.AfterFunc(d, func() {
+		if g.overdue.Add(ping) {
+			onOverdue()
+		}
+	})
 }
 
 // A callerPing runs on a goroutine beside its caller, so that a caller who leaves does not
 // cost the connection. Whichever of the two sets firstDone leaves the lease to the other.
 type callerPing struct {
+	pingplan.Ping
 	firstDone atomic.Bool
 	done      clock.Signal
 	err       error
 }
 
-// pingForCaller checks the connection of l on behalf of c.
+// pingForCaller checks the connection of l on behalf of c. Once the ping is overdue the caller
+// looks for another connection, and gets this one after all if its answer comes first.
 func (p *Pool[T]) pingForCaller(c *call, l Lease[T], now clock.Instant) (validation, error) {
+	g, dialTime := &p.pinger, p.dials.AverageTime()
 	c.arrived = cmp.Or(c.arrived, now)
 	giveUpAt := c.giveUpAt(p.cfg.AcquireTimeout)
-	timeout, openEnded := p.pinger.timeouts.ForCaller(now, min(p.clock.Deadline(c.ctx), giveUpAt), p.dials.AverageTime())
+	deadline := min(p.clock.Deadline(c.ctx), giveUpAt)
+	limits := g.timeouts.ForCaller(now, deadline, dialTime)
 	ctx, cancel := context.WithCancel(context.WithoutCancel(c.ctx))
-	cutoff := time.AfterFunc(timeout, cancel)
+	cutoff := time.AfterFunc(limits.Timeout, cancel)
 
 	// A failed ping does not count against the breaker: a firewall that forgets idle
 	// connections is no reason to turn callers away.
+	ping := &callerPing{Ping: pingplan.Ping{Cancel: cancel}, done: clock.NewSignal()}
 	closeDead := func() {
 		p.closeUnlent(l, closeBroken)
+		g.overdue.End(&ping.Ping) // not sooner, or a second ping would be cut short for the same waiter
 		p.Recheck()
 	}
-	ping := &callerPing{done: clock.NewSignal()}
+	stopOnClose := context.AfterFunc(g.alive, cancel)
 	go func() {
-		p.pinger.run(ctx, l.value, func(err error) {
+		g.run(ctx, l.value, func(err error) {
 			ping.err = err
 			cutoff.Stop()
+			stopOnClose()
 			cancel()
 			switch {
 			case ping.firstDone.CompareAndSwap(false, true):
 				ping.done.Notify()
 			case err == nil:
+				g.overdue.End(&ping.Ping)
+				l.slot.Data.lastAlive = p.clock.Now()
 				p.returnUnlent(l)
 			default:
 				closeDead()
@@ -85,24 +110,36 @@ func (p *Pool[T]) pingForCaller(c *call, l Lease[T], now clock.Instant) (validat
 		})
 	}()
 
-	// Close cuts the ping short, which wakes the caller. Once the caller has left, the
-	// ping runs to its end, as in pgxpool.
-	defer context.AfterFunc(p.pinger.alive, cancel)()
+	waitUntil := giveUpAt
+	if limits.Overdue < limits.Timeout {
+		waitUntil = min(giveUpAt, now+limits.Overdue)
+	}
 	waitCtx := c.ctx
-	if p.cfg.AcquireTimeout > 0 {
+	if waitUntil != clock.Never {
 		var stop context.CancelFunc
-		waitCtx, stop = context.WithTimeout(c.ctx, giveUpAt-now)
+		waitCtx, stop = context.WithTimeout(c.ctx, waitUntil-now)
 		defer stop()
 	}
-	if !ping.done.Wait(waitCtx.Done()) && ping.firstDone.CompareAndSwap(false, true) {
-		if openEnded && cutoff.Stop() {
-			cutoff.Reset(pingplan.Longest)
+	if ping.done.Wait(waitCtx.Done()) || !ping.firstDone.CompareAndSwap(false, true) {
+		if ping.err != nil {
+			closeDead()
+			return rejected, ping.err
 		}
-		return failed, p.interrupted(waitCtx.Err())
+		return usable, nil
 	}
-	if ping.err != nil {
-		closeDead()
-		return rejected, ping.err
+	if c.ctx.Err() == nil && waitUntil < giveUpAt {
+		g.overdue.Add(&ping.Ping)
+		p.Recheck() // before the caller goes on, or it would ping the next idle connection in turn
+		return expired, nil
 	}
-	return usable, nil
+	// The caller has left. The ping runs on, and with no deadline Close waits for it, as in pgxpool.
+	if deadline == clock.Never {
+		stopOnClose()
+	}
+	if g.timeouts.Fixed == 0 && cutoff.Stop() {
+		cutoff.Reset(pingplan.Longest)
+		overdue := min(limits.Overdue, g.timeouts.InBackground(dialTime).Overdue)
+		g.overdueAfter(now+overdue-p.clock.Now(), &ping.Ping, p.Recheck)
+	}
+	return failed, p.interrupted(waitCtx.Err())
 }

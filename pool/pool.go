@@ -26,7 +26,8 @@ type Pool[T any] struct {
 	slots     idle.Set[slotData[T]]
 
 	// These need no lock.
-	cfg       Config[T]
+	cfg       *Config[T] // the routes of a group share one, so each has its own dial, and its name in events
+	dial      func(context.Context) (T, error)
 	env       *environment
 	events    reporter
 	gauges    gauges[T]
@@ -91,7 +92,7 @@ func New[T any](cfg Config[T]) (*Pool[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := build(cfg, newEnvironment(cfg))
+	p, err := build(&cfg, cfg.Name, cfg.Dial, newEnvironment(cfg))
 	if err != nil {
 		return nil, err
 	}
@@ -100,8 +101,8 @@ func New[T any](cfg Config[T]) (*Pool[T], error) {
 }
 
 // build makes a pool from a resolved Config. It does nothing until the first rebalance.
-func build[T any](cfg Config[T], env *environment) (*Pool[T], error) {
-	p := &Pool[T]{cfg: cfg, env: env, clock: clock.New(), limit: cfg.MaxConns, share: quota.Unlimited}
+func build[T any](cfg *Config[T], name string, dial func(context.Context) (T, error), env *environment) (*Pool[T], error) {
+	p := &Pool[T]{cfg: cfg, dial: dial, env: env, clock: clock.New(), limit: cfg.MaxConns, share: quota.Unlimited}
 	if cfg.PingAfter > 0 {
 		p.pingAfter = max(cfg.PingAfter, cfg.Heartbeat)
 	}
@@ -112,13 +113,14 @@ func build[T any](cfg Config[T], env *environment) (*Pool[T], error) {
 	p.slots.Init(cfg.MaxCapacity, p.rebalance)
 	p.queue.LIFO, p.queue.ShareTurns, p.queue.MaxWaiters = cfg.LIFO, cfg.ShareTurns, cfg.MaxWaiters
 	p.gauges.init(&p.slots, &p.queue, cfg.MaxConns)
-	p.events = reporter{name: cfg.Name, env: env, watermark: p.gauges.current}
+	p.events = reporter{name: name, env: env, watermark: p.gauges.current}
 	p.observers.init(&p.gate)
 	p.tracer.init(&p.gate, &p.clock, cfg.LeakThreshold > 0)
-	p.pinger.init(&p.cfg, &p.events, &p.clock)
+	p.pinger.init(cfg, &p.events, &p.clock)
 
 	p.dials.Config = dialplan.Config{
-		MinConns: cfg.MinConns, MinIdle: cfg.MinIdle, RefillPause: cfg.SweepPeriod, WaitOutErrors: cfg.AcquireTimeout > 0,
+		MinConns: cfg.MinConns, MinIdle: cfg.MinIdle, RefillPause: cfg.SweepPeriod,
+		WaitOutErrors: cfg.AcquireTimeout > 0, UserTimeout: cfg.DialTimeout > 0 && cfg.DialTimeout != clock.Never,
 	}
 	p.dialAlarm.Func = func() {
 		p.mu.Lock()
@@ -127,11 +129,12 @@ func build[T any](cfg Config[T], env *environment) (*Pool[T], error) {
 	}
 	p.schedule = expiry.NewSchedule(expiry.Config{
 		SweepPeriod: cfg.SweepPeriod, MaxIdleTime: cfg.MaxIdleTime, Heartbeat: cfg.Heartbeat, LeakThreshold: cfg.LeakThreshold,
+		PingAfter: p.pingAfter,
 	}, p.clock.Now())
 	p.tickAlarm.Func = p.tick
 
 	listener := circuit.Listener{Moved: p.breakerMoved, FailureStreak: func(on bool) { p.gate.set(failureStreak, on) }}
-	if err := p.circuit.Init(cfg.Breaker, !cfg.DisableBreaker, listener); err != nil {
+	if err := p.circuit.Init(cfg.Breaker, !cfg.DisableBreaker, cfg.AcquireTimeout, listener); err != nil {
 		return nil, fmt.Errorf("pool: Breaker: %w", err)
 	}
 	if err := p.controller.init(p); err != nil {

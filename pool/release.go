@@ -48,6 +48,8 @@ func (p *Pool[T]) releaseSlow(l Lease[T]) {
 func (p *Pool[T]) giveBack(s *idle.Slot[slotData[T]]) (handedOver bool) {
 	if p.cfg.ShouldPing != nil {
 		s.Data.released = p.clock.Now()
+	} else if s.Has(idle.LongLoan) {
+		s.Data.lastAlive = p.clock.Now()
 	}
 	if !p.gate.stopsRelease(s.Load(), lockedRelease) && s.MakeIdle() {
 		p.publish(s)

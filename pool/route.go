@@ -20,12 +20,8 @@ type route[T any] struct {
 	usedAt clock.Instant // on the group's clock
 }
 
-// newRoute makes and starts the pool of one route.
-func newRoute[T any](cfg Config[T], env *environment, q *quota.Quota, observers []*Observer, now clock.Instant) (groupEntry[T], error) {
-	p, err := build(cfg, env)
-	if err != nil {
-		return groupEntry[T]{}, err
-	}
+// newRoute starts a pool that has just been built as a route.
+func newRoute[T any](p *Pool[T], q *quota.Quota, observers []*Observer, now clock.Instant) groupEntry[T] {
 	r := &route[T]{pool: p, usedAt: now}
 	r.account = q.Join(r)
 	p.share = r.account
@@ -33,7 +29,7 @@ func newRoute[T any](cfg Config[T], env *environment, q *quota.Quota, observers 
 		r.addObserver(o)
 	}
 	p.rebalance()
-	return groupEntry[T]{p, r}, nil
+	return groupEntry[T]{p, r}
 }
 
 func (r *route[T]) Rebalance() { r.pool.rebalance() }
@@ -54,7 +50,9 @@ func (r *route[T]) CloseUnused(n int, unusedFor time.Duration) (closed int, hadI
 	p.mu.Lock()
 	defer p.balanceAndUnlock()
 	hadIdle = p.slots.Active() < p.slots.Open()
-	return p.closeOldest(n, closeSurplus, unusedAtLeast[T](unusedFor, p.clock.Now())), hadIdle
+	closed = p.closeOldest(n, closeSurplus, unusedAtLeast[T](unusedFor, p.clock.Now()))
+	p.pinger.overdue.MakeRoom(n - closed)
+	return closed, hadIdle
 }
 
 func (r *route[T]) TrimQueue() {

@@ -12,14 +12,14 @@ type validation int
 
 const (
 	usable   validation = iota // the caller has it
-	expired                    // it was due to be closed: try another
+	expired                    // it was due to be closed, or its ping is overdue: try another
 	rejected                   // a ping or Prepare turned it down: try another, but not for ever
 	failed                     // the call ends with an error
 )
 
 // recentlyAlive reports whether a connection that was just taken can go out without a ping.
-// It makes the only clock read of the cycle. So it measures the time since the previous
-// loan began, not ended, which is never less than the time spent idle.
+// It makes the only clock read of the cycle, so a short loan counts as idle time. A loan that
+// lasts until the pool's next tick is marked there, and its release reads the clock again.
 func (p *Pool[T]) recentlyAlive(s *idle.Slot[slotData[T]]) bool {
 	now := p.clock.Now()
 	if now-s.Data.lastAlive > p.pingAfter || now > s.Data.expires {

@@ -50,7 +50,7 @@ var mutants = []mutant{
 	{"pool: refill counts before it sets its alert", "pool/refill", in("pool/dial.go",
 		"alertAbove(mostInUse)", "defer alertAbove(mostInUse)")},
 	{"pool: both caller and ping keep the lease", "pool/ping-cancel", in("pool/ping.go",
-		"ping.firstDone.CompareAndSwap(false, true) {\n\t\tif", "!ping.firstDone.Swap(false) {\n\t\tif")},
+		"|| !ping.firstDone.CompareAndSwap(false, true) {", "|| ping.firstDone.Swap(false) {")},
 	{"pool: two steps of the controller overlap", "pool/controller-rings-twice", in("pool/control.go",
 		"if calledTwice {", "if calledTwice && false {")},
 	{"pool: the hot path takes the lock", "frozen/cycle", in("pool/release.go",

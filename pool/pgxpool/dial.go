@@ -4,6 +4,10 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"net"
+	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -11,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/dialplan"
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/monitor"
 )
@@ -23,13 +28,13 @@ const (
 
 // A connector opens one connection. It passes the hooks of the settings that it
 // is about to use to install. It goes through pgx's database/sql driver, which has
-// no other way to take on a connection that OpenDB may want.
-type connector func(ctx context.Context, install func(monitor.Hooks)) (driver.Conn, error)
+// no other way to take on a connection that OpenDB may want. running ends when the pool closes.
+type connector func(ctx, running context.Context, install func(monitor.Hooks)) (driver.Conn, error)
 
 // connectByConfig reads c.ConnConfig at each dial. Its timeout is for each host.
 func connectByConfig(c *Config) connector {
-	beforeConnect := c.BeforeConnect
-	return func(ctx context.Context, install func(monitor.Hooks)) (driver.Conn, error) {
+	beforeConnect, hosts := c.BeforeConnect, new(pgfault.Hosts)
+	return func(ctx, running context.Context, install func(monitor.Hooks)) (driver.Conn, error) {
 		cc := c.ConnConfig.Copy()
 		if cc.ConnectTimeout <= 0 {
 			cc.ConnectTimeout = defaultConnectTimeout
@@ -39,16 +44,45 @@ func connectByConfig(c *Config) connector {
 				return nil, err
 			}
 		}
+		isOtherHost := func(f *pgconn.FallbackConfig) bool { return f.Host != cc.Host || f.Port != cc.Port }
+		if c.ConnConfig.ConnectTimeout > 0 || cc.ConnectTimeout != defaultConnectTimeout || slices.ContainsFunc(cc.Fallbacks, isOtherHost) {
+			dialplan.Protect(ctx, dialplan.UntilItEnds)
+		}
 		install(monitor.Hooks{Frontend: &cc.BuildFrontend, Watcher: &cc.BuildContextWatcherHandler, OnError: &cc.OnPgError})
-		return stdlib.GetConnector(*cc).Connect(ctx)
+		return pgfault.Connect(running, hosts, func(wrap func(pgfault.DialFunc) pgfault.DialFunc) (driver.Conn, error) {
+			wrapped := *cc
+			wrapped.DialFunc = wrap(cc.DialFunc)
+			return stdlib.GetConnector(wrapped).Connect(ctx)
+		})
 	}
 }
 
+// connectByOptions leaves the connection string to pgconn, at each dial. So it knows the
+// string's pairs and the environment, but not what a service file adds to them.
 func connectByOptions(c *Config) connector {
-	return func(ctx context.Context, install func(monitor.Hooks)) (driver.Conn, error) {
+	hosts, dial := new(pgfault.Hosts), c.ConnConfig.Connect2Options.DialFunc
+	has := func(match func(pair) bool) bool { return slices.ContainsFunc(c.source.pairs, match) }
+	if dial == nil { // This is pgconn's default.
+		var dialer net.Dialer
+		if has(func(p pair) bool { return p.key == "keepalives" && p.value == "0" }) {
+			dialer.KeepAlive = -1
+		}
+		dial = dialer.DialContext
+	}
+	protected := c.New2Options.ConnectTimeout != nil || os.Getenv("PGCONNECT_TIMEOUT") != "" ||
+		strings.Contains(c.source.head+os.Getenv("PGHOST"), ",") || has(func(p pair) bool {
+		return p.key == "connect_timeout" || p.key == "service" || strings.HasPrefix(p.key, "host") && strings.Contains(p.value, ",")
+	})
+	return func(ctx, running context.Context, install func(monitor.Hooks)) (driver.Conn, error) {
+		if protected {
+			dialplan.Protect(ctx, dialplan.UntilItEnds)
+		}
 		o := *c.ConnConfig.Connect2Options
 		install(monitor.Hooks{Frontend: &o.BuildFrontend, Watcher: &o.BuildContextWatcherHandler, OnError: &o.OnPgError})
-		return stdlib.GetConnector2(c.ConnConfig.Connect2String, stdlib.Options2{Connection: o}).Connect(ctx)
+		return pgfault.Connect(running, hosts, func(wrap func(pgfault.DialFunc) pgfault.DialFunc) (driver.Conn, error) {
+			o.DialFunc = wrap(dial)
+			return stdlib.GetConnector2(c.ConnConfig.Connect2String, stdlib.Options2{Connection: o}).Connect(ctx)
+		})
 	}
 }
 
@@ -69,11 +103,12 @@ func (d *dialer) open(ctx context.Context) (*session, error) {
 	}
 	s := &session{owner: d.owner, tracer: d.owner.releaseTracer}
 	var began time.Time
-	conn, err := d.connect(ctx, func(h monitor.Hooks) {
+	conn, err := d.connect(ctx, d.owner.recovery.Running(), func(h monitor.Hooks) {
 		s.monitor.Install(h, d.owner.keepOnCancel)
 		began = time.Now()
 	})
 	if err != nil {
+		d.owner.recovery.DialFailed()
 		return nil, d.owner.config.source.dialError(err)
 	}
 	s.driverConn = conn.(*stdlib.Conn)
@@ -85,7 +120,7 @@ func (d *dialer) open(ctx context.Context) (*session, error) {
 	if err := d.setUp(ctx, s); err != nil {
 		return nil, err
 	}
-	s.bornWritable = d.owner.recovery.Opened(s.pg)
+	s.era = d.owner.recovery.Opened(s.pg)
 	return s, nil
 }
 
@@ -125,7 +160,7 @@ func (d *dialer) close(s *session) error {
 		if s.monitor.FailedPing() {
 			pgfault.Close(s.pg, terminateGrace) // The core is checking the other connections already.
 		} else {
-			d.owner.recovery.Close(s.pg, d.owner.recovery.Grace())
+			d.owner.recovery.Close(s.pg)
 		}
 	}()
 	if d.beforeClose != nil {

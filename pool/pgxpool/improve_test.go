@@ -186,7 +186,9 @@ func TestConnectionThatProvesSilentHasItsSiblingsChecked(t *testing.T) {
 		r.server.SilenceOpen()
 		is(t, exec(within(t, 50*ms), r.Pool, "select"), context.DeadlineExceeded)
 		pass(2 * time.Second)
-		equal(t, "open", r.server.Counts().Open, 0)
+		ok(t, exec(within(t, 50*ms), r.Pool, "select"))
+		pass(time.Minute)
+		equal(t, "open", r.server.Counts().Open, 1)
 	})
 }
 

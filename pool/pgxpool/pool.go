@@ -69,7 +69,7 @@ func start(ctx context.Context, c *Config, connect connector, dialTimeout time.D
 	if p.core, err = pool.New(core); err != nil {
 		return nil, err
 	}
-	p.recovery.Attach(p.core.Driver())
+	p.recovery.Attach(p.core.Driver(), p.core.Stats)
 	return p, nil
 }
 
@@ -127,11 +127,17 @@ func (p *Pool) Inspector() *pool.Inspector { return p.core.Inspector() }
 
 // Close fails the waiters and all later calls, and returns once every
 // connection has come back and been closed. It can be called again.
-func (p *Pool) Close() { p.core.Close() }
+func (p *Pool) Close() {
+	p.recovery.Stop()
+	p.core.Close()
+}
 
 // Shutdown is Close with a deadline. If ctx ends first it returns a
 // [*pool.ShutdownError], and what is still out is closed when it comes back.
-func (p *Pool) Shutdown(ctx context.Context) error { return p.core.Shutdown(ctx) }
+func (p *Pool) Shutdown(ctx context.Context) error {
+	p.recovery.Stop()
+	return p.core.Shutdown(ctx)
+}
 
 // A closedError matches both the core's error and the one that pgx's pool returns when it is closed.
 type closedError struct{ cause error }

@@ -1,6 +1,7 @@
 package pgxpool
 
 import (
+	"context"
 	"net"
 
 	"github.com/jackc/pgx/v5"
@@ -23,13 +24,13 @@ type session struct {
 	sql     *sqlhandle.Conn // nil until a DB from OpenDB borrows it
 	monitor monitor.Monitor
 
-	conn         *pgx.Conn
-	driverConn   *stdlib.Conn // conn, for database/sql
-	owner        *Pool
-	rows         slab[poolRows]
-	row          slab[poolRow]
-	bornWritable bool
-	discarded    bool // by a DB
+	conn       *pgx.Conn
+	driverConn *stdlib.Conn // conn, for database/sql
+	owner      *Pool
+	rows       slab[poolRows]
+	row        slab[poolRow]
+	era        pgfault.Era
+	discarded  bool // by a DB
 }
 
 // A slab hands out values that are never reused, many to an allocation. So a
@@ -65,6 +66,14 @@ func (s *session) reusable() bool {
 	return !s.pg.IsClosed() && !s.pg.IsBusy() && s.pg.TxStatus() == 'I' && !s.monitor.Severed()
 }
 
+func (s *session) ping(ctx context.Context) error {
+	err := s.monitor.Ping(ctx, s.conn.Ping)
+	if err == nil {
+		s.owner.recovery.AfterPing(ctx)
+	}
+	return err
+}
+
 // releaseSlow ends a loan that is traced, or in which something went wrong.
 func (s *session) releaseSlow() {
 	if s.tracer != nil {
@@ -78,13 +87,13 @@ func (s *session) releaseSlow() {
 // endLease keeps or closes the connection, by what the monitor saw during the loan.
 func (s *session) endLease() {
 	keep := !s.discarded && s.reusable()
-	if s.monitor.RefusedWrite() {
-		s.monitor.ForgetRefusal()
-		keep = s.owner.recovery.AfterRefusedWrite(s.pg, s.bornWritable) && keep
-	}
+	refusedWrite := s.monitor.RefusedWrite()
+	s.monitor.ForgetRefusal()
 	switch fault := s.monitor.Fault(); {
 	case fault != nil:
 		s.lease.Fail(fault)
+	case refusedWrite:
+		s.owner.recovery.AfterRefusedWrite(s.pg, s.era, s.lease, keep)
 	case !keep:
 		s.lease.Destroy()
 	default:

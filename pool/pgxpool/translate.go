@@ -41,7 +41,7 @@ func (c *Config) checkCapacity() error {
 func (c *Config) coreConfig(background context.Context) pool.Config[*session] {
 	limit := min(int(c.MaxConns), pool.MaxSize)
 	core := pool.Config[*session]{
-		Ping:       func(ctx context.Context, s *session) error { return s.monitor.Ping(ctx, s.conn.Ping) },
+		Ping:       func(ctx context.Context, s *session) error { return s.ping(ctx) },
 		Socket:     (*session).socket,
 		Classify:   classify,
 		BackendPID: func(s *session) uint32 { return s.pg.PID() },

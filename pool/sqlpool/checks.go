@@ -59,7 +59,11 @@ func check(ctx context.Context, c *conn) error {
 		return nil // It has no network to fail, and a ping that ran out of time would close it.
 	case !c.forCaller:
 		c.lastHeartbeat = c.age()
-		return c.Interruptibly(ctx, func() error { return c.Ping(ctx) })
+		err := c.Interruptibly(ctx, func() error { return c.Ping(ctx) })
+		if err == nil {
+			c.pool.recovery.AfterPing(ctx)
+		}
+		return err
 	}
 	c.forCaller = false
 	return c.Interruptibly(ctx, func() error {

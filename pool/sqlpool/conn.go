@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/dialplan"
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
 	"github.com/tidemark-pool/tidemark/pool/internal/sqlhandle"
 )
@@ -21,18 +22,20 @@ type conn struct {
 	*sqlhandle.Conn // nil after a redial that failed
 	checks
 
-	pool         *Pool
-	lease        pool.Lease[*conn]
-	used         bool // it has been lent
-	bornWritable bool
-	unwatched    bool // the core watches the socket of a connection that this one replaced
+	pool      *Pool
+	lease     pool.Lease[*conn]
+	used      bool // it has been lent
+	era       pgfault.Era
+	unwatched bool // the core watches the socket of a connection that this one replaced
 
 	backendPID atomic.Uint32 // the core reads it during a loan, in which a redial may change it
 }
 
 func (p *Pool) dial(ctx context.Context) (*conn, error) {
+	dialplan.Protect(ctx, dialplan.WhileItsCallersWait) // the driver keeps its timeouts to itself
 	c := &conn{pool: p}
 	if err := c.connect(ctx); err != nil {
+		p.recovery.DialFailed()
 		return nil, err
 	}
 	p.follower.opened()
@@ -51,7 +54,7 @@ func (c *conn) connect(ctx context.Context) error {
 		c.backendPID.Store(pg.PID())
 	}
 	if c.PG != nil {
-		c.bornWritable = p.recovery.Opened(c.PG)
+		c.era = p.recovery.Opened(c.PG)
 		p.recovery.Dialed(c.dialed.Sub(start))
 	}
 	return nil
@@ -76,12 +79,11 @@ func (c *conn) redial(ctx context.Context) error {
 // End ends a loan.
 func (c *conn) End(end sqlhandle.Ending) {
 	keep := end.Reuse && !c.unwatched
-	if end.RefusedWrite && c.PG != nil {
-		keep = c.pool.recovery.AfterRefusedWrite(c.PG, c.bornWritable) && keep
-	}
 	switch {
 	case end.Fault != nil:
 		c.lease.Fail(end.Fault)
+	case end.RefusedWrite && c.PG != nil:
+		c.pool.recovery.AfterRefusedWrite(c.PG, c.era, c.lease, keep)
 	case !keep:
 		c.lease.Destroy()
 	default:
@@ -94,16 +96,18 @@ func (c *conn) close() error {
 	if closing == nil {
 		return nil
 	}
-	var grace time.Duration
-	if closing.PG != nil && !closing.Hung() {
-		grace = c.pool.recovery.Grace()
+	timeout, hung := closeTimeout, closing.Hung()
+	if closing.PG != nil && !hung {
+		timeout += pgfault.DrainTime
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), grace+closeTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	return closing.Interruptibly(ctx, func() error {
 		// First, so that pgx spends no round trip on each statement.
-		if closing.PG != nil {
-			c.pool.recovery.Close(closing.PG, grace)
+		if closing.PG != nil && hung {
+			pgfault.Close(closing.PG, 0)
+		} else if closing.PG != nil {
+			c.pool.recovery.Close(closing.PG)
 		}
 		return closing.Close()
 	})

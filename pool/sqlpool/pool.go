@@ -48,7 +48,7 @@ func New(connector driver.Connector, cfg Config) (*Pool, error) {
 	if p.core, err = pool.New(core); err != nil {
 		return nil, err
 	}
-	p.recovery.Attach(p.core.Driver())
+	p.recovery.Attach(p.core.Driver(), p.core.Stats)
 	p.db = sqlhandle.Open(source{p}, sqlhandle.Options{MaxStatements: cfg.maxStatements()})
 	p.follower.init(p.core, cfg)
 	return p, nil
@@ -89,6 +89,7 @@ func (p *Pool) Close() error { return p.Shutdown(context.Background()) }
 // Shutdown is Close with a deadline. If ctx ends first the error is a
 // [*pool.ShutdownError], and what is still out is closed when it comes back.
 func (p *Pool) Shutdown(ctx context.Context) error {
+	p.recovery.Stop()
 	err := p.core.Shutdown(ctx)
 	p.drained.Store(true)
 	return errors.Join(err, p.db.Close())

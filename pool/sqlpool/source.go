@@ -53,6 +53,7 @@ func lend(ctx context.Context, lease pool.Lease[*conn], err error, dialedSince t
 func (s source) Close() error {
 	const step = 5 * time.Millisecond
 	s.pool.follower.stop()
+	s.pool.recovery.Stop()
 	for i := time.Duration(0); i < closeTimeout && !s.pool.drained.Load(); i += step {
 		ctx, cancel := context.WithTimeout(context.Background(), step)
 		err := s.pool.core.Shutdown(ctx)

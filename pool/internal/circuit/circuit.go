@@ -1,9 +1,11 @@
 package circuit
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"sync/atomic"
+	"time"
 
 	"github.com/tidemark-pool/tidemark/breaker"
 )
@@ -27,6 +29,10 @@ type Circuit struct {
 	listener  Listener
 	status    atomic.Pointer[status]
 	inStreak  bool
+
+	setOpen      bool // Set opened the breaker, so nothing here moves it
+	dialsFailing bool // failed dials have been reported, and nothing has worked since
+	recovery     recovery
 }
 
 // A status is the state that the listener was last told of. It never changes once published.
@@ -35,8 +41,11 @@ type status struct {
 	cause error // what opened the breaker last
 }
 
-// Init makes the breaker, which failures open only if automatic is set.
-func (c *Circuit) Init(cfg breaker.Config, automatic bool, listener Listener) (err error) {
+// Init makes the breaker, which failures open only if automatic is set. acquireTimeout
+// is the default of the breaker's window: an outage that callers can wait out must not open it.
+func (c *Circuit) Init(cfg breaker.Config, automatic bool, acquireTimeout time.Duration, listener Listener) (err error) {
+	cfg.Window = cmp.Or(cfg.Window, acquireTimeout)
+	c.recovery.hasOpenFor = cfg.OpenFor != 0
 	c.breaker, err = breaker.New(cfg)
 	c.automatic, c.listener = automatic, listener
 	c.status.Store(&status{state: breaker.Closed})
@@ -72,6 +81,8 @@ func (c *Circuit) sync(cause error) {
 	}
 	c.status.Store(&status{to, cause})
 	c.setStreak(false)
+	c.setOpen, c.recovery.movedAt = false, 0
+	c.dialsFailing = c.dialsFailing && to != breaker.Closed
 	c.listener.Moved(from.state, to, cause)
 }
 
@@ -83,6 +94,7 @@ func (c *Circuit) Set(state breaker.State, cause error) error {
 	}
 	c.sync(cause)
 	if state == breaker.Open {
+		c.setOpen, c.dialsFailing = true, false
 		// Even if it was open already, it now stays open for this cause.
 		c.status.Store(&status{state, cause})
 	}
@@ -135,22 +147,42 @@ func (c *Circuit) Report(outcome breaker.Outcome, cause error) {
 	ticket, _ := c.breaker.Allow()
 	c.breaker.Report(ticket, outcome)
 	c.setStreak(outcome == breaker.Failure)
+	c.dialsFailing = c.dialsFailing && outcome == breaker.Failure
 	c.sync(cause)
 }
 
 // ReportFailedDial records a dial failure that leaves the waiting callers, whose passes
 // are given, with nothing to wait for. While half-open it fails the probes among them.
 func (c *Circuit) ReportFailedDial(waiting iter.Seq[Pass], cause error) {
-	if c.State() != breaker.HalfOpen {
+	switch c.State() {
+	case breaker.Closed:
+		if !c.dialsFailing {
+			c.Report(breaker.Success, nil) // The window starts with the first failed dial, not with a loan before it.
+		}
+		c.dialsFailing = c.automatic
 		c.Report(breaker.Failure, cause)
+	case breaker.HalfOpen:
+		for pass := range waiting {
+			if pass.isProbe {
+				c.dialsFailing = true
+				c.breaker.Report(pass.ticket, breaker.Failure)
+			}
+		}
+		c.sync(cause)
+	case breaker.Open:
+	}
+}
+
+// ReportDial records a dial that worked. That undoes what failed dials have done to the
+// breaker, but says nothing of connections that break once they are lent.
+func (c *Circuit) ReportDial() {
+	if !c.dialsFailing {
 		return
 	}
-	for pass := range waiting {
-		if pass.isProbe {
-			c.breaker.Report(pass.ticket, breaker.Failure)
-		}
+	c.Report(breaker.Success, nil)
+	if c.State() != breaker.Closed {
+		_ = cmp.Or(c.Set(breaker.HalfOpen, nil), c.Set(breaker.Closed, nil)) // Both moves are legal.
 	}
-	c.sync(cause)
 }
 
 func (c *Circuit) setStreak(on bool) {

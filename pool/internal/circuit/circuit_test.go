@@ -29,6 +29,11 @@ func (r *rig) fail() {
 
 func (r *rig) trip() { r.fail(); r.fail() }
 
+func (r *rig) failDial() {
+	r.ReportFailedDial(nil, errDown)
+	time.Sleep(time.Millisecond)
+}
+
 // probe trips the breaker, waits out its pause, and admits a call.
 func (r *rig) probe() (pass circuit.Pass) {
 	r.trip()
@@ -53,6 +58,20 @@ func TestWhatMovesTheBreaker(t *testing.T) {
 		"taken over":             {do: func(r *rig) { r.trip(); _ = r.Set(breaker.Open, circuit.ErrOpenedByHand) }, moves: "open", held: true},
 		"a good probe":           {do: func(r *rig) { r.ReportProbe(r.probe(), breaker.Success, nil) }, moves: "open half-open closed"},
 		"a loan is no probe":     {do: func(r *rig) { r.probe(); r.trip() }, moves: "open half-open"},
+		"two failed dials":       {do: func(r *rig) { r.failDial(); r.failDial() }, moves: "open"},
+		"a dial between them":    {do: func(r *rig) { r.failDial(); r.ReportDial(); r.failDial() }, streak: true},
+		"a loan before them":     {do: func(r *rig) { r.fail(); r.failDial() }, streak: true},
+		"a dial after them":      {do: func(r *rig) { r.failDial(); r.failDial(); r.ReportDial() }, moves: "open half-open closed"},
+		"a dial after bad loans": {do: func(r *rig) { r.trip(); r.ReportDial() }, moves: "open"},
+		"a dial after a takeover": {
+			do: func(r *rig) {
+				r.failDial()
+				r.failDial()
+				_ = r.Set(breaker.Open, circuit.ErrOpenedByHand)
+				r.ReportDial()
+			},
+			moves: "open", held: true,
+		},
 		"a probe's dial fails": {
 			do:    func(r *rig) { r.ReportFailedDial(slices.Values([]circuit.Pass{{}, r.probe()}), errDown) },
 			moves: "open half-open open",
@@ -95,11 +114,35 @@ func TestCurrentSaysWhenTimeHasMovedTheBreaker(t *testing.T) {
 	})
 }
 
+func TestAnOpenBreakerLooksForTheCure(t *testing.T) {
+	const ms = time.Millisecond
+	run(t, true, func(t *testing.T, r *rig) {
+		r.failDial()
+		r.failDial()
+		for _, step := range []struct {
+			at       time.Duration
+			refusals int64
+			probe    bool
+		}{{0, 1, true}, {999 * ms, 1, true}, {1000 * ms, 1, false}, {5000 * ms, 2, true}} {
+			if probe, _ := r.Recover(step.refusals, time.Hour+step.at); probe != step.probe {
+				t.Errorf("after failed dials: %+v", step)
+			}
+		}
+	})
+	run(t, true, func(t *testing.T, r *rig) {
+		r.trip()
+		probe, at := r.Recover(1, time.Hour)
+		if r.Recover(1, at); probe || at != time.Hour+100*ms || r.State() != breaker.HalfOpen {
+			t.Errorf("after broken loans: probe %v, and %v after %v", probe, r.State(), at-time.Hour)
+		}
+	})
+}
+
 func run(t *testing.T, automatic bool, test func(*testing.T, *rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		r := new(rig)
-		err := r.Init(breaker.Config{Failures: 2, Window: time.Millisecond, OpenFor: time.Second, Probes: 1}, automatic, circuit.Listener{
+		err := r.Init(breaker.Config{Failures: 2, Window: time.Millisecond, Probes: 1}, automatic, 0, circuit.Listener{
 			Moved:         func(_, to breaker.State, _ error) { r.moves = append(r.moves, to.String()) },
 			FailureStreak: func(on bool) { r.streak = on },
 		})

@@ -22,7 +22,7 @@ const (
 // meetDemand is the plan while dials work and the limit has room.
 func (p *Planner) meetDemand(s Summary) Plan {
 	dialTime := p.AverageTime()
-	want, lookAgain := demand(s, dialTime)
+	want, lookAgain := p.demand(s, dialTime)
 
 	// Dials that have stalled are left running, but others start in their place.
 	live, timeout := p.inFlight, stallTimeout(stallFloor, dialTime)
@@ -35,11 +35,21 @@ func (p *Planner) meetDemand(s Summary) Plan {
 	return Plan{Start: min(max(0, want-len(live)), s.Room), LookAgain: min(lookAgain, s.Now+timeout)}
 }
 
+// A burst is the callers who began a queue, in the first half of its grace period. Those
+// who come later show the rate at which more are to be expected.
+type burst struct {
+	since    clock.Instant // the queue's
+	arrivals int64         // Summary.Arrivals at its end
+}
+
 // demand returns how many new connections the queue needs, and when that may change.
-func demand(s Summary, dialTime time.Duration) (want int, lookAgain clock.Instant) {
+func (p *Planner) demand(s Summary, dialTime time.Duration) (want int, lookAgain clock.Instant) {
 	q := s.Queue
 	age := s.Now - q.Since
 	grace := min(max(dialTime/gracePart, shortestGrace), longestGrace)
+	if p.burst.since != q.Since || age <= grace/2 {
+		p.burst = burst{q.Since, s.Arrivals}
+	}
 	switch {
 	case s.Returning >= q.Length && age < returningGrace:
 		return 0, q.Since + returningGrace
@@ -50,7 +60,9 @@ func demand(s Summary, dialTime time.Duration) (want int, lookAgain clock.Instan
 	case s.Now-q.LastReturn >= grace: // the queue is not moving
 		return q.Length, clock.Never
 	}
-	// Dial for those whom releases, at their rate so far, will not have served when the first dial ends.
-	served := float64(q.Returns) * float64(dialTime-age) / float64(age)
-	return int(max(1, float64(q.Length)-served)), min(q.LastReturn+grace, q.Since+dialTime)
+	// Dial for those who, at the rates so far, will still be waiting when the first dial ends.
+	left := float64(dialTime - age)
+	served := float64(q.Returns) * left / float64(age)
+	coming := float64(s.Arrivals-p.burst.arrivals) * left / float64(age-grace/2)
+	return int(max(1, float64(q.Length)-max(0, served-coming))), min(q.LastReturn+grace, q.Since+dialTime)
 }

@@ -119,44 +119,94 @@ func TestProbesArePaced(t *testing.T) {
 	later := func(d time.Duration) func(*dialplan.Summary) { return func(s *dialplan.Summary) { s.Now += d } }
 	full := history{failures: 20, kind: dialplan.ServerFull}
 	checkPlans(t, map[string]planCase{
-		"after one failure":               {history{failures: 1}, queue(0), 0, 10 * ms},
-		"after three":                     {history{failures: 3}, queue(0), 0, 40 * ms},
+		"after one failure":               {history{failures: 1}, queue(0), 0, 5 * ms},
+		"after three":                     {history{failures: 3}, queue(0), 0, 20 * ms},
 		"after many":                      {history{failures: 99}, queue(0), 0, 100 * ms},
 		"one probe for all":               {history{failures: 1}, queue(0, later(10*ms)), 1, 110 * ms},
+		"an old failure is forgotten":     {history{failures: 1}, queue(0, empty, later(sec+1)), 20, 2*sec + 1},
+		"an open breaker":                 {history{failures: 1}, dialplan.Summary{Now: now + 100*ms, Room: 1, BreakerWaits: true}, 1, 200 * ms},
 		"a full server, a moving queue":   {full, queue(0, served(1, 0)), 0, sec},
 		"a full server, a stuck queue":    {full, queue(sec, served(1, sec)), 0, 100 * ms},
 		"a full server, with none opened": {full, queue(0, served(1, 0), empty), 0, 100 * ms},
 	})
 }
 
+func TestArrivalsCountInTheDemand(t *testing.T) {
+	for arrivals, want := range map[int64]int{0: 1, 3: 15, 4: 20} {
+		r := history{dialTime: 120 * ms}.play()
+		s := queue(20*ms, served(5, 0))
+		s.Now, s.Arrivals = now-15*ms, 100 // the burst that began the queue
+		r.ForQueue(s)
+		s.Now, s.Arrivals = now, 100+arrivals
+		if got := r.ForQueue(s).Start; got != want {
+			t.Errorf("with %d more callers: %d dials, want %d", arrivals, got, want)
+		}
+	}
+}
+
 func TestWhomAFailedDialFails(t *testing.T) {
+	several := history{failures: 4}
+	longHolds := func(s *dialplan.Summary) { s.LongestHold = ms }
 	for name, c := range map[string]struct {
 		history
 		kind    dialplan.Failure
 		waitOut bool
+		took    time.Duration // by the dial, which ends a second after the history
 		summary dialplan.Summary
-		want    string // of three callers: from a second ago, from just before the dial, and from after it
+		covers  string // of three callers: from a second ago, from just before the dial, and from after it
+		atMost  int
 	}{
-		"those who came before it":       {summary: queue(sec), want: "xx."},
-		"not while its batch may work":   {history: history{inFlight: []time.Duration{0}}, summary: queue(sec), want: "..."},
-		"a probe does not wait for that": {history: history{failures: 1, inFlight: []time.Duration{0}}, summary: queue(sec), want: "xx."},
-		"waited out":                     {waitOut: true, summary: queue(sec), want: "..."},
-		"permanent is not waited out":    {kind: dialplan.Permanent, waitOut: true, summary: queue(sec), want: "xx."},
-		"the queue is moving":            {summary: queue(sec, served(1, 999*ms)), want: "..."},
-		"the queue is stuck":             {summary: queue(sec, served(1, sec)), want: "xx."},
-		"permanent has less patience":    {kind: dialplan.Permanent, summary: queue(sec, served(1, 100*ms)), want: "xx."},
-		"a full server":                  {kind: dialplan.ServerFull, summary: queue(sec), want: "x.."},
+		"one who came before it":       {summary: queue(sec, empty), covers: "xx.", atMost: 1},
+		"still one, after three":       {history: history{failures: 3}, summary: queue(sec, empty), covers: "xx.", atMost: 1},
+		"all, after several":           {history: several, summary: queue(sec, empty), covers: "xx.", atMost: 20},
+		"as many as the slots would":   {history: several, took: 500 * ms, summary: queue(sec, empty, room(3)), covers: "xx.", atMost: 6},
+		"a backlog, as one slot would": {history: several, took: 500 * ms, summary: queue(sec, empty, served(1, 0)), covers: "xx.", atMost: 2},
+		"all, beside held connections": {history: several, summary: queue(sec), covers: "xx.", atMost: 20},
+		"one, if they may come back":   {history: several, summary: queue(sec, longHolds), covers: "xx.", atMost: 1},
+		"not while another may work":   {history: history{inFlight: []time.Duration{-ms}}, summary: queue(sec), covers: "..."},
+		"a stalled one may not":        {history: history{inFlight: []time.Duration{0}}, summary: queue(sec), covers: "xx.", atMost: 1},
+		"waited out":                   {waitOut: true, summary: queue(sec), covers: "..."},
+		"permanent is not waited out":  {kind: dialplan.Permanent, waitOut: true, summary: queue(sec), covers: "xx.", atMost: 1},
+		"the queue is moving":          {summary: queue(sec, served(1, -ms)), covers: "..."},
+		"the queue is stuck":           {summary: queue(sec, served(1, 0)), covers: "xx.", atMost: 1},
+		"permanent has less patience":  {kind: dialplan.Permanent, summary: queue(sec, served(1, -900*ms)), covers: "xx.", atMost: 1},
+		"a full server":                {history: several, kind: dialplan.ServerFull, summary: queue(sec), covers: "x..", atMost: 20},
 	} {
 		r := c.play()
-		r.WaitOutErrors = c.waitOut
-		d := r.begin(0)
-		r.fail(d, c.kind)
+		r.WaitOutErrors, c.summary.Now = c.waitOut, now+sec
+		d := r.begin(c.took - sec)
+		r.Failed(d, errRefused, c.kind, d.Sequence+1, now+sec)
 		verdict, got := r.WhomToFail(d, c.summary), ""
-		for _, caller := range []waitq.Caller{{Arrived: now - sec}, {Arrived: now}, {Sequence: d.Sequence + 1, Arrived: now}} {
-			got += map[bool]string{true: "x", false: "."}[verdict.Fails(&caller)]
+		for _, caller := range []waitq.Caller{{Arrived: now}, {Arrived: now + sec}, {Sequence: d.Sequence + 1, Arrived: now + sec}} {
+			got += map[bool]string{true: "x", false: "."}[verdict.Covers(&caller)]
 		}
-		if got != c.want {
-			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		if got != c.covers || verdict.AtMost != c.atMost {
+			t.Errorf("%s: got %d of %s, want %d of %s", name, verdict.AtMost, got, c.atMost, c.covers)
+		}
+	}
+}
+
+func TestWhenFailedDialsAreAnOutage(t *testing.T) {
+	longHolds := func(s *dialplan.Summary) { s.LongestHold = 2 * sec }
+	for name, c := range map[string]struct {
+		waitOut bool
+		summary dialplan.Summary
+		after   time.Duration
+	}{
+		"nothing is open":         {summary: queue(0, empty)},
+		"connections are held":    {summary: queue(0), after: 3 * sec},
+		"one came back later":     {summary: queue(0, served(1, -sec)), after: 4 * sec},
+		"callers wait it out":     {waitOut: true, summary: queue(0)},
+		"loans are known to last": {waitOut: true, summary: queue(0, served(1, 0), longHolds), after: 4 * sec},
+	} {
+		r := history{failures: 1}.play()
+		r.WaitOutErrors = c.waitOut
+		s := c.summary
+		for s.Now < now+time.Minute && !r.IsOutage(s) {
+			s.Now += 100 * ms
+		}
+		if s.Queue.Length = 0; s.Now-now != c.after || r.IsOutage(s) {
+			t.Errorf("%s: after %v, and with nobody waiting: %v", name, s.Now-now, r.IsOutage(s))
 		}
 	}
 }
@@ -214,6 +264,36 @@ func TestStalledDialsAreAbandoned(t *testing.T) {
 		"not while the queue moves":          {history{dialTime: ms, inFlight: old}, queue(time.Minute, room(0), served(1, 0)), 0, sec},
 		"nor the first, if its callers stay": {history{inFlight: old}, queue(time.Minute, room(0)), 0, never - now},
 	})
+}
+
+func TestAProtectedDialIsCutShortOnlyBesideAnother(t *testing.T) {
+	for name, c := range map[string]struct {
+		how       dialplan.Protection
+		dials     int
+		waitedFor time.Duration
+		abandoned bool
+	}{
+		"a set timeout":         {dialplan.UntilItEnds, 1, 0, false},
+		"beside another":        {dialplan.UntilItEnds, 2, time.Minute, true},
+		"its caller waits":      {dialplan.WhileItsCallersWait, 1, time.Minute, false},
+		"its callers have left": {dialplan.WhileItsCallersWait, 1, 0, true},
+	} {
+		r := history{dialTime: ms, inFlight: slices.Repeat([]time.Duration{time.Minute}, c.dials)}.play()
+		for _, d := range r.dials {
+			dialplan.Protect(d.Context(t.Context()), c.how)
+		}
+		if plan := r.ForQueue(queue(c.waitedFor, room(0))); (plan.Abandon != nil) != c.abandoned {
+			t.Errorf("%s: the plan is %+v", name, plan)
+		}
+	}
+}
+
+func TestAnOvertakenDialIsAbandonedThoughTheQueueMoves(t *testing.T) {
+	r := history{inFlight: []time.Duration{sec, sec, ms}}.play()
+	r.Succeeded(r.dials[2], now)
+	if plan := r.ForQueue(queue(sec, room(0), served(1, 0))); plan.Abandon != r.dials[0] || plan.Hanging {
+		t.Errorf("the plan is %+v", plan)
+	}
 }
 
 func TestStalledDialsMakeWayForOtherRoutes(t *testing.T) {

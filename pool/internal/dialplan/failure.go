@@ -1,6 +1,8 @@
 package dialplan
 
 import (
+	"math"
+	"slices"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
@@ -21,21 +23,36 @@ const (
 // trouble sees ten attempts a second and not ten thousand. See TestProbesArePaced.
 const (
 	// The pause between probes starts here, and doubles up to probeInterval.
-	firstProbePause = 10 * time.Millisecond
+	firstProbePause = 5 * time.Millisecond
 	probeInterval   = 100 * time.Millisecond
-	maxDoublings    = 7
+	maxDoublings    = 8
 
 	// A queue is stuck once no waiter has been served for this long. Until then its
 	// callers are spared a dial error. See TestWhomAFailedDialFails.
 	stuckAfter = time.Second
+	// A failed dial fails more than one caller only once this many probes have failed in a row.
+	severalProbes = 4
+	// Open connections that do not come back for this long are only being held, and no longer
+	// keep the breaker from hearing of failed dials. See TestWhenFailedDialsAreAnOutage.
+	onlyHeldAfter = 3 * time.Second
+	// Long loans add to both of those times, but no more than this.
+	longestReturn = 20 * time.Second
 )
 
 // A failureStreak describes the dials that have failed since one last worked.
 type failureStreak struct {
-	err    error // the latest
-	kind   Failure
-	lastAt uint64 // in the pool's sequence
-	probes int    // how many of them were probes
+	err          error // the latest
+	kind         Failure
+	lastSequence uint64 // when the latest ended, in the pool's sequence
+	probes       int    // how many of them were probes
+}
+
+// A failureRun is the evidence that the server is down. Unlike a failureStreak it ends with
+// any dial that works, however old, and with a pause in which nobody dialled.
+type failureRun struct {
+	probes          int
+	began, latest   clock.Instant // when its first and its latest dial failed
+	beforeTheLatest clock.Instant // when the dial before the latest failed
 }
 
 // Err returns the latest error if dials are failing, and otherwise nil.
@@ -43,21 +60,37 @@ func (p *Planner) Err() error { return p.failing.err }
 
 // Failed records that d ended with an error, at the given place in the pool's sequence.
 func (p *Planner) Failed(d *Dial, err error, kind Failure, sequence uint64, now clock.Instant) {
-	p.remove(d)
+	p.remove(d, now)
 	if d.abandoned {
 		return
 	}
 	p.failures.Add(1)
-	p.failing.err, p.failing.kind, p.failing.lastAt = err, kind, sequence
+	p.failing.err, p.failing.kind, p.failing.lastSequence = err, kind, sequence
+	if p.run.latest == 0 || d.Started-p.run.latest > stuckAfter {
+		p.run = failureRun{began: now, latest: now}
+	}
+	p.run.beforeTheLatest, p.run.latest = p.run.latest, now
 	if d.isProbe {
 		p.failing.probes++
+		p.run.probes++
 	}
 	p.PostponeRefill(now)
 }
 
-// probe is the plan while dials are failing.
+// forgetOldFailures keeps a failure that nothing has borne out since from holding a later
+// queue to one dial at a time. A full server is probed so seldom that its streak stands.
+func (p *Planner) forgetOldFailures(now clock.Instant) {
+	if len(p.inFlight) == 0 && now-p.lastEnd > stuckAfter && p.failing.kind != ServerFull {
+		p.failing = failureStreak{}
+	}
+}
+
+// probe is the plan while dials are failing, or the breaker is waiting for one to work.
 func (p *Planner) probe(s Summary) Plan {
 	pause := firstProbePause << min(p.failing.probes, maxDoublings)
+	if s.BreakerWaits {
+		pause = probeInterval
+	}
 	due := p.lastStart + min(pause, probeInterval)
 	if p.failing.kind == ServerFull && s.Open > 0 {
 		// While the open connections keep the queue moving there is no hurry, so the pause may grow further.
@@ -74,12 +107,15 @@ func (p *Planner) probe(s Summary) Plan {
 
 // A Verdict says which waiters get the error of a failed dial. The zero Verdict fails none.
 type Verdict struct {
+	// AtMost is how many of those whom the verdict covers fail, oldest first.
+	AtMost int
+
 	sequenceBelow uint64
 	arrivedBy     clock.Instant
 }
 
-// Fails reports whether the caller gets the error.
-func (v Verdict) Fails(c *waitq.Caller) bool {
+// Covers reports whether the caller may get the error.
+func (v Verdict) Covers(c *waitq.Caller) bool {
 	return c.Sequence < v.sequenceBelow && c.Arrived <= v.arrivedBy
 }
 
@@ -92,14 +128,56 @@ func (p *Planner) WhomToFail(d *Dial, s Summary) Verdict {
 		patience = probeInterval
 	}
 	switch {
-	case !d.isProbe && len(p.inFlight) > 0: // another dial of the same batch may yet work
-		return Verdict{}
-	case kind != Permanent && p.WaitOutErrors:
+	case kind != Permanent && p.WaitOutErrors, p.anotherMayWork(d, s.Now):
 		return Verdict{}
 	case s.Open > 0 && q.LastGrant >= q.Since && s.Now-q.LastGrant < patience: // open connections are serving the queue
 		return Verdict{}
 	case kind == ServerFull:
-		return Verdict{d.Sequence, s.Now - stuckAfter}
+		return Verdict{p.callersFor(d, s), d.Sequence, s.Now - stuckAfter}
+	case p.run.probes < severalProbes || s.Open > 0 && s.Now-max(p.run.began, q.LastGrant) < patience+s.timeToReturn():
+		return Verdict{1, d.Sequence, clock.Never}
 	}
-	return Verdict{d.Sequence, clock.Never}
+	return Verdict{p.callersFor(d, s), d.Sequence, clock.Never}
+}
+
+// timeToReturn is how long a connection may be out and still be expected back, by recent loans.
+func (s Summary) timeToReturn() time.Duration { return min(2*s.LongestHold, longestReturn) }
+
+// anotherMayWork reports whether a dial is in flight that has not stalled, and is no later probe.
+// Refusals come back sooner than connections do, so d's says little until that dial has ended.
+func (p *Planner) anotherMayWork(d *Dial, now clock.Instant) bool {
+	return slices.ContainsFunc(p.inFlight, func(other *Dial) bool {
+		laterProbe := other.isProbe && other.Sequence > d.Sequence
+		return !other.abandoned && !laterProbe && now-other.Started < stallTimeout(stallFloor, p.AverageTime())
+	})
+}
+
+// callersFor returns how many callers a failed probe stands for: as many as would have failed
+// since the last one, had every free slot dialled for a caller of its own. So sharing probes
+// never empties the queue sooner than pgxpool would. A backlog from before the outage
+// counts as one slot, since database/sql dials for its queue one at a time.
+func (p *Planner) callersFor(d *Dial, s Summary) int {
+	slots := max(1, s.Room+len(p.inFlight))
+	if s.Queue.OldestArrival < s.Queue.LastGrant {
+		slots = 1
+	}
+	rounds := float64(s.Now-p.run.beforeTheLatest) / float64(max(1, s.Now-d.Started))
+	return int(max(1, min(math.Ceil(rounds*float64(slots)), float64(s.Queue.Length))))
+}
+
+// IsOutage reports whether a dial that has just failed or hung should count against the
+// breaker: callers wait, and no open connection is likely to come back for them.
+func (p *Planner) IsOutage(s Summary) bool {
+	switch {
+	case s.Queue.Length == 0 || s.Open == 0:
+		return s.Queue.Length > 0
+	case s.Now-s.Queue.LastGrant < s.timeToReturn():
+		return false
+	}
+	// With a limit on waits, the breaker's own window is the time that holders are given.
+	troubleBegan := p.run.began
+	if p.run.latest == 0 && len(p.inFlight) > 0 {
+		troubleBegan = p.inFlight[0].Started
+	}
+	return p.WaitOutErrors || s.Now-max(troubleBegan, s.Queue.LastGrant) >= onlyHeldAfter
 }

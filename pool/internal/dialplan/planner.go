@@ -19,6 +19,8 @@ type Config struct {
 	// WaitOutErrors says that waits have a time limit of their own, so that only a
 	// permanent dial error need end them.
 	WaitOutErrors bool
+	// UserTimeout says that the user has set a timeout for every dial: see [UntilItEnds].
+	UserTimeout bool
 }
 
 // A Dial is one attempt to open a connection. It belongs to the pool, not to a
@@ -33,6 +35,8 @@ type Dial struct {
 	cancel    context.CancelFunc
 	abandoned bool
 	isProbe   bool // it began while dials were failing
+
+	protection atomic.Int32
 }
 
 // Abandoned reports whether the pool cancelled the dial. Its error then says nothing of the server.
@@ -47,11 +51,14 @@ func (d *Dial) abandon() {
 type Planner struct {
 	Config
 
-	inFlight  []*Dial // oldest first
-	lastStart clock.Instant
-	started   int64
-	refillAt  clock.Instant
-	failing   failureStreak
+	inFlight           []*Dial // oldest first
+	lastStart, lastEnd clock.Instant
+	started            int64
+	refillAt           clock.Instant
+	failing            failureStreak
+	run                failureRun
+	lastWorked         uint64 // the highest Sequence of a dial that worked
+	burst              burst
 
 	// These count how often the only dial was abandoned since one last worked: for
 	// the pool's own queue, and for other routes of its group.
@@ -70,6 +77,11 @@ type Summary struct {
 	// Returning counts the connections that will be free shortly, after a check or a hook.
 	Returning int
 	Queue     waitq.Progress
+	// Arrivals counts the callers who have ever queued, and LongestHold is the longest recent loan.
+	Arrivals    int64
+	LongestHold time.Duration
+	// BreakerWaits says that failed dials have opened the breaker, and callers are being refused.
+	BreakerWaits bool
 }
 
 // A Plan is what the pool should do for its queue.
@@ -84,22 +96,35 @@ type Plan struct {
 	LookAgain clock.Instant
 }
 
-// ForQueue returns the plan for the callers who are waiting.
+// ForQueue returns the plan for the callers who are waiting, or whom the breaker is refusing.
 func (p *Planner) ForQueue(s Summary) Plan {
+	p.forgetOldFailures(s.Now)
 	switch {
+	case s.BreakerWaits, s.Queue.Length > 0 && p.Err() != nil:
+		return p.probe(s)
 	case s.Queue.Length == 0:
 		return Plan{LookAgain: clock.Never}
-	case p.Err() != nil:
-		return p.probe(s)
 	case s.Room > 0:
 		return p.meetDemand(s)
 	}
 	return p.WithoutRoom(s)
 }
 
+// Unprovided returns how many more dials a queue of the given length could use. While dials
+// are failing it can use only one.
+func (p *Planner) Unprovided(waiting int) int {
+	if p.Err() != nil {
+		waiting = min(waiting, 1)
+	}
+	return waiting - len(p.inFlight)
+}
+
 // Begin records a new dial, which cancel can cut short.
 func (p *Planner) Begin(sequence uint64, now clock.Instant, cancel context.CancelFunc) *Dial {
 	d := &Dial{Sequence: sequence, Started: now, cancel: cancel, isProbe: p.Err() != nil}
+	if p.UserTimeout {
+		d.protection.Store(int32(UntilItEnds))
+	}
 	p.inFlight = append(p.inFlight, d)
 	p.opening.Add(1)
 	p.lastStart = now
@@ -109,16 +134,18 @@ func (p *Planner) Begin(sequence uint64, now clock.Instant, cancel context.Cance
 
 // Succeeded records that d opened a connection.
 func (p *Planner) Succeeded(d *Dial, now clock.Instant) {
-	p.remove(d)
+	p.remove(d, now)
 	p.average.Add(now - d.Started)
 	p.soleAbandoned, p.soleAbandonedForGroup = 0, 0
+	p.run, p.lastWorked = failureRun{}, max(p.lastWorked, d.Sequence)
 	// A dial that began before the last failure does not show that the trouble is over.
-	if p.Err() != nil && d.Sequence > p.failing.lastAt {
+	if p.Err() != nil && d.Sequence > p.failing.lastSequence {
 		p.failing, p.refillAt = failureStreak{}, 0
 	}
 }
 
-func (p *Planner) remove(d *Dial) {
+func (p *Planner) remove(d *Dial, now clock.Instant) {
+	p.lastEnd = now
 	i, _ := slices.BinarySearchFunc(p.inFlight, d.Sequence, func(d *Dial, sequence uint64) int {
 		return cmp.Compare(d.Sequence, sequence)
 	})

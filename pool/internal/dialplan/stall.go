@@ -13,57 +13,65 @@ import (
 const (
 	// A dial has stalled once it has taken this many times the usual, and at least a floor.
 	stallFactor = 4
-	// stallFloor is the floor, except where a wrong guess costs little: there it is probeInterval.
+	// stallFloor is the floor. Probes and dials that hold up another route get only probeInterval.
 	stallFloor = time.Second
 
 	// Before any dial has worked there is no usual time, and the server may be starting
 	// up. These are the timeouts then: for a pool's sole dial, and for a route's dials.
 	firstSoleTimeout  = 4 * stallFloor
 	firstGroupTimeout = 2 * stallFloor
+
+	// The timeout of a sole dial doubles up to this often, which takes it past any connect timeout.
+	soleDoublings = 8
 )
 
 // stallTimeout is the one rule for when a dial has stalled.
 func stallTimeout(floor, usual time.Duration) time.Duration { return max(floor, stallFactor*usual) }
 
-// canCallStalled reports whether there is anything to call d slow against: other
-// dials, or the patience of the callers who were waiting when it began.
+// canCallStalled reports whether d is known to be slow. Until some dial has worked or failed,
+// a long one may be normal for this server, and only callers who give up on it say otherwise.
 func (p *Planner) canCallStalled(d *Dial, s Summary) bool {
-	return p.AverageTime() > 0 || p.Err() != nil || outlastedItsCallers(d, s)
+	return p.AverageTime() > 0 || p.Err() != nil || s.BreakerWaits || outlastedItsCallers(d, s)
 }
 
+// outlastedItsCallers reports whether all who were waiting when d began have left the queue.
 func outlastedItsCallers(d *Dial, s Summary) bool {
 	return s.Queue.Since > d.Started || s.Queue.OldestArrival > d.Started
 }
 
 // WithoutRoom is the plan for a queue that may start no dial, because of the pool's
-// limit or its group's. If the queue is not moving and a dial has stalled, it frees
-// that dial's room. It picks the newest, so that older ones can finish on a network
-// that is only slow.
+// limit or its group's. It frees the room of one stalled dial at a time.
 func (p *Planner) WithoutRoom(s Summary) Plan {
-	n := len(p.inFlight)
-	if n == 0 || p.inFlight[n-1].abandoned {
-		return Plan{LookAgain: clock.Never}
+	nothing := Plan{LookAgain: clock.Never}
+	if len(p.inFlight) == 0 || slices.ContainsFunc(p.inFlight, (*Dial).Abandoned) {
+		return nothing
 	}
-	d := p.inFlight[n-1]
-	if due := max(d.Started, s.Queue.LastGrant) + p.abandonTimeout(); s.Now < due {
+	// A dial that a later one has overtaken is lost. Otherwise the network may only be slow: the
+	// newest is picked, so that older ones can finish, and only if the queue is not moving.
+	d, since := p.inFlight[0], p.inFlight[0].Started
+	if d.Sequence > p.lastWorked {
+		d = p.inFlight[len(p.inFlight)-1]
+		since = max(d.Started, s.Queue.LastGrant)
+	}
+	if due := since + p.abandonTimeout(d, s); s.Now < due {
 		return Plan{LookAgain: due}
 	}
-	if !p.canCallStalled(d, s) {
-		return Plan{LookAgain: clock.Never}
+	if !p.canCallStalled(d, s) || len(p.inFlight) == 1 && d.isProtected(s) {
+		return nothing
 	}
-	return Plan{Abandon: d, Hanging: outlastedItsCallers(p.inFlight[0], s), LookAgain: clock.Never}
+	return Plan{Abandon: d, Hanging: d.Sequence > p.lastWorked && outlastedItsCallers(p.inFlight[0], s), LookAgain: clock.Never}
 }
 
-// abandonTimeout is how long the newest dial may take. A sole dial gets twice as long
-// each time, or a server that is only slow would never be reached.
-func (p *Planner) abandonTimeout() time.Duration {
-	usual, failing, sole := p.AverageTime(), p.Err() != nil, len(p.inFlight) == 1
+// abandonTimeout is how long d may take. A sole dial gets twice as long each time, or a
+// server that is only slow would never be reached.
+func (p *Planner) abandonTimeout(d *Dial, s Summary) time.Duration {
+	usual, failing, sole := p.AverageTime(), p.Err() != nil || s.BreakerWaits, len(p.inFlight) == 1
 	switch {
 	case sole && !failing && usual == 0:
-		return firstSoleTimeout << min(p.soleAbandoned, 6)
+		return firstSoleTimeout << min(p.soleAbandoned, soleDoublings)
 	case sole:
-		return stallTimeout(stallFloor, usual) << min(p.soleAbandoned, 8)
-	case failing:
+		return stallTimeout(stallFloor, usual) << min(p.soleAbandoned, soleDoublings)
+	case failing && d.Sequence > p.lastWorked:
 		return stallTimeout(probeInterval, usual)
 	}
 	return stallTimeout(stallFloor, usual)
@@ -83,7 +91,7 @@ func (p *Planner) Abandon(d *Dial) {
 //
 // If mayExtend is set, the oldest dial of a pool with no connection gets a longer try
 // now and then: 1, 4, 1, 16, 1, 4, 1, 32 times as long, and so on. A route that is only
-// far away then does get through, and a dead one seldom keeps its room for long.
+// far away then does get through. With plain doubling a dead one would keep its room ever longer.
 func (p *Planner) AbandonForGroup(s Summary, groupTime time.Duration, mayExtend bool) bool {
 	for i, d := range slices.Backward(p.inFlight) {
 		timeout := firstGroupTimeout

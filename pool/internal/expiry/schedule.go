@@ -13,6 +13,8 @@ const (
 	shortestTick      = time.Millisecond
 	ticksPerHeartbeat = 8
 	ticksPerLeak      = 4
+	// A loan that no tick sees counts as idle time, so ticks come several times within PingAfter.
+	ticksPerPingAfter = 4
 
 	// A tick this late means that the process or the machine was suspended, and that
 	// the connections may have died meanwhile. See TestASuspensionCallsForARecheck.
@@ -25,7 +27,7 @@ const (
 
 // Config holds the pool's settings that bear on maintenance. Only SweepPeriod is required.
 type Config struct {
-	SweepPeriod, MaxIdleTime, Heartbeat, LeakThreshold time.Duration
+	SweepPeriod, MaxIdleTime, Heartbeat, LeakThreshold, PingAfter time.Duration
 }
 
 // A Schedule says when a pool's maintenance timer should tick, and what is due when it does.
@@ -48,6 +50,9 @@ func NewSchedule(cfg Config, now clock.Instant) Schedule {
 		if tick > 0 {
 			s.tick = min(s.tick, max(tick, shortestTick))
 		}
+	}
+	if cfg.PingAfter > 0 {
+		s.tick = min(s.tick, max(cfg.PingAfter, longestTick)/ticksPerPingAfter)
 	}
 	if cfg.MaxIdleTime > 0 && s.nextSweep != clock.Never {
 		s.nextLook = s.nextSweep - cfg.MaxIdleTime%cfg.SweepPeriod

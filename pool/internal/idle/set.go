@@ -81,7 +81,7 @@ func (t *Set[D]) Occupy(fresh func(*D)) *Slot[D] {
 
 // Vacate empties a slot that the caller owns. It needs the pool's lock.
 func (t *Set[D]) Vacate(s *Slot[D]) {
-	from, to := s.update(func(w Word) Word { return w.ownedBy(Vacant) &^ (counted | MustClose | StaleOutcome) })
+	from, to := s.update(func(w Word) Word { return w.ownedBy(Vacant) &^ (counted | MustClose | perLoan) })
 	t.uncount(from, to)
 	t.tally.noteUsed(&s.State)
 	t.open.Add(-1)

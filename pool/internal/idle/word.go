@@ -27,6 +27,11 @@ const (
 	// StaleOutcome means that the breaker has changed state since the loan began, so
 	// the loan's outcome must not be reported. The next loan clears it.
 	StaleOutcome
+	// LongLoan means that the loan has lasted long enough for its release to be dated.
+	// The next loan clears it.
+	LongLoan
+
+	perLoan = StaleOutcome | LongLoan
 
 	oneGeneration Word = 1 << 8
 )
@@ -44,7 +49,7 @@ func (w Word) InUse() bool { return w.Owner() == Lent || w&(ownerMask|counted) =
 
 func (w Word) ownedBy(owner Word) Word { return w&^ownerMask | owner }
 
-func (w Word) loaned() Word { return (w.ownedBy(Lent)+oneGeneration)&^StaleOutcome | counted }
+func (w Word) loaned() Word { return (w.ownedBy(Lent)+oneGeneration)&^perLoan | counted }
 
 // A State holds a slot's word. It has the changes of owner that concern no other slot.
 type State struct {
@@ -58,7 +63,7 @@ func (s *State) Load() Word { return Word(s.word.Load()) }
 // Has reports whether a flag is set.
 func (s *State) Has(flag Word) bool { return s.Load()&flag != 0 }
 
-// Mark sets MustClose or StaleOutcome. If the slot is lent, that also makes
+// Mark sets MustClose, StaleOutcome or LongLoan. If the slot is lent, that also makes
 // Release fail, so the borrower's slow path sees the flag.
 func (s *State) Mark(flag Word) { s.update(func(w Word) Word { return w | flag }) }
 
@@ -67,7 +72,7 @@ func (s *State) Mark(flag Word) { s.update(func(w Word) Word { return w | flag }
 func (s *State) Reuse() Word {
 	// This is loaned, written out so that the method is small enough to inline.
 	w := s.word.Load()
-	loan := w&^uint64(StaleOutcome) + uint64(oneGeneration+Lent-Idle)
+	loan := w&^uint64(perLoan) + uint64(oneGeneration+Lent-Idle)
 	if Word(w)&(ownerMask|counted) == Idle|counted && s.word.CompareAndSwap(w, loan) {
 		return Word(loan)
 	}

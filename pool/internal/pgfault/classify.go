@@ -13,6 +13,8 @@ import (
 
 // SQLSTATEs, and beginnings of them.
 const (
+	featureNotSupported   = "0A000"
+	internalError         = "XX000"
 	protocolViolation     = "08P01"
 	classTransactionState = "25"
 	readOnlyTransaction   = "25006"
@@ -26,9 +28,10 @@ const (
 	shutdowns             = "57P"
 )
 
-// PgBouncer gives most of its refusals one SQLSTATE, so only the text tells them apart.
+// PgBouncer and Supavisor each give most of their refusals one SQLSTATE, so only the text
+// tells them apart. It is compared in lower case.
 var (
-	bouncerFull      = []string{"no more connections allowed", "client connections exceeded"}
+	bouncerFull      = []string{"no more connections allowed", "client connections exceeded", "max client connections reached", "max clients reached"}
 	bouncerPermanent = []string{"authentication failed", "no such database", "no such user", "does not exist", "unsupported startup parameter"}
 )
 
@@ -41,31 +44,59 @@ type serverError interface {
 // Classify sorts a dial error for the pool. Where several hosts or TLS modes
 // were tried, a server that is merely full has the word.
 func Classify(err error) pool.DialFailure {
-	switch err := err.(type) { //nolint:errorlint // errors.As would stop at the first attempt
-	case serverError:
-		return classifyRefusal(err)
-	case interface{ Unwrap() error }:
-		return Classify(err.Unwrap())
-	case interface{ Unwrap() []error }:
-		failure := pool.DialTransient
-		for _, attempt := range err.Unwrap() {
-			if f := Classify(attempt); f != pool.DialTransient && failure != pool.DialServerFull {
-				failure = f
-			}
+	var permanent, noEntry, mayPass bool
+	for _, attempt := range attempts(err) {
+		refusal, isRefusal := attempt.(serverError) //nolint:errorlint // attempts has unwrapped it
+		switch {
+		case !isRefusal:
+			mayPass = mayPass || attempt.Error() != noTLS
+		case classifyRefusal(refusal) == pool.DialServerFull:
+			return pool.DialServerFull
+		case classifyRefusal(refusal) == pool.DialTransient:
+			mayPass = true
+		case refusal.SQLState() == invalidAuthorization:
+			noEntry = true
+		default:
+			permanent = true
 		}
-		return failure
+	}
+	// pg_hba.conf may refuse one host or TLS mode for good, while the trouble with another passes.
+	if permanent || noEntry && !mayPass {
+		return pool.DialPermanent
 	}
 	return pool.DialTransient
 }
 
+// noTLS is what pgconn says of a server that has TLS switched off.
+const noTLS = "server refused TLS connection"
+
+// attempts returns the error of each attempt that a dial made. errors.As would stop at the first.
+func attempts(err error) (all []error) {
+	switch wrapper := err.(type) { //nolint:errorlint // This is the unwrapping.
+	case nil:
+		return nil
+	case serverError:
+	case interface{ Unwrap() error }:
+		all = attempts(wrapper.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, inner := range wrapper.Unwrap() {
+			all = append(all, attempts(inner)...)
+		}
+	}
+	if len(all) == 0 {
+		return []error{err}
+	}
+	return all
+}
+
 func classifyRefusal(err serverError) pool.DialFailure {
-	says := func(phrase string) bool { return strings.Contains(err.Error(), phrase) }
+	says := func(phrase string) bool { return strings.Contains(strings.ToLower(err.Error()), phrase) }
 	switch err.SQLState() {
 	case tooManyConnections:
 		return pool.DialServerFull
 	case invalidAuthorization, invalidPassword, missingDatabase, insufficientPrivilege, unknownParameter:
 		return pool.DialPermanent
-	case protocolViolation:
+	case protocolViolation, internalError:
 		if slices.ContainsFunc(bouncerFull, says) {
 			return pool.DialServerFull
 		}
@@ -96,8 +127,11 @@ func Broken(err error) bool {
 	return errors.As(err, &netErr) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-// RefusedWrite says whether err is a write's failure in a read-only transaction or session.
-func RefusedWrite(err error) bool { return hasCode(err, readOnlyTransaction) }
+// RefusedWrite says whether err is how a read-only session may refuse a write. A standby
+// refuses a SERIALIZABLE or READ WRITE transaction at its BEGIN, with a code of many other uses.
+func RefusedWrite(err error) bool {
+	return hasCode(err, readOnlyTransaction) || hasCode(err, featureNotSupported)
+}
 
 // Canceled says whether err is the server's answer to a cancel request.
 func Canceled(err error) bool { return hasCode(err, queryCanceled) }

@@ -2,6 +2,8 @@ package pgfault
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net"
 	"sync"
 	"time"
@@ -54,23 +56,68 @@ func (f *FastestDial) Grace() time.Duration {
 	return min(100*time.Millisecond+2*f.took, 5*time.Second)
 }
 
-// Close ends a session, and says whether it proved silent. After an interrupted
-// query pgconn cancels it and drains the socket for up to 15 s. Close waits for
-// that, since the server counts the session until then, but only for grace.
-func Close(conn Conn, grace time.Duration) (silent bool) {
+// Close ends a session, and gives it only grace to do so.
+func Close(conn Conn, grace time.Duration) { closeOr(conn, grace, func() {}) }
+
+// closeOr ends a session. After an interrupted query pgconn cancels it and drains the socket for
+// up to DrainTime. closeOr waits for that, since the server counts the session until then. Once
+// grace is over it calls overdue, and then closes the socket.
+func closeOr(conn Conn, grace time.Duration, overdue func()) {
 	socket := Socket(conn)
 	cut := make(chan struct{})
 	cutoff := time.AfterFunc(grace, func() {
+		overdue()
 		_ = socket.Close() // unlike TLS's own Close, it sends nothing
 		close(cut)
 	})
-	defer cutoff.Stop()
 	// Any context but Background itself also ends the watch on an unfinished query's.
 	_ = conn.Close(context.WithoutCancel(context.Background()))
 	select {
 	case <-conn.CleanupDone():
-		return !cutoff.Stop()
 	case <-cut:
-		return true
 	}
+	if !cutoff.Stop() {
+		<-cut
+	}
+}
+
+// DrainTime is how long pgconn waits for the backend of an interrupted query to end.
+const DrainTime = 15 * time.Second
+
+// awaitHangUp reports whether the server ends the session before ctx ends. pgconn itself only
+// starts to listen once its cancel request has been answered, which may be never.
+func awaitHangUp(ctx context.Context, conn Conn) bool {
+	stream, socket := conn.Conn(), Socket(conn)
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	_ = stream.SetDeadline(time.Time{})
+	_, _ = stream.Write([]byte{'X', 0, 0, 0, 4}) // Terminate. After an error here, the read fails too.
+	_, err := io.Copy(io.Discard, stream)
+	if errors.Is(err, net.ErrClosed) { // This side closed it: pgconn, or a cancellation that got no answer.
+		select {
+		case <-conn.CleanupDone():
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// abandoned counts the sessions that a pool has left while their backends may still run, as
+// they do when cancel requests are lost. Its zero value is ready.
+type abandoned struct {
+	mu    sync.Mutex
+	times []time.Time // within the last DrainTime, oldest first
+}
+
+// addBelow counts another session, and reports true, if there are fewer than limit.
+func (a *abandoned) addBelow(limit int) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for len(a.times) > 0 && time.Since(a.times[0]) >= DrainTime {
+		a.times = a.times[1:]
+	}
+	if len(a.times) >= limit {
+		return false
+	}
+	a.times = append(a.times, time.Now())
+	return true
 }

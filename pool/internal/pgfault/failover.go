@@ -5,14 +5,18 @@ import (
 	"time"
 )
 
-// While a name or a proxy still leads to the old primary, every new session is
-// read-only too. The pause bounds the dials that this costs.
-const resetPause = time.Second
-
-// A pool that has never had a writable session is probably aimed at a replica,
-// but may have started during a failover. If writes keep failing, it looks again
-// after pauses that double.
-const firstReplicaPause, longestReplicaPause = 5 * time.Second, 10 * time.Minute
+// A refused write may mean that the session was left behind by a failover, or that there is
+// no writable server just now. Only a new session can tell. See TestFailover.
+const (
+	// The pause between two such scouts is half of the time for which writes have been
+	// refused, within these bounds. Resets also keep the shortest apart.
+	shortestScoutPause, longestScoutPause = time.Second, 30 * time.Second
+	// A spell of refusals is over after this long without one.
+	spellEndsAfter = time.Minute
+	// A pool that has never had a writable session is probably aimed at a replica, but may
+	// have started during a failover. Its pauses double, within these bounds.
+	firstReplicaPause, longestReplicaPause = 5 * time.Second, 10 * time.Minute
+)
 
 // ReadOnly says whether the session itself is read-only, whatever transaction
 // it is in. Servers report that from version 14.
@@ -26,52 +30,83 @@ type Remedy int
 const (
 	// Keep it: it is meant to be read-only, or its replacement would be as well.
 	Keep Remedy = iota
-	// Replace this session.
-	Replace
-	// ReplaceAll of the pool's sessions.
+	// Scout: replace it, to see whether a new session is writable.
+	Scout
+	// FirstScout is Scout for the first refusal of a spell, which is most likely a failover.
+	FirstScout
+	// ReplaceAll of the pool's sessions, since new ones are writable.
 	ReplaceAll
+	// Replace this session only, since all were replaced a moment ago.
+	Replace
 )
 
-// A Failover tells a pool whose primary was demoted from one that is aimed at a
-// replica, which has never had a writable session. Its zero value is ready.
+// An Era counts how often all of a pool's sessions have been replaced.
+type Era int
+
+// A Failover decides what refused writes mean for one pool. Its zero value is ready.
 type Failover struct {
-	mu           sync.Mutex
-	wasWritable  bool
-	lastReset    time.Time
-	replicaPause time.Duration
+	mu          sync.Mutex
+	era         Era
+	lastReset   time.Time
+	wasWritable bool
+	spell       spell
 }
 
-// Opened notes a new session, once it is set up. Its result is for Judge.
-func (f *Failover) Opened(conn Conn) (bornWritable bool) {
-	if ReadOnly(conn) {
-		return false
-	}
+// A spell is a time in which read-only sessions refuse writes.
+type spell struct {
+	began, lastRefusal, nextScout time.Time
+	writableSince                 bool // a session that was opened during it is writable
+}
+
+// Opened notes a new session, once it is set up. Its era is for Judge. If awaited is set, the
+// result of a FirstScout is due, and replaceAll says that this session has shown a failover.
+func (f *Failover) Opened(conn Conn, awaited bool) (era Era, replaceAll bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.wasWritable = true
-	return true
+	if !ReadOnly(conn) {
+		f.wasWritable, f.spell.writableSince = true, true
+		if replaceAll = awaited && !f.spell.began.IsZero(); replaceAll {
+			f.endEra()
+		}
+	}
+	return f.era, replaceAll
+}
+
+func (f *Failover) endEra() {
+	f.era++
+	f.lastReset, f.spell = time.Now(), spell{}
 }
 
 // Judge is for a session that refused a write. The reply must have been read to
 // its end, because the session's status comes after the error.
-func (f *Failover) Judge(conn Conn, bornWritable bool) Remedy {
+func (f *Failover) Judge(conn Conn, era Era) Remedy {
 	if !ReadOnly(conn) {
 		return Keep
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	switch {
-	case f.wasWritable && time.Since(f.lastReset) >= resetPause:
-		f.lastReset = time.Now()
-		return ReplaceAll
-	case bornWritable:
+	now, s := time.Now(), &f.spell
+	if era != f.era || now.Sub(f.lastReset) < shortestScoutPause {
 		return Replace
-	case f.wasWritable:
-	case f.replicaPause == 0:
-		f.lastReset, f.replicaPause = time.Now(), firstReplicaPause
-	case time.Since(f.lastReset) >= f.replicaPause:
-		f.lastReset, f.replicaPause = time.Now(), min(2*f.replicaPause, longestReplicaPause)
+	}
+	isFirst := s.began.IsZero() || f.wasWritable && now.Sub(s.lastRefusal) >= spellEndsAfter
+	s.lastRefusal = now
+	switch lasted := now.Sub(s.began); {
+	case isFirst && f.wasWritable:
+		*s = spell{began: now, lastRefusal: now, nextScout: now.Add(shortestScoutPause)}
+		return FirstScout
+	case isFirst:
+		*s = spell{began: now, lastRefusal: now, nextScout: now.Add(firstReplicaPause)}
+	case s.writableSince:
+		f.endEra()
 		return ReplaceAll
+	case now.Before(s.nextScout):
+	case f.wasWritable:
+		s.nextScout = now.Add(min(max(lasted/2, shortestScoutPause), longestScoutPause))
+		return Scout
+	default:
+		s.nextScout = now.Add(min(lasted+firstReplicaPause, longestReplicaPause))
+		return Scout
 	}
 	return Keep
 }

@@ -25,13 +25,20 @@ func fatal(code, message string) error {
 func TestClassify(t *testing.T) {
 	refused := &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
 	for want, errs := range map[pool.DialFailure][]error{
-		pool.DialTransient: {refused, context.DeadlineExceeded, fatal("57P03", "starting up"), fatal("08P01", "server shutting down")},
+		pool.DialTransient: {
+			refused, context.DeadlineExceeded, fatal("57P03", "starting up"), fatal("08P01", "server shutting down"), fatal("XX000", "oops"),
+			errors.Join(errors.New("read only connection"), fatal("28000", "no encryption")),
+			errors.Join(fatal("28000", "no encryption"), fatal("57P03", "starting up")), errors.Join(refused, fatal("28000", "")),
+		},
 		pool.DialPermanent: {
 			fatal("28P01", ""), fatal("28000", ""), fatal("3D000", ""), fatal("42501", ""),
 			fatal("08P01", "SASL authentication failed"), errors.Join(refused, fatal("28P01", "")),
+			errors.Join(fatal("28000", ""), fatal("28000", "")),
+			errors.Join(fmt.Errorf("tls error: %w", errors.New("server refused TLS connection")), fatal("28000", "no such role")),
 		},
 		pool.DialServerFull: {
 			fatal("53300", ""), fatal("08P01", "no more connections allowed (max_client_conn)"),
+			fatal("XX000", "Max client connections reached"), fatal("XX000", "MaxClientsInSessionMode: max clients reached"),
 			fatal("08P01", "client connections exceeded (max_db_client_connections)"),
 			errors.Join(fatal("28000", "no TLS here"), fatal("53300", "")), errors.Join(fatal("53300", ""), fatal("28000", "")),
 		},
@@ -76,31 +83,44 @@ func (s session) ParameterStatus(key string) string {
 	return "off"
 }
 
-func TestFailoverResetsAtMostOnceASecondAndSeldomForAReplica(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		writable, demoted, standby := session{}, session{on: "default_transaction_read_only"}, session{on: "in_hot_standby"}
-		var f pgfault.Failover
-		judge := func(born, now session, want pgfault.Remedy) {
-			t.Helper()
-			if got := f.Judge(now, f.Opened(born)); got != want {
-				t.Errorf("got %d, want %d", got, want)
+func TestFailover(t *testing.T) {
+	const s = time.Second
+	writable, demoted, standby := session{}, session{on: "default_transaction_read_only"}, session{on: "in_hot_standby"}
+	type step struct {
+		after  time.Duration
+		opened *session // if nil, the pool's newest session refuses a write
+		want   pgfault.Remedy
+	}
+	keep := func(after time.Duration) step { return step{after: after} }
+	scout := func(after time.Duration) step { return step{after: after, want: pgfault.Scout} }
+	primary, first := step{opened: &writable}, step{want: pgfault.FirstScout}
+	for name, steps := range map[string][]step{
+		"a replica":    {{opened: &standby}, keep(0), keep(5*s - 1), scout(1), keep(10*s - 1), scout(1), keep(20*s - 1), scout(1)},
+		"a late start": {{opened: &standby}, keep(0), scout(5 * s), primary, {want: pgfault.ReplaceAll}},
+		"no new primary": {
+			primary, first, {opened: &demoted}, keep(s - 1), scout(1), scout(3 * s), keep(2*s - 1), scout(1),
+			scout(59 * s), scout(59 * s), keep(30*s - 1), scout(1),
+		},
+		"a new primary":  {primary, first, primary, {want: pgfault.ReplaceAll}, primary, {want: pgfault.Replace}, {after: s, want: pgfault.FirstScout}},
+		"a second spell": {primary, first, primary, {after: time.Minute, want: pgfault.FirstScout}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var (
+				f   pgfault.Failover
+				era pgfault.Era
+			)
+			for i, step := range steps {
+				if time.Sleep(step.after); step.opened != nil {
+					era, _ = f.Opened(*step.opened, false)
+				} else if got := f.Judge(standby, era); got != step.want {
+					t.Fatalf("%s: step %d gave %d, want %d", name, i, got, step.want)
+				}
 			}
-		}
-		judge(standby, standby, pgfault.Keep)
-		for _, pause := range []time.Duration{5 * time.Second, 10 * time.Second, 20 * time.Second} {
-			time.Sleep(pause - time.Millisecond)
-			judge(standby, standby, pgfault.Keep)
-			time.Sleep(time.Millisecond)
-			judge(standby, standby, pgfault.ReplaceAll)
-		}
-		time.Sleep(time.Second)
-		judge(writable, writable, pgfault.Keep)
-		judge(writable, demoted, pgfault.ReplaceAll)
-		judge(writable, demoted, pgfault.Replace)
-		judge(standby, standby, pgfault.Keep)
-		time.Sleep(time.Second)
-		judge(standby, standby, pgfault.ReplaceAll)
-	})
+			if f.Judge(writable, era) != pgfault.Keep {
+				t.Errorf("%s: a read-only transaction cost its session", name)
+			}
+		})
+	}
 }
 
 func TestGraceFollowsTheFastestDialOfTheLastMinute(t *testing.T) {

@@ -1,63 +1,159 @@
 package pgfault
 
 import (
+	"context"
+	"math"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/tidemark-pool/tidemark/pool"
 )
 
 // A Pool is the part of a pool that a [Recovery] acts on.
 type Pool interface {
-	// Reset replaces every connection.
-	Reset()
+	// ResetOpen replaces every open connection.
+	ResetOpen()
 	// Recheck pings the idle connections.
 	Recheck()
 }
 
+// A Lease is the loan of a session.
+type Lease interface {
+	Release()
+	Destroy()
+	Renew()
+}
+
 // A Recovery turns what one session of a pool shows into action on the others.
 type Recovery struct {
-	fastest  FastestDial
-	failover Failover
+	fastest   FastestDial
+	failover  Failover
+	abandoned abandoned
+	scout     atomic.Pointer[scout] // the latest first scout, if any
+
+	running context.Context //nolint:containedctx // It ends when the pool closes.
+	stop    context.CancelFunc
 
 	attached sync.WaitGroup // A pool may dial, and close, before its constructor has returned.
 	pool     Pool
+	stats    func() pool.Stats
 }
+
+// A scout is the wait for the next dial after a first refused write. Meanwhile the idle
+// sessions, and those that refuse a write, are kept back: each would fail another writer.
+type scout struct {
+	context.Context //nolint:containedctx // It ends with the wait.
+	end             context.CancelFunc
+}
+
+// scoutGraces bounds that wait, as a multiple of Grace, in case the dial hangs or never starts.
+const scoutGraces = 3
 
 // NewRecovery returns a Recovery that has yet to be attached to its pool.
 func NewRecovery() *Recovery {
 	r := new(Recovery)
+	r.running, r.stop = context.WithCancel(context.Background())
 	r.attached.Add(1)
 	return r
 }
 
 // Attach names the pool. It must be called once.
-func (r *Recovery) Attach(pool Pool) {
-	r.pool = pool
+func (r *Recovery) Attach(p Pool, stats func() pool.Stats) {
+	r.pool, r.stats = p, stats
 	r.attached.Done()
 }
+
+// Stop ends every wait. It is for a pool that is closing.
+func (r *Recovery) Stop() { r.stop() }
+
+// Running returns a context that Stop ends.
+func (r *Recovery) Running() context.Context { return r.running }
 
 // Dialed takes the time of a dial that worked.
 func (r *Recovery) Dialed(took time.Duration) { r.fastest.Note(took) }
 
+// DialFailed notes a dial that did not.
+func (r *Recovery) DialFailed() {
+	if s := r.scouting(); s != nil {
+		s.end()
+	}
+}
+
 // Opened notes a new session, once it is set up. Its result is for AfterRefusedWrite.
-func (r *Recovery) Opened(conn Conn) (bornWritable bool) { return r.failover.Opened(conn) }
+func (r *Recovery) Opened(conn Conn) Era {
+	s := r.scouting()
+	era, replaceAll := r.failover.Opened(conn, s != nil)
+	if replaceAll {
+		r.pool.ResetOpen() // It comes first, so that the sessions that were kept back are closed, not lent.
+	}
+	if s != nil {
+		s.end()
+	}
+	return era
+}
+
+func (r *Recovery) scouting() *scout {
+	if s := r.scout.Load(); s != nil && s.Err() == nil {
+		return s
+	}
+	return nil
+}
+
+// AfterPing keeps a session that has answered a ping back while a scout is out.
+func (r *Recovery) AfterPing(ctx context.Context) {
+	if s := r.scouting(); s != nil {
+		select {
+		case <-s.Done():
+		case <-ctx.Done():
+		}
+	}
+}
+
+// AfterRefusedWrite ends the loan of a session that has refused a write, and that is
+// otherwise fit for reuse if reusable is set. If the session proves to be left over from a
+// failover, the pool replaces all its sessions.
+func (r *Recovery) AfterRefusedWrite(conn Conn, era Era, lease Lease, reusable bool) {
+	remedy := r.failover.Judge(conn, era)
+	switch remedy {
+	case FirstScout:
+		ctx, end := context.WithTimeout(r.running, scoutGraces*r.Grace())
+		r.scout.Store(&scout{ctx, end})
+		defer r.pool.Recheck()
+	case ReplaceAll:
+		r.pool.ResetOpen()
+	case Keep, Scout, Replace:
+	}
+	switch s := r.scouting(); {
+	case !reusable, remedy == Replace, remedy == ReplaceAll:
+		lease.Destroy()
+	case remedy != Keep:
+		lease.Renew()
+	case s != nil && ReadOnly(conn):
+		context.AfterFunc(s, lease.Release)
+	default:
+		lease.Release()
+	}
+}
 
 // Grace is how long the closing of a session should wait for the server.
 func (r *Recovery) Grace() time.Duration { return r.fastest.Grace() }
 
-// Close ends a session. If it proves silent, the pool checks the others.
-func (r *Recovery) Close(conn Conn, grace time.Duration) {
-	if silent := Close(conn, grace); silent {
+// Close ends a session. If the server does not answer within Grace, the pool checks its other
+// sessions and gives up on this one. But its backend may live on. So the pool gives up on no
+// more sessions within DrainTime than its limit, and waits for the rest as pgxpool does.
+func (r *Recovery) Close(conn Conn) {
+	grace := r.Grace()
+	closeOr(conn, grace, func() {
 		r.attached.Wait()
 		r.pool.Recheck()
-	}
-}
-
-// AfterRefusedWrite says whether to keep a session that has refused a write. If
-// it is left over from a failover, the pool replaces all its sessions.
-func (r *Recovery) AfterRefusedWrite(conn Conn, bornWritable bool) (keep bool) {
-	remedy := r.failover.Judge(conn, bornWritable)
-	if remedy == ReplaceAll {
-		r.pool.Reset()
-	}
-	return remedy == Keep
+		if r.abandoned.addBelow(r.stats().MaxConnections) {
+			return
+		}
+		ctx, cancel := context.WithTimeout(r.running, DrainTime-grace)
+		defer cancel()
+		if !awaitHangUp(ctx, conn) {
+			r.abandoned.addBelow(math.MaxInt)
+		}
+	})
 }

@@ -81,10 +81,10 @@ func (q *Quota) newRound() *round {
 	return r
 }
 
-// run first takes what does nobody any good: dials that hang, and connections that lie
-// unused. If that is not enough, routes give way to those that are clearly worse off.
+// run first takes connections that lie unused, and then dials that have stalled: those may
+// only be going to a distant server, and callers wait for them. If that is not enough, routes give way to those that are clearly worse off.
 func (r *round) run() {
-	for _, take := range []func(*Member){r.takeStalled, r.takeUnused} {
+	for _, take := range []func(*Member){r.takeUnused, r.takeStalled} {
 		for _, h := range r.holders {
 			if r.found < r.wanted || r.suspectsWait {
 				take(h.Member)
@@ -136,6 +136,9 @@ func (r *round) hasNoConnection(m *Member) bool {
 }
 
 func (r *round) takeUnused(m *Member) {
+	if r.found >= r.wanted {
+		return
+	}
 	closed, hadIdle := m.route.CloseUnused(r.wanted-r.found, max(shortestUnused, unusedDials*r.dialTime))
 	r.found += closed
 	r.sawIdle = r.sawIdle || hadIdle
