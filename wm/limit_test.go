@@ -147,8 +147,8 @@ func TestRelieveBacksOutOfADeadlockAndRemembersIt(t *testing.T) {
 		})
 		r.load(100, 5*minute)
 		r.edit(func() {
-			if n := len(slices.DeleteFunc(stalls, func(stalled bool) bool { return !stalled })); n == 0 || n > 15 {
-				t.Errorf("%d samples in five minutes found a deadlock, want a few", n)
+			if n := len(slices.DeleteFunc(stalls, func(stalled bool) bool { return !stalled })); n == 0 || n > 30 {
+				t.Errorf("%d samples in five minutes found a deadlock, want some, and at most one in a hundred", n)
 			}
 		})
 	})

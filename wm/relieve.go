@@ -13,6 +13,8 @@ const (
 	minGain = 0.22
 	// From clearGain on, the server is taken to have room to spare.
 	clearGain = 0.75
+	// evenGain is half way between a full server and one with room. It is what a search assumes at first.
+	evenGain = 0.5
 
 	// The first cycle swings upwards by this share, to get a clear answer soon.
 	firstSwing = 0.4
@@ -57,11 +59,14 @@ type search struct {
 	// These are in seconds. goodHold is the hold at the last limit that was not too high, or zero.
 	hold, goodHold float64
 
-	pace    float64
-	rising  bool // the last move was up
-	noQueue streak
-	roomy   float64 // see roomyCycles
-	resting bool    // see restCycles
+	pace     float64
+	rising   bool // the last move was up
+	noQueue  streak
+	roomy    float64 // see roomyCycles
+	lifted   bool    // loans have stalled, so the limit is at least MaxConns for the rest of this cycle
+	meanGain float64 // of the last few cycles
+	descents int     // how many more there may be: see descending
+	resting  bool    // see restCycles
 
 	// These are from before a cut, until the next cycle has confirmed it.
 	uncutLevel, uncutHold float64
@@ -72,24 +77,36 @@ func (r *relieveRule) start(o *observation, from int, hold, usual float64) {
 	if r.lowest(o) >= o.highest || r.lowest(o) > from {
 		return
 	}
-	r.search = search{active: true, from: from, hold: hold, goodHold: usual, pace: firstPace, rising: true}
+	r.search = search{active: true, from: from, hold: hold, goodHold: usual, pace: firstPace, rising: true, meanGain: evenGain}
 	r.level = float64(from + o.capRise(int(math.Ceil(firstSwing*float64(from)))))
-	r.resting = from >= o.highest && hold <= longerHolds*usual
+	if usual == 0 || hold <= cutFrom*usual {
+		r.descents = 2
+	}
+	if r.resting = from >= o.highest && hold <= longerHolds*usual; r.resting {
+		r.meanGain = 1
+	}
 	r.nextCycle(o)
 }
 
 // apply takes how long it is since a loan ended.
 func (r *relieveRule) apply(o *observation, todo *plan, stalledFor time.Duration) {
 	// Borrowers that need a second connection stop for good at some limit, and only a higher one frees them.
-	if o.excess() > 0 && stalledFor > o.cfg.Interval && stalledFor.Seconds() > 3*r.hold {
-		r.floor, r.stalledAt = o.limit+int(math.Ceil(swingAt(o.limit))), o.now
-		r.end(o, todo, "no loan has ended for a while, as in a deadlock")
-		return
+	overdue := stalledFor.Seconds() - max(3*r.hold, o.cfg.Interval.Seconds()*1.5)
+	stalled := o.excess() > 0 && overdue > 0
+	if stalled && !r.lifted {
+		r.floor, r.stalledAt, r.lifted = o.limit+int(math.Ceil(swingAt(o.limit))), o.now, true
 	}
-	if r.cycle.over(o.now) {
-		r.judge(o)
+	switch {
+	case stalled && overdue > 1:
+		r.end(o, todo, "no loan has ended for a while")
+		return
+	case r.cycle.over(o.now):
+		if !r.lifted {
+			r.judge(o)
+		}
+		r.lifted = stalled
 		r.nextCycle(o)
-	} else {
+	case !r.lifted:
 		r.cycle.observe(o)
 		r.checkCut(o)
 	}
@@ -102,7 +119,11 @@ func (r *relieveRule) apply(o *observation, todo *plan, stalledFor time.Duration
 	if c.inFirstHalf(o.now) || r.rests() {
 		limit = c.high
 	}
-	if limit != o.limit {
+	if r.lifted {
+		if limit = max(c.high, o.bounds.MaxConns); limit != o.limit {
+			todo.resize(limit, "no loan has ended for a while, as in a deadlock")
+		}
+	} else if limit != o.limit {
 		todo.resize(limit, "a queue has stood, with holds of %.3g s: comparing limits of %d and %d", r.hold, c.high, c.low)
 	}
 }
@@ -131,17 +152,24 @@ func (r *relieveRule) rests() bool {
 	return r.resting && !c.began.Equal(c.began.Truncate(restCycles*2*c.half))
 }
 
+// descending says whether the search is on one of its first two ways down, with no usual hold to say how far. It then swings
+// twice as wide and keeps its pace, so that a server whose speed varies does not turn it back too soon.
+func (r *relieveRule) descending() bool { return r.descents > 0 && r.meanGain < minGain }
+
 func (r *relieveRule) nextCycle(o *observation) {
 	lowest := r.lowest(o)
 	r.level = min(max(r.level, float64(lowest+1)), float64(o.highest))
 	high := int(math.Round(r.level))
-	var swing float64
-	swing, r.carry = math.Modf(swingAt(high) + r.carry)
-	low := min(max(high-o.capRise(int(swing)), lowest), high)
+	swing := swingAt(high)
+	if r.descending() {
+		swing *= 2
+	}
+	whole, carry := math.Modf(swing + r.carry)
+	low := min(max(high-o.capRise(max(1, int(whole))), lowest), high)
 	if r.from > 0 {
 		low = min(low, r.from)
 	}
-	r.cycle = newCycle(o, high, low, r.hold)
+	r.cycle, r.carry = newCycle(o, high, low, swing, r.hold), carry
 }
 
 // judge moves the level by what the cycle that has just ended showed.
@@ -173,7 +201,14 @@ func (r *relieveRule) judge(o *observation) {
 		r.level = max(r.level, before+trust*2*swingAt(c.high))
 	}
 	r.level = min(r.level, r.highestLevel(o, before))
-	r.from, r.resting = 0, r.level >= float64(o.highest) && gain > minGain
+	wasDescending := r.descending()
+	r.meanGain += (gain - r.meanGain) * 0.4
+	atHighest := math.Round(r.level) >= float64(o.highest)
+	r.from, r.resting = 0, atHighest && r.meanGain > (evenGain+clearGain)/2
+	// A limit that has climbed far came by the best size on its way, and needs no descent.
+	if wasDescending && !r.descending() && !atHighest || r.rising && r.pace > 2 {
+		r.descents--
+	}
 }
 
 // move takes one step of the search. The pace rises while the steps go one way, and drops when
@@ -187,7 +222,9 @@ func (r *relieveRule) move(gain, trust float64) {
 	default:
 		r.pace = min(max(0.4*r.pace, trust*trust), 1)
 	}
-	r.rising = rising
+	if r.rising = rising; r.descending() {
+		r.pace = max(r.pace, 1)
+	}
 	if hold := r.cycle.atLow.hold(); rising || hold < r.goodHold {
 		r.goodHold = hold + (1-trust*trust)*(cmp.Or(r.goodHold, hold)-hold)
 	}
@@ -204,7 +241,7 @@ func (r *relieveRule) cut(o *observation) {
 	if c.low > o.bounds.MaxConns+int(swingAt(c.low)) { // it takes a second cut to go below what the user chose
 		r.level = max(r.level, float64(o.bounds.MaxConns)+swingAt(o.bounds.MaxConns)/2)
 	}
-	r.pace, r.rising = firstPace, true
+	r.pace, r.rising, r.descents = firstPace, true, 0
 }
 
 // checkCut takes back a cut as soon as it proves not to have shortened the holds.

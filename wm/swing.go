@@ -9,7 +9,7 @@ const (
 	// A swing is swingBase connections, and one more for every swingShare of the limit. So a small
 	// pool swings by a larger share than a big one. On a server that they share, the small one then
 	// gains more from its swing and grows, which keeps the pools' limits together.
-	swingBase  = 1.1
+	swingBase  = 0.9
 	swingShare = 12
 	// A big pool swings by this share, or the server's own ups and downs would drown the answer.
 	leastSwingShare = 7
@@ -33,13 +33,14 @@ type cycle struct {
 	began     time.Time
 	half      time.Duration
 	high, low int
+	share     float64 // the swing before rounding, as a share of high
 
 	atHigh, atLow measurement
 	fullFor       float64 // the seconds of atHigh in which callers queued
 }
 
 // newCycle returns the cycle that the clock is in, for holds of so many seconds.
-func newCycle(o *observation, high, low int, hold float64) cycle {
+func newCycle(o *observation, high, low int, swing, hold float64) cycle {
 	half := time.Second
 	tooShort := func() bool {
 		return half.Seconds() < holdsPerHalf*hold || half/samplesPerHalf < o.cfg.Interval || o.stepWasSet && half < o.cfg.GrowCooldown
@@ -47,7 +48,7 @@ func newCycle(o *observation, high, low int, hold float64) cycle {
 	for half < time.Hour && tooShort() {
 		half *= 2
 	}
-	return cycle{began: o.now.Truncate(2 * half), half: half, high: high, low: low}
+	return cycle{began: o.now.Truncate(2 * half), half: half, high: high, low: low, share: swing / float64(high)}
 }
 
 // over is also true if the clock was set back.
@@ -91,8 +92,7 @@ func (c *cycle) loans() float64 {
 
 // trust says from 0 to 1 how little of gain is chance. It is a half when counting alone would make gain's error 0.8.
 func (c *cycle) trust() float64 {
-	share := swingAt(c.high) / float64(c.high)
-	precision := c.loans() * share * share
+	precision := c.loans() * c.share * c.share
 	return precision / (precision + 1.6)
 }
 

@@ -143,6 +143,21 @@ func (z scaled) saturated(maxConns, maxCapacity, knee int, contention float64) s
 	return s
 }
 
+func (z scaled) fivePools(maxConns, maxCapacity int) scenario {
+	s := z.saturated(maxConns, maxCapacity, 25, 0.2)
+	s.pools, s.callers = 5, z.conns(40)
+	return s
+}
+
+// unsteady has a server whose best size wavers by a sixth or so, as when it shares its machine.
+func (z scaled) unsteady() scenario {
+	s, r := z.saturated(100, 100, 20, 0.2), random(z.seed, 5)
+	for at := time.Duration(0); at < s.lasts; at += z.millis(700) {
+		s.stages = append(s.stages, stage{from: at, knee: int(math.Round(float64(z.conns(20)) * math.Exp(r.NormFloat64()/6)))})
+	}
+	return s
+}
+
 // crowded offers 85% of what the server can do at its best, so that too many connections bring it down.
 func (z scaled) crowded() scenario {
 	s := z.base(5, 100, 50, 1000).sends(z.rate(340, 160))
@@ -224,6 +239,9 @@ var pressureTraces = []pressureTrace{
 	{"longer_holds_slow", func(z scaled) scenario { return z.longerHolds(z.base(4, 40, 20, 1000), 100) }, nil, from(20, 20), nil},
 	{"too_low", func(z scaled) scenario { return z.saturated(2, 100, 20, 0.2) }, lastKnee, scaled.steadyFigures, nil},
 	{"too_high", func(z scaled) scenario { return z.saturated(100, 100, 20, 0.2) }, lastKnee, scaled.steadyFigures, nil},
+	{"too_high_unsteady", scaled.unsteady, func(s scenario) int { return s.maxConns / 5 }, scaled.steadyFigures, nil},
+	{"five_too_high", func(z scaled) scenario { return z.fivePools(20, 20) }, lastKnee, scaled.steadyFigures, nil},
+	{"five_too_low", func(z scaled) scenario { return z.fivePools(1, 20) }, lastKnee, scaled.steadyFigures, nil},
 	{"levels_off", func(z scaled) scenario { return z.saturated(100, 100, 20, 0) }, lastKnee, scaled.steadyFigures, nil},
 	{"no_knee", func(z scaled) scenario { return z.saturated(10, 10, 1000, 0) }, nil, scaled.steadyFigures, nil},
 	{"crowded", scaled.crowded, lastKnee, from(40, 40), nil},

@@ -45,16 +45,16 @@ func (s scenario) run(t *testing.T, open opener) (o outcome) {
 			defer pools[i].close()
 			requests = append(requests, s.requestOn(server, pools[i]))
 		}
-		request := spreadOver(requests, s.seed)
 
 		var sending sync.WaitGroup
-		sending.Go(func() {
-			if s.callers > 0 {
-				o.results = generator.Callers(t.Context(), s.callers, 0, s.lasts, request)
-			} else {
-				o.results = generator.Run(t.Context(), s.trace, request)
+		results := make([]load.Results, len(pools))
+		if s.callers == 0 {
+			sending.Go(func() { results[0] = generator.Run(t.Context(), s.trace, spreadOver(requests, s.seed)) })
+		} else {
+			for i, request := range requests {
+				sending.Go(func() { results[i] = generator.Callers(t.Context(), s.callers, 0, s.lasts, request) })
 			}
-		})
+		}
 		for at := time.Duration(0); at <= s.lasts && generator.SleepUntil(t.Context(), at); at += limitsEvery {
 			limits := make([]int, len(pools))
 			for i, p := range pools {
@@ -63,6 +63,7 @@ func (s scenario) run(t *testing.T, open opener) (o outcome) {
 			o.limits = append(o.limits, limits)
 		}
 		sending.Wait()
+		o.results = slices.Concat(results...)
 		generator.SleepUntil(t.Context(), s.lasts)
 		if s.deadline == 0 {
 			if failed := o.results.Failed(); len(failed) > 0 {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"sort"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/bench/load"
@@ -21,14 +22,14 @@ type shape struct {
 type scenario struct {
 	shape
 	trace    load.Trace
-	callers  int           // in a closed loop, in place of a trace
+	callers  int           // on each pool, in a closed loop, in place of a trace
 	deadline time.Duration // of each request; zero means that none may fail
 	lasts    time.Duration
 	settled  time.Duration // when a steady or periodic load should have stopped causing dials and closes
 	// request replaces the usual request, which is one query on one connection.
 	request func(*server, subject) load.Request
 
-	pools                          int // zero means one; each request goes to one at random
+	pools                          int // zero means one; each request of a trace goes to one at random
 	maxConns, maxCapacity, minIdle int
 	maxIdleTime                    time.Duration
 	preset                         bool // the pools have the payments preset's other settings
@@ -45,11 +46,9 @@ type stage struct {
 	extra time.Duration // added to each hold, at no cost to the server
 }
 
-func (s scenario) stageAt(at time.Duration) (current stage) {
-	for _, next := range s.stages {
-		if next.from <= at {
-			current = next
-		}
+func (s scenario) stageAt(at time.Duration) stage {
+	if begun := sort.Search(len(s.stages), func(i int) bool { return s.stages[i].from > at }); begun > 0 {
+		return s.stages[begun-1]
 	}
-	return current
+	return stage{}
 }
