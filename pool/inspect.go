@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 	"github.com/tidemark-pool/tidemark/pool/internal/idle"
+	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
@@ -44,7 +45,7 @@ type Inspection struct {
 	// Pinned says that the limit stands until ResumeControl, and HeldOpen that the
 	// breaker stays open until SetCircuitBreaker moves it.
 	Pinned, HeldOpen bool
-	// LongestWait is how long the first caller in the queue has waited.
+	// LongestWait is that of the callers who wait now, except those of Low priority, who are meant to.
 	LongestWait time.Duration
 
 	// DialErr is the error of the last dial that failed, DialErrAge ago.
@@ -70,6 +71,16 @@ type Holder struct {
 	// Stack has a line for each call that led to the acquire, innermost first. It
 	// is recorded only under Config.LeakThreshold or RecordStacks.
 	Stack []string
+}
+
+// longestWait needs Pool.mu.
+func longestWait[L any](queue *waitq.Queue[L], now clock.Instant) (longest time.Duration) {
+	for _, priority := range []waitq.Priority{waitq.High, waitq.Normal} {
+		if w := queue.OldestOf(priority); w != nil {
+			longest = max(longest, now-w.Arrived)
+		}
+	}
+	return longest
 }
 
 // oldestHolders describes up to n of the loans. It runs the user's code, so no lock may be held.

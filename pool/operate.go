@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -212,7 +211,7 @@ func (p *Pool[T]) Inspector() *Inspector {
 		p.mu.Lock()
 		now := p.clock.Now()
 		in := Inspection{Pinned: p.controller.pinned.Load(), HeldOpen: p.circuit.HeldOpen(), StacksFor: p.tracer.timeLeft(now)}
-		in.LongestWait = now - cmp.Or(p.queue.Progress().OldestArrival, now)
+		in.LongestWait = longestWait(&p.queue, now)
 		p.dialLog.fill(&in, now)
 		loans := loansOut(&p.slots, now)
 		p.mu.Unlock()

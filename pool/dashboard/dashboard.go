@@ -89,7 +89,7 @@ func (d *Dashboard) sampleUntilClosed() {
 			return
 		case <-ticker.C:
 			for _, s := range d.subjects {
-				s.history.add(s.stats(), time.Now())
+				s.sample()
 			}
 		}
 	}

@@ -37,8 +37,12 @@ type poolState struct {
 	Pinned                   bool
 	Actions                  []string
 	StacksSeconds            float64
-	Sizing                   struct{ Size int }
-	Holders                  []struct {
+	Priorities               []struct {
+		Name            string
+		Waiting, Waited int
+	}
+	Sizing  struct{ Size int }
+	Holders []struct {
 		AgeSeconds    float64
 		Route, Caller string
 	}
@@ -186,6 +190,7 @@ func TestDiagnosis(t *testing.T) {
 	}{
 		"unused":             {config{}, func(*rig) {}, "ok", "Nothing is wrong."},
 		"full with no queue": {config{}, func(r *rig) { r.work(r.Context(), 4) }, "ok", "Nothing is wrong."},
+		"background work":    {config{}, func(r *rig) { r.work(pool.WithPriority(r.Context(), pool.Low), 50) }, "ok", "Nothing is wrong."},
 		"one listener":       {config{}, func(r *rig) { r.hold(1) }, "ok", "Nothing is wrong."},
 		"saturated":          {config{}, func(r *rig) { r.work(r.Context(), 12) }, "warning", "db: It is saturated: 4 of 4 connections are in use, with 8 callers waiting."},
 		"overloaded":         {config{AcquireTimeout: time.Second}, func(r *rig) { r.work(r.Context(), 200) }, "trouble", "turned away in the last 5 s"},
@@ -229,6 +234,17 @@ func TestTheSizeFollowsThePeakAndThenTheQueue(t *testing.T) {
 		r.work(r.Context(), 30)
 		time.Sleep(2*time.Second + time.Millisecond)
 		r.equal("the size for 30 callers", r.state("").Pools[0].Sizing.Size, 30)
+	})
+}
+
+func TestWaitsAreShownByPriorityOnceOneIsUsed(t *testing.T) {
+	withPool(t, config{MaxConns: 5, DisableController: true}, func(r *rig) {
+		time.Sleep(50 * time.Millisecond) // so that no release falls on a sample
+		r.hold(5)()
+		r.equal("priorities", len(r.state("").Pools[0].Priorities), 0)
+		r.work(pool.WithPriority(r.Context(), pool.Low), 20)
+		time.Sleep(20*time.Second + time.Millisecond)
+		r.equal("priorities", fmt.Sprint(r.state("").Pools[0].Priorities), "[{high 0 0} {normal 0 0} {low 16 200}]")
 	})
 }
 

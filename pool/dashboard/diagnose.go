@@ -76,7 +76,7 @@ func checkDials(c *condition) diagnosis {
 		return diagnosis{c.callersFare(), fmt.Sprintf("It cannot open new connections, and is left with %d: %s failed in %s.",
 			c.open(), counted(c.FailedDials, "dial"), spoken(c.FailingFor)), "Do not reset or drain it: what is open cannot be replaced. " + advice}
 	case c.open() == 0 && c.Opening > 0 && c.LongestWait >= stuckWait:
-		return diagnosis{trouble, fmt.Sprintf("It cannot connect: dials get no answer, with %s waiting.", counted(c.WaitingRequests, "caller")),
+		return diagnosis{trouble, fmt.Sprintf("It cannot connect: dials get no answer, with %s waiting.", c.callersWaiting()),
 			"The server or the network is silent. A higher limit will not help."}
 	case c.DialErr == nil && c.lately.DialFailures > 0: // a pool without an Inspector
 		return diagnosis{c.callersFare(), counted(c.lately.DialFailures, "dial") + " failed just now.", "The program's log may say why."}
@@ -105,7 +105,7 @@ func checkHolders(c *condition) diagnosis {
 	switch {
 	case middle >= stuckWait && c.ActiveConnections >= c.MaxConnections && c.queueIsSlow() && c.lately.Served == 0:
 		return diagnosis{trouble, fmt.Sprintf("Connections are not coming back: all %d are in use, one for %s, with %s waiting.",
-			c.ActiveConnections, spoken(oldest), counted(c.WaitingRequests, "caller")), advice}
+			c.ActiveConnections, spoken(oldest), c.callersWaiting()), advice}
 	case middle >= longHold && 2*c.ActiveConnections >= c.MaxConnections, c.lately.leaks > 0:
 		level := warning
 		if c.queueIsSlow() {
@@ -122,10 +122,10 @@ func checkQueue(c *condition) diagnosis {
 		return diagnosis{}
 	}
 	summary := fmt.Sprintf("Callers wait for connections: %d of %d are in use, with %s waiting",
-		c.ActiveConnections, c.MaxConnections, counted(c.WaitingRequests, "caller"))
+		c.ActiveConnections, c.MaxConnections, c.callersWaiting())
 	if c.ActiveConnections >= c.MaxConnections {
 		summary = fmt.Sprintf("It is saturated: %d of %d connections are in use, with %s waiting",
-			c.ActiveConnections, c.MaxConnections, counted(c.WaitingRequests, "caller"))
+			c.ActiveConnections, c.MaxConnections, c.callersWaiting())
 	}
 	if n := c.lately.TurnedAway - c.lately.refused; n > 0 {
 		summary += fmt.Sprintf(" and %s turned away in the last %.0f s", grouped(n), c.lately.Seconds)
@@ -140,10 +140,12 @@ func checkQueue(c *condition) diagnosis {
 	return diagnosis{c.callersFare(), summary + ".", advice}
 }
 
+func (c *condition) callersWaiting() string { return counted(urgentWaiters(&c.Stats), "caller") }
+
 // queueIsSlow does not count refusals by the breaker, which come from no queue.
 func (c *condition) queueIsSlow() bool {
 	meanWait := c.lately.WaitSeconds / float64(max(1, c.lately.Served))
-	return c.LongestWait >= slowWait || c.lately.TurnedAway > c.lately.refused || c.WaitingRequests > 0 && meanWait >= slowWait.Seconds()
+	return c.LongestWait >= slowWait || c.lately.TurnedAway > c.lately.refused || urgentWaiters(&c.Stats) > 0 && meanWait >= slowWait.Seconds()
 }
 
 // callersFare grades a finding by whether callers fail.

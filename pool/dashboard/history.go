@@ -22,25 +22,28 @@ type point struct {
 	Time    time.Time `json:"time"`
 	Seconds float64   `json:"seconds"`
 
-	Active  int `json:"active"`
-	Open    int `json:"open"`
-	Waiting int `json:"waiting"`
-	Limit   int `json:"limit"`
+	Active     int `json:"active"`
+	Open       int `json:"open"`
+	Waiting    int `json:"waiting"`
+	WaitingLow int `json:"waitingLow"` // those of Waiting who have Low priority
+	Limit      int `json:"limit"`
 
 	Served       int64   `json:"served"`
-	Waited       int64   `json:"waited"` // those of Served who queued, for WaitSeconds in all
+	Waited       int64   `json:"waited"` // those of Served who queued, for WaitSeconds in all, without Low priority
 	WaitSeconds  float64 `json:"waitSeconds"`
 	TurnedAway   int64   `json:"turnedAway"` // by a timeout, a full queue or the breaker
 	DialFailures int64   `json:"dialFailures"`
 
 	leaks, refused int64
-	// demand adds to Active those who waited because of the limit, and not for a dial.
+	byPriority     [len(pool.Stats{}.ByPriority)]pool.PriorityStats // without Waiting
+	// demand adds to Active those who waited because of the limit, and not for a dial or by their own priority.
 	demand int
 }
 
 func (p *point) include(q point) {
 	p.Time, p.Limit, p.Seconds = q.Time, q.Limit, p.Seconds+q.Seconds
 	p.Active, p.Open, p.Waiting, p.demand = max(p.Active, q.Active), max(p.Open, q.Open), max(p.Waiting, q.Waiting), max(p.demand, q.demand)
+	p.WaitingLow = max(p.WaitingLow, q.WaitingLow)
 	p.Served += q.Served
 	p.Waited += q.Waited
 	p.WaitSeconds += q.WaitSeconds
@@ -48,6 +51,11 @@ func (p *point) include(q point) {
 	p.DialFailures += q.DialFailures
 	p.leaks += q.leaks
 	p.refused += q.refused
+	for i, level := range q.byPriority {
+		p.byPriority[i].Waits += level.Waits
+		p.byPriority[i].WaitTime += level.WaitTime
+		p.byPriority[i].Shed += level.Shed
+	}
 }
 
 // A history holds a point for each sample of the last historyPeriod.
@@ -69,31 +77,38 @@ func (h *history) add(s pool.Stats, now time.Time) {
 	p := point{
 		Time: now, Seconds: now.Sub(h.lastAt).Seconds(),
 		Active: s.ActiveConnections, Open: s.ActiveConnections + s.IdleConnections, Waiting: s.WaitingRequests, Limit: s.MaxConnections,
-		Served: s.Acquires - was.Acquires, Waited: s.Waits - was.Waits, WaitSeconds: (s.WaitTime - was.WaitTime).Seconds(),
+		Served: s.Acquires - was.Acquires, WaitingLow: s.ByPriority[pool.Low].Waiting,
 		TurnedAway:   s.Timeouts - was.Timeouts + s.Rejected - was.Rejected + s.Refused - was.Refused,
 		DialFailures: s.DialFailures - was.DialFailures,
 		leaks:        s.Leaks - was.Leaks, refused: s.Refused - was.Refused,
 		demand: demandOf(&s),
 	}
+	for i, level := range s.ByPriority {
+		before := was.ByPriority[i]
+		p.byPriority[i] = pool.PriorityStats{Waits: level.Waits - before.Waits, WaitTime: level.WaitTime - before.WaitTime, Shed: level.Shed - before.Shed}
+	}
+	low := p.byPriority[pool.Low]
+	p.Waited, p.WaitSeconds = s.Waits-was.Waits-low.Waits, (s.WaitTime - was.WaitTime - low.WaitTime).Seconds()
 	// ResetPeak belongs to the program. But a peak that has risen was reached since the last sample.
 	if h.followsPeaks && s.Peak.ActiveConnections > was.Peak.ActiveConnections {
 		p.Active, p.Open = s.Peak.ActiveConnections, max(p.Open, s.Peak.ActiveConnections)
 	}
-	if h.followsPeaks && s.Peak.WaitingRequests > was.Peak.WaitingRequests {
+	if h.followsPeaks && s.Peak.WaitingRequests > was.Peak.WaitingRequests && low.Waits == 0 && p.WaitingLow == 0 {
 		p.Waiting = s.Peak.WaitingRequests
 	}
-	if len(h.points) == int(historyPeriod/samplePeriod) {
-		h.points = slices.Delete(h.points, 0, 1)
-	}
 	h.points, h.last, h.lastAt = append(h.points, p), s, now
+	h.points = h.within(historyPeriod)
 }
 
 func demandOf(s *pool.Stats) int {
 	if s.ActiveConnections >= s.MaxConnections {
-		return s.ActiveConnections + s.WaitingRequests
+		return s.ActiveConnections + urgentWaiters(s)
 	}
 	return s.ActiveConnections
 }
+
+// urgentWaiters leaves out background work, which is meant to queue.
+func urgentWaiters(s *pool.Stats) int { return s.WaitingRequests - s.ByPriority[pool.Low].Waiting }
 
 // total returns one point for the last period.
 func (h *history) total(period time.Duration) (sum point) {
@@ -111,7 +126,10 @@ func (h *history) series(period time.Duration) (series []point) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	points := h.within(period)
-	width := samplePeriod * time.Duration((len(points)+maxPoints-1)/maxPoints)
+	if len(points) == 0 {
+		return nil
+	}
+	width := (h.lastAt.Sub(points[0].Time) / maxPoints).Truncate(samplePeriod) + samplePeriod
 	for i, p := range points {
 		if i == 0 || !p.Time.Truncate(width).Equal(points[i-1].Time.Truncate(width)) {
 			series = append(series, point{})
@@ -121,6 +139,8 @@ func (h *history) series(period time.Duration) (series []point) {
 	return series
 }
 
+// within returns the points of the period that ends with the last one. It allows for a ticker's jitter.
 func (h *history) within(period time.Duration) []point {
-	return h.points[max(0, len(h.points)-int(period/samplePeriod)):]
+	first, _ := slices.BinarySearchFunc(h.points, h.lastAt.Add(samplePeriod/2-period), func(p point, t time.Time) int { return p.Time.Compare(t) })
+	return h.points[first:]
 }

@@ -63,11 +63,19 @@ func record(entries []entry, e wm.Event, most int) []entry {
 	return append(entries, added)
 }
 
-// repeats is for the events that trouble makes by the hundred, from whichever route.
+// repeats is for the events that come by the hundred, from whichever route.
 func repeats(e, earlier wm.Event) bool {
-	return e.Kind == earlier.Kind && e.State == earlier.State && !e.ByOperator && !earlier.ByOperator &&
-		slices.Contains([]wm.EventKind{wm.EventDialFailed, wm.EventBreaker, wm.EventLeak, wm.EventPanic, wm.EventDropped}, e.Kind) &&
-		e.Time.Sub(earlier.Time) < recentPeriod
+	if e.Kind != earlier.Kind || e.State != earlier.State || e.ByOperator || earlier.ByOperator {
+		return false
+	}
+	switch e.Kind {
+	case wm.EventHighMark, wm.EventLowMark, wm.EventWarm, wm.EventDropped:
+		return true
+	case wm.EventDialFailed, wm.EventBreaker, wm.EventLeak, wm.EventPanic:
+		return e.Time.Sub(earlier.Time) < dialErrLasts // so that an earlier outage keeps its own entry
+	default:
+		return false
+	}
 }
 
 // events returns the journal, newest first.

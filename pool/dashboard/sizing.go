@@ -1,10 +1,14 @@
 package dashboard
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/tidemark-pool/tidemark/pool"
+)
 
 // A sizing is the limit that the observed peaks call for.
 type sizing struct {
-	Size    int    `json:"size"` // zero if the pool has not been used
+	Size    int    `json:"size"` // zero if the peaks do not tell
 	Summary string `json:"summary"`
 }
 
@@ -12,6 +16,8 @@ type sizing struct {
 func size(c *condition, peakActive, peakDemand int) sizing {
 	var s sizing
 	switch {
+	case checkHolders(c).Level > healthy:
+		return sizing{Summary: "While connections are held for so long, the peaks say nothing of the right size."}
 	case peakDemand > peakActive:
 		// A queue also grows behind a slow server, so its length is only a bound.
 		s = sizing{peakDemand, fmt.Sprintf("Up to %s wanted a connection at once, so the peaks call for a limit of up to %s. "+
@@ -22,6 +28,9 @@ func size(c *condition, peakActive, peakDemand int) sizing {
 			grouped(peakActive), grouped(n), c.highMark())}
 	default:
 		return sizing{Summary: "No connection has been used yet."}
+	}
+	if c.ByPriority[pool.Low].Waits > 0 {
+		s.Summary += " That includes background work, which fills any limit to the high mark."
 	}
 	if s.Size > c.MaxCapacity {
 		s.Summary += fmt.Sprintf(" MaxCapacity allows %s.", grouped(c.MaxCapacity))

@@ -42,6 +42,7 @@ type figures struct {
 	Unlimited bool   `json:"unlimited"` // the limit is only the ceiling of every pool
 	Pinned    bool   `json:"pinned"`
 	Breaker   string `json:"breaker"`
+	HeldOpen  bool   `json:"heldOpen"`
 
 	DialError           string  `json:"dialError,omitempty"`
 	DialErrorAgeSeconds float64 `json:"dialErrorAgeSeconds,omitempty"`
@@ -59,12 +60,23 @@ type poolState struct {
 	PeakWaiting int     `json:"peakWaiting"`
 	Sizing      sizing  `json:"sizing"`
 	Lately      point   `json:"lately"`
+	// Priorities is left out until a caller of High or Low priority has had to wait.
+	Priorities []priority `json:"priorities,omitempty"`
 
 	Holders       []holder `json:"holders"`
 	StacksSeconds float64  `json:"stacksSeconds"` // for which stacks are still recorded
 	Events        []event  `json:"events"`
 	Routes        *routes  `json:"routes,omitempty"`
 	History       []point  `json:"history,omitempty"`
+}
+
+// A priority has its callers who wait now, and their part of Lately.
+type priority struct {
+	Name        string  `json:"name"`
+	Waiting     int     `json:"waiting"`
+	Waited      int64   `json:"waited"`
+	WaitSeconds float64 `json:"waitSeconds"`
+	Shed        int64   `json:"shed"`
 }
 
 type holder struct {
@@ -122,6 +134,7 @@ func (s *subject) state(ctx context.Context, routeFilter string) (p poolState) {
 	p.Name, p.LowMark, p.HighMark, p.Lately = s.name, c.LowMark, c.HighMark, lately
 	p.PeakActive, p.PeakWaiting = max(p.PeakActive, whole.Active, c.ActiveConnections), max(p.PeakWaiting, whole.Waiting, c.WaitingRequests)
 	p.Sizing = size(&c, p.PeakActive, max(whole.demand, demandOf(&c.Stats)))
+	p.Priorities = prioritiesOf(&c)
 	p.StacksSeconds, p.Events = c.StacksFor.Seconds(), s.journal.events(s.routeName)
 	return p
 }
@@ -131,9 +144,21 @@ func figuresOf(c *condition, found diagnosis, actions []string) figures {
 		Diagnosis: found, Actions: actions,
 		Active: c.ActiveConnections, Idle: c.IdleConnections, Opening: c.Opening, Waiting: c.WaitingRequests, LongestWaitSeconds: c.LongestWait.Seconds(),
 		Limit: c.MaxConnections, MinLimit: max(1, c.MinIdle), MaxLimit: c.MaxCapacity, Unlimited: c.MaxConnections == pool.MaxSize,
-		Pinned: c.Pinned, Breaker: c.Circuit.String(),
+		Pinned: c.Pinned, Breaker: c.Circuit.String(), HeldOpen: c.HeldOpen,
 		DialError: errorText(c.DialErr), DialErrorAgeSeconds: c.DialErrAge.Seconds(), FailedDials: c.FailedDials,
 	}
+}
+
+func prioritiesOf(c *condition) (priorities []priority) {
+	var unused pool.PriorityStats
+	if c.ByPriority[pool.High] == unused && c.ByPriority[pool.Low] == unused {
+		return nil
+	}
+	for _, p := range []pool.Priority{pool.High, pool.Normal, pool.Low} {
+		lately := c.lately.byPriority[p]
+		priorities = append(priorities, priority{p.String(), c.ByPriority[p].Waiting, lately.Waits, lately.WaitTime.Seconds(), lately.Shed})
+	}
+	return priorities
 }
 
 func holdersOf(c *condition, route string) []holder {

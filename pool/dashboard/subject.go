@@ -18,6 +18,7 @@ type subject struct {
 	pool    pool.Managed // nil for a group
 	group   Group
 
+	nextSample    time.Time // belongs to the goroutine that samples
 	history       history
 	journal       journal
 	stopListening func()
@@ -43,6 +44,18 @@ func watchGroup(g Group) *subject {
 	s := newSubject(g.Stats)
 	s.group, s.stopListening = g, g.Listen(s.journal.add)
 	return s
+}
+
+// sample adds to the history, but less often if that is costly, as for a group of thousands
+// of routes. It then takes a two-hundredth of the time, or one sample in each recentPeriod.
+func (s *subject) sample() {
+	began := time.Now()
+	if began.Before(s.nextSample) {
+		return
+	}
+	stats := s.stats()
+	s.history.add(stats, began)
+	s.nextSample = began.Add(min(200*time.Since(began), recentPeriod-samplePeriod/2))
 }
 
 // routeName returns what is shown for the pool of the given name: nothing, unless it is a route.

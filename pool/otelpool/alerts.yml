@@ -12,6 +12,18 @@ groups:
         annotations:
           summary: "{{ $labels.db_client_connection_pool_name }}{{ with $labels.tidemark_route }}, route {{ . }}{{ end }}: the circuit breaker is turning callers away"
 
+      # By default the breaker of the drop-in and of sqlpool is off, and a caller gets
+      # the dial's error without a timeout. Then only this rule sees an outage.
+      - alert: PoolDialsFailing
+        expr: |
+          rate(tidemark_dial_failures_total[2m]) > 0
+            unless rate(db_client_connection_create_time_seconds_count[2m]) > rate(tidemark_dial_failures_total[2m])
+        for: 3m
+        labels:
+          severity: page
+        annotations:
+          summary: "{{ $labels.db_client_connection_pool_name }}: it cannot open connections; the log says why"
+
       - alert: PoolAcquiresFailing
         expr: |
           rate(db_client_connection_timeouts_total[2m])
@@ -25,8 +37,14 @@ groups:
         annotations:
           summary: "{{ $labels.db_client_connection_pool_name }}: over 1% of callers time out or find the queue full"
 
+      # Callers of low priority are meant to wait, so they are left out.
       - alert: PoolWaitsSlow
-        expr: histogram_quantile(0.99, rate(db_client_connection_wait_time_seconds_bucket[5m])) > 0.1
+        expr: |
+          histogram_quantile(0.99,
+            rate(db_client_connection_wait_time_seconds_bucket[5m])
+              - ignoring (tidemark_priority) rate(tidemark_priority_wait_time_seconds_bucket{tidemark_priority="low"}[5m])
+            or rate(db_client_connection_wait_time_seconds_bucket[5m])
+          ) > 0.1
         for: 10m
         labels:
           severity: ticket

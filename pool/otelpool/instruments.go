@@ -14,6 +14,7 @@ type instruments struct {
 	capacity, peakUsed, peakPending, breaker, shed metric.Int64Observable
 	leaks, closed, dialFailures                    metric.Int64Observable
 	routeCount, routeConnections, routePending     metric.Int64Observable
+	priorityPending, priorityShed                  metric.Int64Observable
 	marks                                          metric.Float64Observable
 
 	all []metric.Observable // every one of the above, for the callback that reports them
@@ -47,6 +48,8 @@ func newInstruments(m metric.Meter) (*instruments, error) {
 	in.leaks = counter("tidemark.connection.leaks", "{connection}", "Connections held for longer than the leak threshold.")
 	in.closed = counter("tidemark.connection.closed", "{connection}", "Connections closed because they expired, lay unused or broke.")
 	in.dialFailures = counter("tidemark.dial.failures", "{dial}", "Attempts to open a connection that failed.")
+	in.priorityPending = level("tidemark.priority.pending_requests", "{request}", "Callers waiting, of each priority.")
+	in.priorityShed = counter("tidemark.priority.shed", "{request}", "Callers of each priority that gave up after being passed over.")
 	in.routeCount = level("tidemark.route.count", "{route}", "The number of routes in a group.")
 	in.routeConnections = level("tidemark.route.connections", "{connection}", "A route's connections in each state.")
 	in.routePending = level("tidemark.route.pending_requests", "{request}", "Callers waiting for a route's connections.")

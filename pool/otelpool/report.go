@@ -14,10 +14,11 @@ import (
 )
 
 const (
-	markKey   attribute.Key = "tidemark.mark"
-	reasonKey attribute.Key = "tidemark.reason"
-	routeKey  attribute.Key = "tidemark.route"
-	stateKey  attribute.Key = "tidemark.state"
+	markKey     attribute.Key = "tidemark.mark"
+	priorityKey attribute.Key = "tidemark.priority"
+	reasonKey   attribute.Key = "tidemark.reason"
+	routeKey    attribute.Key = "tidemark.route"
+	stateKey    attribute.Key = "tidemark.state"
 )
 
 // A report is one collection of a pool's figures, or of a route's.
@@ -43,6 +44,9 @@ func (r report) activity(s pool.Stats) {
 	r.total(r.closed, s.ClosedBroken, reasonKey.String("broken"))
 	r.total(r.dialFailures, s.DialFailures)
 	r.total(r.leaks, s.Leaks)
+	for priority, of := range s.ByPriority {
+		r.total(r.priorityShed, of.Shed, priorityKey.String(pool.Priority(priority).String()))
+	}
 }
 
 // levels reports the limits, the queue, the peaks and the marks. A closed pool
@@ -55,6 +59,9 @@ func (r report) levels(s pool.Stats) {
 	r.level(r.pending, s.WaitingRequests)
 	r.level(r.peakUsed, s.Peak.ActiveConnections)
 	r.level(r.peakPending, s.Peak.WaitingRequests)
+	for priority, of := range s.ByPriority {
+		r.level(r.priorityPending, of.Waiting, priorityKey.String(pool.Priority(priority).String()))
+	}
 	if s.HighMark > 0 {
 		r.observer.ObserveFloat64(r.marks, s.LowMark/100, r.with(markKey.String("low")))
 		r.observer.ObserveFloat64(r.marks, s.HighMark/100, r.with(markKey.String("high")))

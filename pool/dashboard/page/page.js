@@ -1,6 +1,6 @@
 // This file asks for the state, shows it, and sends the operator's actions.
 
-const refreshEvery = 1000, giveUpAfter = 8000;
+const refreshEvery = 1000, giveUpAfter = 8000, routesPerMillisecond = 3;
 const byId = id => document.getElementById(id);
 const levelNames = {ok: 'Healthy', warning: 'Needs a look', trouble: 'Failing'};
 const levelSigns = {ok: '✓', warning: '⚠', trouble: '✕'};
@@ -47,7 +47,7 @@ const actions = {
   'reset': {label: 'Reset', dangerous: true,
     text: p => 'This closes every connection: idle ones now, the others when they come back. Callers then wait for new ones.' +
       (p.failedDials ? ' DIALS ARE FAILING, so there may be no new ones.' : '')},
-  'open-breaker': {label: 'Open breaker', dangerous: true, offered: p => p.breaker === 'closed',
+  'open-breaker': {label: 'Open breaker', dangerous: true, offered: p => !p.heldOpen,
     text: () => 'Every caller will fail at once, until someone closes the breaker. Work that is under way goes on.'},
   'close-breaker': {label: 'Close breaker', offered: p => p.breaker !== 'closed',
     text: () => 'All callers reach the server again at once.'},
@@ -153,30 +153,43 @@ function showFinding(card, p, alone) {
 
 function showTiles(card, p) {
   const tile = (label, value, note, level) => element('div', level, element('dt', '', label), element('dd', '', element('b', '', value), element('small', '', note)));
-  const {lately} = p, ill = p.diagnosis.level !== 'ok';
+  const {lately} = p, ill = p.diagnosis.level !== 'ok', low = p.priorities?.at(-1).waiting ?? 0;
+  const share = number(Math.min(100, 100 * lately.waited / Math.max(1, lately.served)));
+  // When few are served, those who still wait say more than the mean.
+  const [wait, waitNote] = p.longestWaitSeconds > 2 * meanWait(lately) ? [p.longestWaitSeconds, 'the longest, so far'] : [meanWait(lately), lately.waited ? `for ${share}% of callers` : ''];
   fill(card.part('tiles'),
     tile('In use', number(p.active) + (p.unlimited ? '' : ' of ' + number(p.limit)), `peak ${number(p.peakActive)}`, ill && p.active >= p.limit && 'warning'),
     tile('Idle', number(p.idle), p.opening ? `${number(p.opening)} opening` : ''),
-    tile('Waiting', number(p.waiting), `peak ${number(p.peakWaiting)}`, ill && p.waiting > 0 && 'warning'),
-    tile('Wait', lately.waited || !p.waiting ? duration(meanWait(lately)) : duration(p.longestWaitSeconds),
-      lately.waited ? `for ${number(Math.min(100, 100 * lately.waited / Math.max(1, lately.served)))}% of callers` : p.waiting ? 'so far' : ''),
+    tile('Waiting', number(p.waiting - low), low ? `and ${number(low)} of low priority` : `peak ${number(p.peakWaiting)}`, ill && p.waiting > low && 'warning'),
+    tile('Wait', duration(wait), waitNote),
     tile('Served', number(perSecond('served')(lately)), 'a second'),
     tile('Turned away', number(perSecond('turnedAway')(lately)), 'a second', lately.turnedAway > 0 && 'trouble'));
+}
+
+function showPriorities(card, {priorities, lately}) {
+  const row = (tag, ...cells) => element('tr', '', ...cells.map(cell => element(tag, '', cell)));
+  fill(card.part('priorities'), ...priorities ? [
+    row('th', 'Priority', 'Waiting', 'Mean wait', 'Queued a second', 'Shed a second'),
+    ...priorities.map(p => row('td', p.name, number(p.waiting), duration(meanWait(p)), ...[p.waited, p.shed].map(n => number(n / (lately.seconds || 1))))),
+  ] : []);
 }
 
 function showCharts(card, p) {
   const points = p.history ?? [], series = (label, ink, style, value, height) => ({label, ink, style, value, height});
   // A limit far above anything in use would flatten the rest of the chart.
   const withLimit = Math.max(...points.map(q => q.limit)) <= 20 * Math.max(1, ...points.map(q => q.open));
-  const mark = (label, percent) => series(label, 'quiet', 'dashed', q => q.limit * percent / 100);
+  const mark = (label, percent) => series(label, 'text', 'dashed', q => q.limit * percent / 100);
   card.connections.show(points, [
     series('idle', 'idle', 'area', q => q.open - q.active, q => q.open),
     series('in use', 'active', 'area', q => q.active),
     ...withLimit ? [series('limit', 'text', 'line', q => q.limit)] : [],
     ...withLimit && p.highMark ? [mark(`high mark (${p.highMark}%)`, p.highMark), mark(`low mark (${p.lowMark}%)`, p.lowMark)] : [],
   ]);
-  card.queue.show(points, [series('callers waiting', 'waiting', 'area', q => q.waiting)]);
-  card.waits.show(points, [series('mean of those who queued', 'waiting', 'area', meanWait)]);
+  card.queue.show(points, [
+    ...p.priorities ? [series('low priority', 'idle', 'area', q => q.waitingLow, q => q.waiting)] : [],
+    series('callers waiting', 'waiting', 'area', q => q.waiting - q.waitingLow),
+  ]);
+  card.waits.show(points, [series('mean of those who queued' + (p.priorities ? ', not low' : ''), 'waiting', 'area', meanWait)]);
   card.rates.show(points, [
     series('served', 'idle', 'area', perSecond('served')),
     series('turned away', 'failed', 'line', perSecond('turnedAway')),
@@ -196,9 +209,9 @@ function showRoutes(card, {name, routes}) {
 }
 
 function showHolders(card, p) {
-  card.part('holder-count').textContent = p.holders.length < p.active && p.holders.length ? `the ${p.holders.length} oldest` : '';
+  card.part('holder-count').textContent = p.holders.length < p.active && p.holders.length ? `oldest ${p.holders.length}` : '';
   fill(card.part('stacks'),
-    p.stacksSeconds > 0 && element('span', 'chip warning', `Recording for ${duration(Math.ceil(p.stacksSeconds))}`),
+    p.stacksSeconds > 0 && element('span', 'chip warning', `${duration(Math.ceil(p.stacksSeconds))} left`),
     !readOnly && p.actions.includes('stacks') && actionButton(card, undefined, 'stacks'));
   const row = (h, i) => {
     const who = [h.route, h.backendPID && `pid ${h.backendPID}`].filter(Boolean).join(', ');
@@ -222,7 +235,7 @@ function showEvents(card, p) {
   const level = e => e.error || e.kind === 'leak' ? 'trouble' : e.kind === 'dials_recovered' ? 'ok' : '';
   fill(card.part('events'), ...p.events.map(e => element('div', 'row', element('span', '', clock(e.time)), element('div', e.routine ? 'quiet' : level(e),
     element('b', '', (eventTitles[e.kind]?.(e) ?? e.kind) + (e.byOperator ? ' by an operator' : '') + (e.times > 1 ? ` (${number(e.times)} times)` : '')),
-    e.route && ` on ${e.route}`, e.kind !== 'dial_failed' && `: ${e.reason}`, e.error && element('code', '', e.error)))),
+    e.route && `${e.times > 1 ? ', last' : ''} on ${e.route}`, e.kind !== 'dial_failed' && `: ${e.reason}`, e.error && element('code', '', e.error)))),
   !p.events.length && element('p', 'quiet', 'None since the dashboard started.'));
 }
 
@@ -236,18 +249,21 @@ function show(state) {
   readOnly = state.readOnly;
   showHeadline(state.level, state.summary);
   byId('updated').textContent = `${location.host}, at ${clock(state.time)}` + (readOnly ? ', read-only' : '');
-  if (String([...cards.keys()]) !== String(state.pools.map(p => p.name))) { // the program has started again, with other pools
+  if (cards.size !== state.pools.length || state.pools.some(p => !cards.has(p.name))) { // the program has started again, with other pools
     cards.clear();
     byId('pools').replaceChildren();
   }
-  for (const p of state.pools) {
+  // The worst come first when the page loads, and then keep their places under the reader's finger.
+  const rank = p => Object.keys(levelNames).indexOf(p.diagnosis.level), worstFirst = [...state.pools].sort((a, b) => rank(b) - rank(a));
+  byId('banner').onclick = () => getSelection().isCollapsed && cards.get(worstFirst[0].name).part('name').scrollIntoView();
+  for (const p of worstFirst) {
     if (!cards.has(p.name)) cards.set(p.name, newCard());
     const card = Object.assign(cards.get(p.name), {state: p});
     card.part('name').textContent = p.name;
     card.part('sizing').textContent = p.sizing.summary;
     showFinding(card, p, state.pools.length === 1);
     fill(card.part('actions'), ...actionButtons(card, p));
-    for (const showPart of [showTiles, showCharts, showRoutes, showHolders, showEvents]) showPart(card, p);
+    for (const showPart of [showTiles, showCharts, showPriorities, showRoutes, showHolders, showEvents]) showPart(card, p);
   }
 }
 
@@ -259,7 +275,9 @@ async function refresh() {
   const state = await fetch(address({format: 'json', history: period, route: routeFilter}), {signal: AbortSignal.timeout(giveUpAfter)})
     .then(response => response.ok ? response.json() : null).catch(() => null);
   if (request !== latestRequest) return;
-  timer = setTimeout(refresh, document.hidden ? 10 * refreshEvery : refreshEvery);
+  // Each request makes the program visit every route.
+  const routes = state?.pools.reduce((sum, p) => sum + (p.routes?.count ?? 0), 0) ?? 0;
+  timer = setTimeout(refresh, (refreshEvery + routes / routesPerMillisecond) * (document.hidden ? 10 : 1));
   byId('pools').classList.toggle('stale', !state);
   if (state) {
     lastHeard = state.time;

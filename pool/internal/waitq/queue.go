@@ -148,6 +148,9 @@ func (q *Queue[L]) Oldest() (oldest *Waiter[L]) {
 	return oldest
 }
 
+// OldestOf returns the first waiter of one priority, or nil.
+func (q *Queue[L]) OldestOf(p Priority) *Waiter[L] { return q.levels[p].waiters.first() }
+
 // All yields the waiters with the least claim first: those of the lowest priority, and
 // of them the newest. The loop may end the wait of each.
 func (q *Queue[L]) All(yield func(*Waiter[L]) bool) {

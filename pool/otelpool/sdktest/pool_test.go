@@ -217,6 +217,25 @@ func TestCallersPassedOverUnderOverloadAreCountedAsShed(t *testing.T) {
 		if got, want := b.points(t)["tidemark.request.shed db deadline"], p.Stats().Shed; got == 0 || got != float64(want) {
 			t.Errorf("got %v, want %d and more than 0", got, want)
 		}
+		b.points(t).expect(t, points{"tidemark.priority.shed db normal": float64(p.Stats().Shed), "tidemark.priority.shed db high": 0})
+	})
+}
+
+func TestWaitsAreReportedByPriority(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, p := newBackend(), newPool(t, healthy(t), config{Name: "db", MaxConns: 1})
+		must(otelpool.Register(b, p))(t)
+		held := must(p.Acquire(t.Context()))(t)
+		for _, priority := range []pool.Priority{pool.Low, pool.Low, pool.High} {
+			go func() { must(p.Acquire(pool.WithPriority(t.Context(), priority)))(t).Release() }()
+		}
+		time.Sleep(time.Second)
+		b.points(t).expect(t, points{"tidemark.priority.pending_requests db low": 2, "tidemark.priority.pending_requests db normal": 0})
+		held.Release()
+		time.Sleep(time.Second)
+		b.points(t).expect(t, points{
+			"tidemark.priority.wait_time db low sum": 2, "tidemark.priority.wait_time db high count": 1, "db.client.connection.wait_time db count": 4,
+		})
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/tidemark-pool/tidemark/internal/testserver"
+	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/otelpool"
 )
 
@@ -34,7 +35,7 @@ func scrapeOf(t *testing.T, routes ...string) series {
 
 	p, g := newPool(t, healthy(t), config{Name: "db", MaxConns: 1}), newGroup(t, provider, 10)
 	must(otelpool.Register(provider, p))(t)
-	must(p.Acquire(t.Context()))(t).Release()
+	must(p.Acquire(pool.WithPriority(t.Context(), pool.Low)))(t).Release()
 	for _, route := range routes {
 		use(t, g, route, 1)
 	}

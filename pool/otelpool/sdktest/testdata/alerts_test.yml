@@ -22,6 +22,34 @@ tests:
             exp_annotations:
               summary: "rpc, route visa: the circuit breaker is turning callers away"
 
+  - name: dials that keep failing fire, also when none has ever worked, and a restart or a rare failure does not
+    interval: 30s
+    input_series:
+      - series: tidemark_dial_failures_total{db_client_connection_pool_name="down"}
+        values: 0+300x12
+      - series: db_client_connection_create_time_seconds_count{db_client_connection_pool_name="down"}
+        values: 10x12
+      - series: tidemark_dial_failures_total{db_client_connection_pool_name="never"}
+        values: 0+1x12
+      - series: tidemark_dial_failures_total{db_client_connection_pool_name="restart"}
+        values: 0 0 0 100x9
+      - series: db_client_connection_create_time_seconds_count{db_client_connection_pool_name="restart"}
+        values: 10 10 10 20x9
+      - series: tidemark_dial_failures_total{db_client_connection_pool_name="rare"}
+        values: 0+1x12
+      - series: db_client_connection_create_time_seconds_count{db_client_connection_pool_name="rare"}
+        values: 0+20x12
+    alert_rule_test:
+      - eval_time: 4m30s
+        alertname: PoolDialsFailing
+        exp_alerts:
+          - exp_labels: {severity: page, db_client_connection_pool_name: down}
+            exp_annotations:
+              summary: "down: it cannot open connections; the log says why"
+          - exp_labels: {severity: page, db_client_connection_pool_name: never}
+            exp_annotations:
+              summary: "never: it cannot open connections; the log says why"
+
   - name: failing acquires fire, also when none has ever succeeded, and a rare timeout does not
     interval: 30s
     input_series:
@@ -52,9 +80,21 @@ tests:
             exp_annotations:
               summary: "down: over 1% of callers time out or find the queue full"
 
-  - name: a slow tail fires
+  - name: a slow tail fires, unless it is of low priority
     interval: 30s
     input_series:
+      - series: db_client_connection_wait_time_seconds_bucket{db_client_connection_pool_name="batch", le="0.1"}
+        values: 0+500x30
+      - series: tidemark_priority_wait_time_seconds_bucket{db_client_connection_pool_name="batch", le="0.1", tidemark_priority="low"}
+        values: 0+0x30
+      - series: db_client_connection_wait_time_seconds_bucket{db_client_connection_pool_name="batch", le="0.5"}
+        values: 0+1000x30
+      - series: tidemark_priority_wait_time_seconds_bucket{db_client_connection_pool_name="batch", le="0.5", tidemark_priority="low"}
+        values: 0+500x30
+      - series: db_client_connection_wait_time_seconds_bucket{db_client_connection_pool_name="batch", le="+Inf"}
+        values: 0+1000x30
+      - series: tidemark_priority_wait_time_seconds_bucket{db_client_connection_pool_name="batch", le="+Inf", tidemark_priority="low"}
+        values: 0+500x30
       - series: db_client_connection_wait_time_seconds_bucket{db_client_connection_pool_name="slow", le="0.1"}
         values: 0+900x30
       - series: db_client_connection_wait_time_seconds_bucket{db_client_connection_pool_name="slow", le="0.5"}
