@@ -12,7 +12,7 @@ in_each_module = failed=; for module in $(MODULES); do \
 LINT_VERSION := 2.15.0
 LINT := $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)/golangci-lint
 
-.PHONY: help test test-386 servers lint compat compare demo picture scenarios bench explore mutants fuzz soak out/demo
+.PHONY: help test test-386 servers lint compat compare demo drill picture scenarios bench explore mutants fuzz soak out/demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -48,6 +48,10 @@ endif
 
 demo: out/demo ## Compare with pgxpool on a throwaway server, or on yours with DSN=...
 	@exec out/demo $(OWN_SERVER) $(ARGS)
+
+drill: ## Run the payments example under load and faults, and print its dashboard's address
+	@go -C examples build -o ../out/ ./payments ./payments/drill
+	@exec out/drill -service out/payments $(ARGS)
 
 picture: out/demo ## Redraw the README's picture
 	@exec out/demo -picture docs/demo.png

@@ -10,9 +10,19 @@ import (
 
 const largestRequest = 1 << 12
 
-func routes(l *ledger, metrics http.Handler) http.Handler {
+func routes(l *ledger, metrics, board http.Handler) http.Handler {
 	mux := http.NewServeMux()
+	// A service that others can reach would have these three on a private listener.
 	mux.Handle("GET /metrics", metrics)
+	mux.Handle("/debug/pools", board)
+	mux.HandleFunc("GET /ready", func(w http.ResponseWriter, r *http.Request) {
+		respond(w, "ready", ready(r.Context(), l.db, probeTimeout))
+	})
+
+	mux.HandleFunc("GET /audit", func(w http.ResponseWriter, r *http.Request) {
+		total, err := l.audit(r.Context())
+		respond(w, total, err)
+	})
 	mux.Handle("PUT /accounts/{id}", put(l.open))
 	mux.Handle("PUT /transfers/{id}", put(l.transfer))
 	mux.HandleFunc("GET /accounts/{id}", func(w http.ResponseWriter, r *http.Request) {

@@ -51,7 +51,7 @@ func openLedger(ctx context.Context, db *pgxpool.Pool) (*ledger, error) {
 	if _, err := db.Exec(ctx, schema); err != nil {
 		return nil, err
 	}
-	retries, err := pool.NewRetryBudget(pool.RetryConfig{})
+	retries, err := pool.NewRetryBudget(pool.RetryConfig{RetryIf: pgxpool.IsTransactionConflict})
 	return &ledger{db, retries}, err
 }
 
@@ -68,12 +68,20 @@ func (l *ledger) account(ctx context.Context, id string) (a account, err error) 
 	return a, explain(err)
 }
 
+// audit adds up all balances. It is background work, so however many run, they leave connections free for transfers.
+func (l *ledger) audit(ctx context.Context) (total account, err error) {
+	ctx = pool.WithPriority(ctx, pool.Low)
+	err = l.db.QueryRow(ctx, `select coalesce(sum(balance), 0) from payments_example.accounts`).Scan(&total.Balance)
+	return total, err
+}
+
 // transfer takes effect once for each id. A caller that got no answer cannot know
 // whether the commit went through, and must be able to ask again.
 func (l *ledger) transfer(ctx context.Context, id string, t transfer) error {
 	if t.Amount <= 0 || t.Payer == t.Payee {
 		return errInvalid
 	}
+	ctx = pool.WithPriority(ctx, pool.High)
 	return explain(l.retries.Do(ctx, func(ctx context.Context) error {
 		return pgx.BeginFunc(ctx, l.db, func(tx pgx.Tx) error { return book(ctx, tx, id, t) })
 	}))

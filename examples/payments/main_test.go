@@ -38,7 +38,7 @@ func start(t *testing.T) *service {
 	ended := make(chan error, 1)
 	go func() {
 		defer listener.Close()
-		ended <- run(ctx, listener, pg.DSN())
+		ended <- run(ctx, listener, settings{dsn: pg.DSN()})
 	}()
 	s := &service{t, pg, listener.Addr().String(), stop, sync.OnceValue(func() error { return <-ended })}
 	t.Cleanup(func() {
@@ -124,6 +124,12 @@ func TestATransferTakesEffectOnceOrNotAtAll(t *testing.T) {
 	}
 	s.expectBalance("ann", 70)
 	s.expectBalance("bob", 30)
+	if _, total := s.call(http.MethodGet, "/audit", ""); total != `{"balance":100}` {
+		t.Errorf("the audit found %s", total)
+	}
+	if status, _ := s.call(http.MethodPost, "/debug/pools", `{"pool":"payments","action":"reset"}`); status != http.StatusForbidden {
+		t.Errorf("with no token set, a reset got %d", status)
+	}
 }
 
 func TestBalancesSumAcrossARestartAndGaugesMatchTheServer(t *testing.T) {
