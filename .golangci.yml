@@ -160,6 +160,7 @@ linters:
             - github.com/jackc/pgx/v5/pgxpool$
             - github.com/jackc/puddle/v2$
             - github.com/tidemark-pool/tidemark/pool/pgxpool/internal/
+            - github.com/tidemark-pool/tidemark/ring$
             - github.com/tidemark-pool/tidemark/pool$
             - github.com/tidemark-pool/tidemark/pool/internal/
             - github.com/tidemark-pool/tidemark/wm$

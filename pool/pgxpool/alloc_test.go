@@ -59,6 +59,9 @@ func TestCallsAllocateNoMoreThanWithPgxsPool(t *testing.T) {
 		if got := least(ours, 3000, want); got > want {
 			t.Errorf("%s: %v allocations, against %v", name, got, want)
 		}
+		if got := least(ours.Pipelined(), 3000, want); got > want {
+			t.Errorf("Pipelined's %s: %v allocations, against %v", name, got, want)
+		}
 	}
 }
 

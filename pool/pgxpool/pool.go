@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/jackc/puddle/v2"
@@ -26,6 +27,9 @@ type Pool struct {
 	// These are the sizes as the user gave them, which may be above the core's ceiling.
 	maxConns, maxCapacity int32
 	recovery              *pgfault.Recovery
+
+	pipelinedOnce sync.Once
+	pipelined     *Pipelined
 }
 
 // New is [ParseConfig] and [NewWithConfig].

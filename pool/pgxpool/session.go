@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
 	"github.com/tidemark-pool/tidemark/pool/internal/sqlhandle"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/monitor"
+	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/pipeline"
 )
 
 // A session is what the core lends: a connection, and all that a loan of it
@@ -30,7 +31,8 @@ type session struct {
 	rows       slab[poolRows]
 	row        slab[poolRow]
 	era        pgfault.Era
-	discarded  bool // by a DB
+	discarded  bool           // by a DB or a pipeline
+	pipeline   *pipeline.Conn // nil until Pipelined borrows it
 }
 
 // A slab hands out values that are never reused, many to an allocation. So a

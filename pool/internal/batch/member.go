@@ -26,7 +26,7 @@ type Member struct {
 	// The pool's lock guards these until the wait in the queue has ended.
 	load   *Load
 	batch  *Batch
-	queued clock.Signal // what the member sleeps on inside Acquire; nil for a leader
+	queued clock.Signal // what the member sleeps on inside Acquire, if it was taken along
 
 	wake clock.Signal
 
@@ -41,7 +41,7 @@ func NewMember(work any) *Member { return &Member{Work: work, wake: clock.NewSig
 // Reset readies m for an Acquire under ctx.
 func (m *Member) Reset(ctx context.Context, load *Load) {
 	m.Context, m.watched, m.load = ctx, ctx, load
-	m.batch, m.queued, m.finished = nil, nil, false
+	m.batch, m.queued, m.finished = nil, m.wake, false
 }
 
 // Room returns how many more members a leader may take along.
@@ -105,9 +105,7 @@ func (m *Member) Finish() {
 
 // notify wakes a member wherever it sleeps. Both signals tolerate a spare notification.
 func notify(queued, wake clock.Signal) {
-	if queued != nil {
-		queued.Notify()
-	}
+	queued.Notify()
 	wake.Notify()
 }
 

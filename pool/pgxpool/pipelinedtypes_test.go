@@ -1,0 +1,60 @@
+package pgxpool_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/tidemark-pool/tidemark/pool/pgxpool"
+)
+
+// A countingCodec writes to itself, as a codec may that belongs to one connection.
+type countingCodec struct {
+	pgtype.TextCodec
+	plans int
+}
+
+func (c *countingCodec) PlanScan(m *pgtype.Map, oid uint32, format int16, target any) pgtype.ScanPlan {
+	c.plans++
+	return c.TextCodec.PlanScan(m, oid, format, target)
+}
+
+// The race detector is half of this test: callers scan while the connection serves others.
+func TestPipelinedScansRegisteredTypesSafely(t *testing.T) {
+	p := newPipe(t, "")
+	p.echo(0)() // the types come later than the first use
+	ok(t, p.db.Exec("create type mood as enum ('0', '1', '2'); create type pair as (m mood, n int)"))
+	ok(t, p.pool.AcquireFunc(t.Context(), func(c *pgxpool.Conn) error {
+		types, err := c.Conn().LoadTypes(t.Context(), []string{"mood", "_mood", "pair"})
+		c.Conn().TypeMap().RegisterTypes(append(types, &pgtype.Type{Name: "varchar", OID: pgtype.VarcharOID, Codec: new(countingCodec)}))
+		return err
+	}))
+	type pair struct {
+		M string
+		N int
+	}
+	var callers sync.WaitGroup
+	for i := range 12 {
+		queryRow := []func(context.Context, string, ...any) pgx.Row{p.QueryRow, p.QueryRow, p.pool.QueryRow}[i%3]
+		callers.Go(func() {
+			for n := range 30 {
+				var (
+					sent       = pair{fmt.Sprint(n % 3), i}
+					got        pair
+					moods      []string
+					mood, text string
+				)
+				ok(t, queryRow(t.Context(), "select $1::pair, array[($1).m], ($1).m", sent).Scan(&got, &moods, &mood))
+				ok(t, queryRow(t.Context(), "select $1::text::varchar", sent.M).Scan(&text))
+				ok(t, queryRow(t.Context(), "select $1::mood", sent.M).Scan(&mood))
+				equal(t, "values", fmt.Sprint(got, moods, mood, text), fmt.Sprint(sent, []string{sent.M}, sent.M, sent.M))
+			}
+		})
+	}
+	callers.Wait()
+	equal(t, "writes of statements without that codec", p.together(p.echo(1), p.echo(2)), 1)
+}
