@@ -1,0 +1,6 @@
+// Package pipelining compares Tidemark's Pipelined with pgx's pool on a real PostgreSQL.
+//
+// The two take short turns, so that a change in the machine's speed hits both. Each
+// call has a deadline, and checks its result. A round trip is a sleep before each
+// of the client's writes, which unlike a proxy takes no processor from the server.
+package pipelining

@@ -1,0 +1,120 @@
+package pipelining
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// A Shape is a load, and what it runs on.
+type Shape struct {
+	Name      string
+	RoundTrip time.Duration
+	// Callers each send one request after another. With a Rate, requests arrive at random instead.
+	Callers int
+	Rate    float64
+	// TheirConns is the size of pgx's pool, if it is not [Conns].
+	TheirConns int
+	TLS        bool
+	request    func(ctx context.Context, db database, n int) error
+}
+
+// Conns is the size of the pools.
+const Conns = 16
+
+const ms = time.Millisecond
+
+// Shapes are all that the manual reports.
+var Shapes = []Shape{
+	{Name: "reads, 256 callers, loopback", Callers: 256, request: read},
+	{Name: "reads, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, request: read},
+	{Name: "reads, 64 callers, 1 ms", Callers: 64, RoundTrip: ms, request: read},
+	{Name: "reads, 256 callers, 1 ms, pgxpool on 100", Callers: 256, RoundTrip: ms, TheirConns: 100, request: read},
+	{Name: "durable inserts, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, request: insert},
+	{Name: "reads, one caller, loopback", Callers: 1, request: read},
+	{Name: "transactions, 16 callers, 1 ms", Callers: 16, RoundTrip: ms, request: transact},
+	{Name: "50 statements, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, request: readMixed},
+	{Name: "1,000 rows, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, request: readMany},
+	{Name: "1 MB arguments, 64 callers, 1 ms", Callers: 64, RoundTrip: ms, request: sendLarge},
+	{Name: "TLS reads, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, TLS: true, request: read},
+	{Name: "reads, 4,000 callers, 1 ms", Callers: 4000, RoundTrip: ms, request: read},
+	{Name: "open loop, 5,000/s, 1 ms", Rate: 5000, RoundTrip: ms, request: read},
+	{Name: "open loop, 10,000/s, 1 ms", Rate: 10_000, RoundTrip: ms, request: read},
+	{Name: "open loop, 20,000/s, 1 ms", Rate: 20_000, RoundTrip: ms, request: read},
+	{Name: "open loop, 40,000/s, 1 ms", Rate: 40_000, RoundTrip: ms, request: read},
+	{Name: "open loop, 80,000/s, 1 ms", Rate: 80_000, RoundTrip: ms, request: read},
+}
+
+type database interface {
+	Exec(context.Context, string, ...any) (pgconn.CommandTag, error)
+	Query(context.Context, string, ...any) (pgx.Rows, error)
+	QueryRow(context.Context, string, ...any) pgx.Row
+	Begin(context.Context) (pgx.Tx, error)
+}
+
+const (
+	accounts = 10_000
+	schema   = `drop table if exists accounts, entries;
+		create table accounts as select id, 7 * id::bigint as balance from generate_series(0, 9999) id;
+		alter table accounts add primary key (id);
+		analyze accounts;
+		create table entries (account int, amount bigint)`
+	selectBalance = "select balance from accounts where id = $1"
+)
+
+func expect(got, want int, err error) error {
+	if err == nil && got != want {
+		return fmt.Errorf("got %d, want %d", got, want)
+	}
+	return err
+}
+
+func read(ctx context.Context, db database, n int) error {
+	var balance int
+	err := db.QueryRow(ctx, selectBalance, n%accounts).Scan(&balance)
+	return expect(balance, 7*(n%accounts), err)
+}
+
+var mixed = func() (texts [50]string) {
+	for i := range texts {
+		texts[i] = fmt.Sprintf("select balance + %d from accounts where id = $1", i)
+	}
+	return texts
+}()
+
+func readMixed(ctx context.Context, db database, n int) error {
+	var sum int
+	err := db.QueryRow(ctx, mixed[n%len(mixed)], n%accounts).Scan(&sum)
+	return expect(sum, 7*(n%accounts)+n%len(mixed), err)
+}
+
+func readMany(ctx context.Context, db database, n int) error {
+	var id, balance int
+	rows, _ := db.Query(ctx, "select id, balance from accounts where id >= $1 and id < $1 + 1000", n%(accounts-1000))
+	count := 0
+	_, err := pgx.ForEachRow(rows, []any{&id, &balance}, func() error {
+		count++
+		return expect(balance, 7*id, nil)
+	})
+	return expect(count, 1000, err)
+}
+
+var megabyte = make([]byte, 1<<20)
+
+func sendLarge(ctx context.Context, db database, _ int) error {
+	var length int
+	err := db.QueryRow(ctx, "select length($1::bytea)", megabyte).Scan(&length)
+	return expect(length, len(megabyte), err)
+}
+
+func insert(ctx context.Context, db database, n int) error {
+	tag, err := db.Exec(ctx, "insert into entries values ($1, $2)", n%accounts, n)
+	return expect(int(tag.RowsAffected()), 1, err)
+}
+
+func transact(ctx context.Context, db database, n int) error {
+	return pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error { return read(ctx, tx, n) })
+}
