@@ -3,6 +3,7 @@ module github.com/tidemark-pool/tidemark/examples
 go 1.25.0
 
 require (
+	github.com/georgysavva/scany/v2 v2.1.4
 	github.com/go-sql-driver/mysql v1.11.0
 	github.com/jackc/pgx/v5 v5.14.1
 	github.com/prometheus/client_golang v1.24.1

@@ -41,7 +41,7 @@ func run(ctx context.Context, only string) error {
 	if err != nil {
 		return fmt.Errorf("-run: %w", err)
 	}
-	chosen := slices.DeleteFunc(slices.Concat(ringMutants, mutants), func(m mutant) bool { return !pattern.MatchString(m.name) })
+	chosen := slices.DeleteFunc(slices.Concat(ringMutants, batchMutants, mutants), func(m mutant) bool { return !pattern.MatchString(m.name) })
 	if len(chosen) == 0 {
 		return fmt.Errorf("-run %q matches no mutant", only)
 	}

@@ -22,6 +22,7 @@ const (
 	maxConns       = 4
 	maxCapacity    = 6
 	workersPerPool = 10
+	burstSize      = 12
 	requestTimeout = 400 * time.Millisecond
 )
 
@@ -67,19 +68,41 @@ func (c *client) resize(to int) {
 	c.must(err)
 }
 
-// write makes one entry, and like a real service tries again if nothing was sent.
+// write makes an entry in some way, or a burst of them.
 func (c *client) write(random *rand.Rand) {
 	ctx, cancel := context.WithTimeout(c.Context(), requestTimeout)
 	defer cancel()
-	id, takes := c.ledger.newID(), 0.0
+	takes := 0.0
 	if random.IntN(4) == 0 {
 		takes = 0.02 * random.Float64()
 	}
 	if random.IntN(100) == 0 {
 		defer time.AfterFunc(time.Duration(random.Float64()*takes*float64(time.Second)), cancel).Stop()
 	}
-	insert := []func(context.Context, int64, float64) error{c.byExec, c.byBatch, c.inTransaction, c.onOwnConnection}[random.IntN(4)]
+	ways := []way{c.byExec, c.byBatch, inTransaction(c.pool), c.onOwnConnection, c.pipelined, inTransaction(c.pool.Pipelined())}
+	if choice := random.IntN(len(ways) + 1); choice < len(ways) {
+		c.enter(ctx, random, ways[choice], takes)
+		return
+	}
+	// A burst outnumbers the connections, so that its statements share them.
+	var burst sync.WaitGroup
+	for i := range burstSize {
+		own := rand.New(rand.NewPCG(random.Uint64(), 0))
+		burst.Go(func() {
+			ctx, cancel := context.WithTimeout(ctx, requestTimeout>>own.IntN(8))
+			defer cancel()
+			c.enter(ctx, own, c.pipelined, takes*float64(i%2)/4)
+		})
+	}
+	burst.Wait()
+}
 
+// A way is one method of making an entry, which takes the server so many seconds.
+type way func(ctx context.Context, id int64, takes float64) error
+
+// enter makes one entry, and like a real service tries again if nothing was sent.
+func (c *client) enter(ctx context.Context, random *rand.Rand, insert way, takes float64) {
+	id := c.ledger.newID()
 	retries, err := 0, insert(ctx, id, takes)
 	for ; pgconn.SafeToRetry(err) && retries < 2 && pause(ctx, random, 20*time.Millisecond); retries++ {
 		err = insert(ctx, id, takes)
@@ -109,11 +132,24 @@ func (c *client) byBatch(ctx context.Context, id int64, takes float64) error {
 	return c.pool.SendBatch(ctx, &batch).Close()
 }
 
-func (c *client) inTransaction(ctx context.Context, id int64, takes float64) error {
-	return pgx.BeginFunc(ctx, c.pool, func(tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, insertEntry, id, takes)
-		return err
-	})
+func inTransaction(db interface {
+	Begin(context.Context) (pgx.Tx, error)
+}) way {
+	return func(ctx context.Context, id int64, takes float64) error {
+		return pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
+			_, err := tx.Exec(ctx, insertEntry, id, takes)
+			return err
+		})
+	}
+}
+
+func (c *client) pipelined(ctx context.Context, id int64, takes float64) error {
+	var got int64
+	err := c.pool.Pipelined().QueryRow(ctx, insertEntry+` returning id`, id, takes).Scan(&got)
+	if err == nil && got != id {
+		c.Errorf("write %d got the result of write %d", id, got)
+	}
+	return err
 }
 
 // onOwnConnection marks the session, and checks that nobody else used it meanwhile.
