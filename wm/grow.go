@@ -58,7 +58,7 @@ func (r *growRule) apply(o *observation, todo *plan, holds *holdTracker, sameSiz
 		if holds.usual() == 0 { // as in a pool that is no Sampler, where no leap would ever come
 			by = o.capRise(by + min(o.excess(), o.limit/5))
 		}
-		todo.resize(o.limit+min(by, room), "%d of %d connections in use is at or above the high mark", o.peakActive, o.limit)
+		todo.resize(o, o.limit+min(by, room), "%d of %d connections in use is at or above the high mark", o.peakActive, o.limit)
 	}
 	if r.queue.began.Equal(o.now) && longer {
 		r.latest = measurement{} // the loans from before the queue would hide how long holds are now
@@ -68,7 +68,7 @@ func (r *growRule) apply(o *observation, todo *plan, holds *holdTracker, sameSiz
 
 func (r *growRule) leap(o *observation, todo *plan, by int, reason string) {
 	r.lastLeap, r.lastStep, r.latest = o.now, o.now, measurement{}
-	todo.resize(o.limit+by, reason, o.Current.WaitingRequests)
+	todo.resize(o, o.limit+by, reason, o.Current.WaitingRequests)
 }
 
 // measure takes in a sample, and says whether latest has enough loans to compare with the reference.

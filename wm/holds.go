@@ -34,6 +34,9 @@ func (m *measurement) keep(share float64) {
 // hold returns the mean hold, in seconds.
 func (m *measurement) hold() float64 { return m.busy / max(m.completed, 1) }
 
+// inUse returns the mean number of connections in use.
+func (m *measurement) inUse() float64 { return m.busy / m.seconds }
+
 // holdTracker knows how long connections are held when the server is not the bottleneck.
 type holdTracker struct {
 	calm     measurement // of the recent samples without a queue

@@ -91,9 +91,9 @@ func (s *State) moveLimit(o *observation, todo *plan, admitting bool, sameSizeFo
 		return
 	case s.relieve.active:
 	case o.limit < o.bounds.MaxConns:
-		todo.resize(o.bounds.MaxConns, "no queue calls for a limit below MaxConns")
+		todo.resize(o, o.bounds.MaxConns, "no queue calls for a limit below MaxConns")
 	case o.limit > o.highest:
-		todo.resize(o.highest, "most loans are being destroyed")
+		todo.resize(o, o.highest, "most loans are being destroyed")
 	case admitting:
 		if from, stuck := s.grow.apply(o, todo, &s.holds, sameSizeFor); stuck {
 			s.relieve.start(o, from, s.grow.latest.hold(), s.holds.usual())
@@ -108,7 +108,7 @@ func (s *State) moveLimit(o *observation, todo *plan, admitting bool, sameSizeFo
 
 // canGrow says whether a higher limit may yet end a queue.
 func (s *State) canGrow(o *observation) bool {
-	return !o.pinned && o.limit < o.highest && (!s.relieve.active || s.relieve.climbing() && s.relieve.cycle.high < o.highest)
+	return !o.pinned && o.limit < o.highest && (!s.relieve.active || s.relieve.search.mayEndQueue(o))
 }
 
 // untilNextSample returns [Decision.Next].
@@ -133,9 +133,12 @@ func (p *plan) add(kind EventKind, count int, reason string, args ...any) {
 	p.actions = append(p.actions, Action{Kind: kind, Count: count, Reason: fmt.Sprintf(reason, args...)})
 }
 
-func (p *plan) resize(limit int, reason string, args ...any) {
-	p.newLimit = limit
-	p.add(EventResize, limit, reason, args...)
+// resize does nothing if the pool has that limit already.
+func (p *plan) resize(o *observation, limit int, reason string, args ...any) {
+	if limit != o.limit {
+		p.newLimit = limit
+		p.add(EventResize, limit, reason, args...)
+	}
 }
 
 func (p *plan) moveBreaker(to CircuitState, reason string) {

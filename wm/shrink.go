@@ -82,7 +82,7 @@ func (r *shrinkRule) apply(o *observation, todo *plan, target shrinkTarget, sear
 	// The limit follows the size down, so that lowering it closes nothing.
 	if to := max(o.limit-o.cfg.ShrinkStep, o.bounds.MaxConns, floor, o.size); to < o.limit && !o.pinned {
 		r.lastStep = o.now
-		todo.resize(to, target.reason, demand, floor)
+		todo.resize(o, to, target.reason, demand, floor)
 	}
 }
 

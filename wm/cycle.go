@@ -75,6 +75,15 @@ func (c *cycle) complete() bool {
 	return c.high > c.low && c.atHigh.seconds >= c.half.Seconds()/3 && c.atHigh.busy > 0 && c.atLow.busy > 0
 }
 
+// hold returns the mean hold of both halves, or zero if no loan ended.
+func (c *cycle) hold() float64 {
+	both := c.atHigh
+	if both.add(c.atLow); both.completed == 0 {
+		return 0
+	}
+	return both.hold()
+}
+
 // width is the logarithm of the ratio of the two limits.
 func (c *cycle) width() float64 { return math.Log(float64(c.high) / float64(c.low)) }
 
@@ -85,7 +94,7 @@ func (c *cycle) gain() float64 {
 	return min(max(1-math.Log(c.atHigh.hold()/c.atLow.hold())/c.width(), -1.5), 2)
 }
 
-// loans is the size of the sample behind gain. The error of a ratio of two counts goes by this sum.
+// loans is the size of the sample behind gain. Its inverse is the variance of the ratio of the two counts.
 func (c *cycle) loans() float64 {
 	return 1 / (1/max(1, c.atHigh.completed) + 1/max(1, c.atLow.completed))
 }
