@@ -74,21 +74,3 @@ func TestTheControllerDoesNotTripABreakerThatIsSwitchedOff(t *testing.T) {
 		r.equal("moves and errors", len(r.eventsOf(wm.EventBreaker))+len(r.eventsOf(wm.EventError)), 0)
 	})
 }
-
-func TestAControllerFromOutsideCapsLoansAndYieldsToAnOperator(t *testing.T) {
-	bubble(t, config{MaxConns: 8, DisableController: true}, behaviour{}, func(r *rig) {
-		view := r.ForController()
-		resize := func(to int) int {
-			limit, err := view.ResizePool(r.Context(), to)
-			r.equal("error", err, nil)
-			return limit
-		}
-		r.warm(8)
-		r.equal("limit", resize(3), 3)
-		r.equal("idle connections under the controller's limit", r.Stats().IdleConnections, 8)
-		r.resize(8)
-		r.equal("limit after an operator set it to MaxConns", resize(3), 8)
-		r.ResumeControl()
-		r.equal("limit after ResumeControl", resize(3), 3)
-	})
-}

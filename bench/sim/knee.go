@@ -18,7 +18,7 @@ type Moment struct {
 func MovingKnee(t *testing.T) []Moment {
 	t.Helper()
 	z := scaled{size: 1, pace: 1, seed: 2000}
-	s := z.payments(50, 1000).sends(z.rate(600, 130))
+	s := z.payments(50).sends(z.rate(600, 130))
 	s.stages = []stage{{knee: 48}, {from: z.at(25), knee: 14}, {from: z.at(60), knee: 24}, {from: z.at(95), knee: 48}}
 	mine, fixed := s.run(t, controlled), s.run(t, fixedAt(s.maxConns))
 

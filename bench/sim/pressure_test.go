@@ -90,14 +90,14 @@ func (z scaled) kneeRises() scenario {
 }
 
 func (z scaled) kneeFalls() scenario {
-	s := z.payments(20, 1000).sends(z.rate(700, 80))
+	s := z.payments(20).sends(z.rate(700, 80))
 	s.stages = []stage{{knee: z.conns(48)}, {from: z.at(20), knee: z.conns(12)}}
 	return s
 }
 
 // kneeReturns has the limit far below MaxConns when the server recovers.
 func (z scaled) kneeReturns() scenario {
-	s := z.payments(50, 1000).sends(z.rate(600, 90))
+	s := z.payments(50).sends(z.rate(600, 90))
 	s.stages = []stage{{knee: z.conns(48)}, {from: z.at(20), knee: z.conns(14)}, {from: z.at(60), knee: z.conns(48)}}
 	return s
 }
@@ -230,11 +230,11 @@ var pressureTraces = []pressureTrace{
 	{"knee_falls", scaled.kneeFalls, lastKnee, from(20, 20), []variant{{"external", external}}},
 	{"knee_returns", scaled.kneeReturns, lastKnee, from(60, 70), nil},
 	{"heavy_tail", scaled.heavyTail, nil, from(20, 20), nil},
-	{"leap_preset", func(z scaled) scenario { return z.leap(z.payments(50, 1000)) }, nil, from(20, 20), []variant{{"external", external}}},
+	{"leap_preset", func(z scaled) scenario { return z.leap(z.payments(50)) }, nil, from(20, 20), []variant{{"external", external}}},
 	{"leap_from_16", func(z scaled) scenario { return z.leap(z.base(16, 100, 50, 1000)) }, nil, from(20, 20), nil},
 	{"slow_dials", scaled.slowDials, nil, from(20, 20), nil},
 	{"rare_bursts", scaled.rareBursts, nil, from(20, 20), nil},
-	{"longer_holds", func(z scaled) scenario { return z.longerHolds(z.payments(20, 1000), 700) }, nil, from(20, 20), nil},
+	{"longer_holds", func(z scaled) scenario { return z.longerHolds(z.payments(20), 700) }, nil, from(20, 20), nil},
 	{"longer_holds_from_10", func(z scaled) scenario { return z.longerHolds(z.base(10, 100, 50, 1000), 600) }, nil, from(20, 20), nil},
 	{"longer_holds_slow", func(z scaled) scenario { return z.longerHolds(z.base(4, 40, 20, 1000), 100) }, nil, from(20, 20), nil},
 	{"too_low", func(z scaled) scenario { return z.saturated(2, 100, 20, 0.2) }, lastKnee, scaled.steadyFigures, nil},

@@ -36,9 +36,9 @@ func (z scaled) base(maxConns, maxCapacity int, workMillis, deadlineMillis float
 	}
 }
 
-// payments is base with the payments preset.
-func (z scaled) payments(workMillis, deadlineMillis float64) scenario {
-	s := z.base(50, 100, workMillis, deadlineMillis)
+// payments is base with the payments preset, and deadlines of a second.
+func (z scaled) payments(workMillis float64) scenario {
+	s := z.base(50, 100, workMillis, 1000)
 	s.minIdle, s.preset = z.conns(10), true
 	return s
 }

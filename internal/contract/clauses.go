@@ -144,6 +144,33 @@ func shrinkingWorksUnderAQueue(s *subject) {
 	}
 }
 
+func anOperatorsLimitStandsUntilResumeControl(s *subject) {
+	view := s.ForController()
+	steer := func(to, want int) {
+		s.t.Helper()
+		if limit, err := view.ResizePool(s.ctx, to); limit != want || err != nil {
+			s.t.Fatalf("the controller's ResizePool(%d) = %d, %v, want %d", to, limit, err, want)
+		}
+	}
+	s.end(s.hold(4))
+	s.await(mark(0, 4, 0, 4))
+	if _, hasNoController := view.(wm.Sampler); !hasNoController {
+		// Beside the pool's own controller, another is an operator.
+		steer(2, 2)
+		s.await(mark(0, 2, 0, 2))
+		return
+	}
+	for _, size := range []int{4, 6} {
+		s.resize(size)
+		steer(2, size)
+		s.ResumeControl()
+		steer(2, 2)
+	}
+	s.hold(2)
+	s.ask()
+	s.await(mark(2, 2, 1, 2)) // the controller's limit caps the loans, and closes nothing
+}
+
 func drainClosesOnlyIdleConnections(s *subject) {
 	loans := s.hold(6)
 	s.drain(0, 0)
@@ -239,6 +266,7 @@ func aClosedPoolFailsEveryMethod(s *subject) {
 	s.end(s.hold(1))
 	s.Close()
 	s.ResetPeak()
+	s.ResumeControl()
 	for name, err := range s.callAll(s.ctx) {
 		if !errors.Is(err, wm.ErrPoolClosed) {
 			s.t.Errorf("%s returned %v, want ErrPoolClosed", name, err)

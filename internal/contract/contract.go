@@ -12,8 +12,9 @@ type Sizes struct{ MaxConns, MaxCapacity, MinIdle int }
 
 // A Watermarker is the part of a front end that is under test.
 type Watermarker interface {
-	wm.PoolWatermarker
+	wm.Steerable
 	ResetPeak()
+	ResumeControl()
 }
 
 // A Pool adapts a front end to the suite.
@@ -55,6 +56,7 @@ var clauses = []struct {
 	{"GrowingServesWaiters", Sizes{1, 3, 0}, growingServesWaiters},
 	{"ShrinkingClosesIdleNowAndBusyOnRelease", Sizes{5, 5, 0}, shrinkingClosesIdleNowAndBusyOnRelease},
 	{"ShrinkingWorksUnderAQueue", Sizes{3, 3, 0}, shrinkingWorksUnderAQueue},
+	{"AnOperatorsLimitStandsUntilResumeControl", Sizes{4, 6, 0}, anOperatorsLimitStandsUntilResumeControl},
 	{"DrainClosesOnlyIdleConnections", Sizes{6, 6, 0}, drainClosesOnlyIdleConnections},
 	{"BreakerMovesAlongLegalEdgesOnly", Sizes{1, 1, 0}, breakerMovesAlongLegalEdgesOnly},
 	{"OpenBreakerFailsCallersAndSparesLoans", Sizes{1, 1, 0}, openBreakerFailsCallersAndSparesLoans},

@@ -52,6 +52,20 @@ func TestWithoutMaxConnsTheLimitIsThatOfSetMaxOpenConns(t *testing.T) {
 	})
 }
 
+func TestTheControllerResumesWhenSetMaxOpenConnsIsLifted(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{MaxConns: 4, MaxCapacity: 8, Watermarks: true})
+		for _, c := range []struct{ maxOpen, limit int }{{2, 2}, {0, 8}} {
+			db.SetMaxOpenConns(c.maxOpen)
+			p.ResetPeak()
+			crowd(t, f, db, 50, time.Second)
+			if limit := p.Stats().MaxConnections; limit > c.limit || p.Stats().Peak.MaxConnections < c.limit {
+				t.Errorf("SetMaxOpenConns(%d): the limit is %d, want it to reach %d", c.maxOpen, limit, c.limit)
+			}
+		}
+	})
+}
+
 func TestByDefaultTwoIdleConnectionsStayForEver(t *testing.T) {
 	for cfg, want := range map[*sqlpool.Config]int{{}: 2, {MaxConns: 8}: 8, {MaxIdleTime: 2 * time.Minute}: 0} {
 		bubble(t, func(t *testing.T, f *fake) {
