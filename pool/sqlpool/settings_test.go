@@ -55,13 +55,13 @@ func TestWithoutMaxConnsTheLimitIsThatOfSetMaxOpenConns(t *testing.T) {
 func TestTheControllerResumesWhenSetMaxOpenConnsIsLifted(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fake) {
 		p, db := f.pool(sqlpool.Config{MaxConns: 4, MaxCapacity: 8, Watermarks: true})
-		for _, c := range []struct{ maxOpen, limit int }{{2, 2}, {0, 8}} {
-			db.SetMaxOpenConns(c.maxOpen)
-			p.ResetPeak()
-			crowd(t, f, db, 50, time.Second)
-			if limit := p.Stats().MaxConnections; limit > c.limit || p.Stats().Peak.MaxConnections < c.limit {
-				t.Errorf("SetMaxOpenConns(%d): the limit is %d, want it to reach %d", c.maxOpen, limit, c.limit)
-			}
+		limitUnder := func(maxOpen int) int {
+			db.SetMaxOpenConns(maxOpen)
+			crowd(t, f, db, 50, time.Second) // they keep four or five connections busy
+			return p.Stats().MaxConnections
+		}
+		if set, lifted := limitUnder(2), limitUnder(0); set != 2 || lifted <= 4 {
+			t.Errorf("the limit is %d under SetMaxOpenConns(2) and %d afterwards, want 2 and more than MaxConns", set, lifted)
 		}
 	})
 }
