@@ -33,7 +33,7 @@ type dial[T any] struct {
 func (p *Pool[T]) dialSummary(now clock.Instant) dialplan.Summary {
 	return dialplan.Summary{
 		Now: now, Open: p.slots.Open(), Room: p.room(), Queue: p.queue.Progress(),
-		Returning: p.returning + max(0, p.checks.running-p.pinger.overdue.Len()),
+		Returning: int(p.returning.count.Load()) + max(0, p.checks.running-p.pinger.overdue.Len()),
 		Arrivals:  p.queue.Totals().Arrivals,
 	}
 }

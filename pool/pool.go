@@ -34,6 +34,7 @@ type Pool[T any] struct {
 	counters  counters
 	observers observers
 	pinger    pinger[T]
+	returning returning[*idle.Slot[slotData[T]]]
 	tracer    tracer
 
 	// mu guards the rest, and the bookkeeping of each connection. It is never held while
@@ -41,7 +42,6 @@ type Pool[T any] struct {
 	mu         sync.Mutex
 	limit      int
 	closing    int // connections inside Config.Close
-	returning  int // connections inside Config.AfterRelease
 	sequence   sequence
 	queue      waitq.Queue[Lease[T]]
 	dials      dialplan.Planner
@@ -110,6 +110,7 @@ func build[T any](cfg *Config[T], name string, dial func(context.Context) (T, er
 	p.gate.set(releaseHooks, cfg.AfterRelease != nil || cfg.ShouldPing != nil)
 	p.gate.set(sampling, true)
 
+	p.returning.run = p.runAfterRelease
 	p.slots.Init(cfg.MaxCapacity, p.rebalance)
 	p.queue.LIFO, p.queue.ShareTurns, p.queue.MaxWaiters = cfg.LIFO, cfg.ShareTurns, cfg.MaxWaiters
 	p.gauges.init(&p.slots, &p.queue, cfg.MaxConns)

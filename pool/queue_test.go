@@ -12,7 +12,7 @@ import (
 
 // loseACaller has callers with a second each hold the one connection for d, until one is cut off.
 func (r *rig) loseACaller(d time.Duration) {
-	results := load.Start(time.Second-d/2).Run(r.Context(), load.Burst(int(time.Second/d)), r.query(d))
+	results := load.Start(time.Second).Run(r.Context(), load.Burst(int(time.Second/d)+1), r.query(d))
 	r.equal("callers cut off", len(results.Failed()), 1)
 }
 
@@ -22,7 +22,7 @@ func TestAWaiterThatCannotFinishIsPassedOverOnceOneLikeItHasFailed(t *testing.T)
 			var observed []time.Duration
 			r.Observe(pool.Observer{Shed: func(_ pool.Priority, waited time.Duration) { observed = append(observed, waited) }})
 			if failed {
-				r.loseACaller(100 * ms)
+				r.loseACaller(95 * ms)
 			}
 			l := r.take()
 			late := r.askWith(r.within(time.Second))
@@ -44,7 +44,7 @@ func TestAWaiterThatCannotFinishIsPassedOverOnceOneLikeItHasFailed(t *testing.T)
 func TestAWaiterIsPassedOverOnlyInFavourOfAnother(t *testing.T) {
 	for late := 1; late <= 3; late++ {
 		bubble(t, config{MaxConns: 1}, behaviour{}, func(r *rig) {
-			r.loseACaller(100 * ms)
+			r.loseACaller(95 * ms)
 			l := r.take()
 			for range late {
 				r.askWith(r.within(time.Second))

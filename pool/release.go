@@ -1,11 +1,10 @@
 package pool
 
 import (
-	"runtime"
-
 	"github.com/tidemark-pool/tidemark/breaker"
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 	"github.com/tidemark-pool/tidemark/pool/internal/idle"
+	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
 )
 
 // This file decides where a connection goes when its loan ends.
@@ -31,58 +30,61 @@ func (p *Pool[T]) releaseSlow(l Lease[T]) {
 		return
 	}
 	heldFor, timed := l.heldFor()
-	if p.cfg.AfterRelease != nil && !isMarkedForClose(s) {
-		p.runAfterRelease(s)
-	} else if p.giveBack(s) {
-		// The waiter is next in line on this processor. Unless it runs now, its
-		// connection lies unused for as long as the releaser computes.
-		runtime.Gosched()
+	switch {
+	case p.cfg.AfterRelease != nil && !isMarkedForClose(s):
+		p.returning.add(s)
+	case !p.idleWithoutLock(s):
+		p.mu.Lock()
+		handOff := p.giveBack(s)
+		p.mu.Unlock()
+		handOff.Await()
 	}
 	if timed {
 		p.observers.released(heldFor)
 	}
 }
 
-// giveBack returns a held connection that works, and reports whether a waiter has it now.
-// It takes the lock only if the gate or a mark on the slot calls for that.
-func (p *Pool[T]) giveBack(s *idle.Slot[slotData[T]]) (handedOver bool) {
+// idleWithoutLock makes a held connection idle, unless the gate or a mark on the slot calls for giveBack.
+func (p *Pool[T]) idleWithoutLock(s *idle.Slot[slotData[T]]) bool {
 	if p.cfg.ShouldPing != nil {
 		s.Data.released = p.clock.Now()
 	} else if s.Has(idle.LongLoan) {
 		s.Data.lastAlive = p.clock.Now()
 	}
-	if !p.gate.stopsRelease(s.Load(), lockedRelease) && s.MakeIdle() {
-		p.publish(s)
+	if p.gate.stopsRelease(s.Load(), lockedRelease) || !s.MakeIdle() {
 		return false
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	p.publish(s)
+	return true
+}
+
+// giveBack returns a held connection that works, and leaves the pool balanced. It needs p.mu.
+func (p *Pool[T]) giveBack(s *idle.Slot[slotData[T]]) (handOff waitq.HandOff) {
 	now := p.clock.Now()
 	s.Data.lastAlive = now
 	p.reportLoan(s, breaker.Success, nil, now)
-	if p.queue.NoteRelease(now) && p.excess() <= 0 && s.MakeIdle() {
+	// After a hook the releaser has moved on, so nobody would gain by going ahead of the queue.
+	if p.queue.NoteRelease(now) && p.cfg.AfterRelease == nil && p.excess() <= 0 && s.MakeIdle() {
 		p.slots.Put(s)
 		p.queue.StartSpinner()
 		p.gate.flagQueue(p.queue.Len(), p.queue.HasSpinner())
-		return false
+		return handOff
 	}
-	handedOver = p.place(s, now, true)
+	handOff = p.place(s, now, true)
 	p.balance(now)
-	return handedOver
+	return handOff
 }
 
 // place sends a held connection where it is needed: to be closed, to a waiter, or to be
-// idle. One that was just released goes first in line for reuse. place reports whether
-// a waiter got it. It needs p.mu.
-func (p *Pool[T]) place(s *idle.Slot[slotData[T]], now clock.Instant, justReleased bool) (handedOver bool) {
+// idle. One that was just released goes first in line for reuse. It needs p.mu.
+func (p *Pool[T]) place(s *idle.Slot[slotData[T]], now clock.Instant, justReleased bool) (handOff waitq.HandOff) {
 	// Only the holder of p.mu marks slots, so the mark cannot appear after this.
 	if isMarkedForClose(s) || p.excess() > 0 {
 		p.closeConn(s, closeSurplus)
-		return false
+		return handOff
 	}
 	if w := p.nextWaiter(s, now); w != nil {
-		p.grant(w, s, p.slots.Lend(s), now)
-		return true
+		return p.grant(w, s, p.slots.Lend(s), now)
 	}
 	s.MakeIdle()
 	if justReleased {
@@ -91,31 +93,34 @@ func (p *Pool[T]) place(s *idle.Slot[slotData[T]], now clock.Instant, justReleas
 		p.slots.Push(s)
 		p.slots.NoteIdle()
 	}
-	return false
+	return handOff
 }
 
 // runAfterRelease runs the hook on a held connection, off the releaser's goroutine.
 func (p *Pool[T]) runAfterRelease(s *idle.Slot[slotData[T]]) {
-	p.mu.Lock()
-	p.returning++
-	p.mu.Unlock()
-	go func() {
-		keep := false
-		p.events.guard("AfterRelease", func() { keep = p.cfg.AfterRelease(s.Data.value) }, func(error) {
-			if keep {
-				p.giveBack(s)
-			} else {
-				p.discard(s, closeDiscarded, nil)
+	keep := false
+	p.events.guard("AfterRelease", func() { keep = p.cfg.AfterRelease(s.Data.value) }, func(error) {
+		if !keep {
+			p.discard(s, closeDiscarded, nil)
+		}
+		if keep && !p.idleWithoutLock(s) {
+			p.mu.Lock()
+			p.returning.count.Add(-1)
+			p.giveBack(s)
+		} else {
+			// A waiter raises the gate's flag before it counts on this connection: see publish.
+			if p.returning.count.Add(-1); !p.gate.has(queued) {
+				return
 			}
 			p.mu.Lock()
-			defer p.balanceAndUnlock()
-			p.returning--
-			// A caller who was let in for this connection may have lost it to another.
-			p.serveQueue(p.clock.Now())
-			for p.rejectOverflow(p.limit - p.slots.Open()) {
-			}
-		})
-	}()
+			p.balance(p.clock.Now())
+		}
+		defer p.mu.Unlock()
+		// A caller who was let in for this connection may have lost it to another.
+		for p.rejectOverflow(p.limit - p.slots.Open()) {
+			p.balance(p.clock.Now())
+		}
+	})
 }
 
 // discard ends the connection of a loan that has just ended.

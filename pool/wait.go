@@ -61,6 +61,7 @@ func (p *Pool[T]) wait(c *call) (Lease[T], error) {
 	for {
 		switch w.Sleep(&p.clock, now) {
 		case waitq.Finished:
+			p.queue.EndHandOff(w, &p.clock)
 			lease, err := w.Result()
 			p.env.waiters.Put(w)
 			if err == batch.ErrTaken { //nolint:errorlint // it is never wrapped
@@ -114,7 +115,7 @@ func (p *Pool[T]) enqueue(c *call, w *waitq.Waiter[Lease[T]]) clock.Instant {
 // reports whether it did. Callers for whom a connection can be opened, or is on its way back,
 // are always allowed. It needs p.mu.
 func (p *Pool[T]) rejectOverflow(openable int) bool {
-	w := p.queue.Overflow(max(0, openable) + p.returning + p.checks.running)
+	w := p.queue.Overflow(max(0, openable) + int(p.returning.count.Load()) + p.checks.running)
 	if w != nil {
 		p.counters.rejected++
 		p.queue.Fail(w, p.gauges.newError(ErrQueueFull, cmp.Or(p.dials.Err(), p.share.Err())))
@@ -189,8 +190,10 @@ func (p *Pool[T]) takeUnmarked() (*idle.Slot[slotData[T]], idle.Word) {
 }
 
 // grant gives w the loan that was just made of s. It needs p.mu.
-func (p *Pool[T]) grant(w *waitq.Waiter[Lease[T]], s *idle.Slot[slotData[T]], loan idle.Word, now clock.Instant) {
-	s.Data.conn.queuedLoan.set(loan, p.queue.Grant(w, newLease(s, loan), now))
+func (p *Pool[T]) grant(w *waitq.Waiter[Lease[T]], s *idle.Slot[slotData[T]], loan idle.Word, now clock.Instant) waitq.HandOff {
+	record, handOff := p.queue.Grant(w, newLease(s, loan), now)
+	s.Data.conn.queuedLoan.set(loan, record)
+	return handOff
 }
 
 // takeAlong lets a member that has a usable connection share it with those next in line.

@@ -87,7 +87,7 @@ func TestAWaiterRunsBeforeItsReleaserComputesOn(t *testing.T) {
 			}
 			r.pass(ms)
 		}
-		// Now and then the scheduler resumes a goroutine that has just yielded.
+		// Now and then a releaser does not pause, to see whether it must.
 		between(r, "waiters that ran at once", prompt, rounds*3/4, rounds)
 	})
 }

@@ -32,7 +32,7 @@ var mutants = []mutant{
 	{"pool: a waiter that leaves drops its grant", "pool/grant-cancel", in("pool/wait.go",
 		"if left {", "if left || true {")},
 	{"pool: a finished AfterRelease is still awaited", "pool/after-release-full-queue", in("pool/release.go",
-		"p.returning--", "")},
+		"p.returning.count.Add(-1); !p.gate", "!p.gate")},
 	{"pool: a hang-up during the dial is forgotten", "pool/dial-hang-up", in("pool/dial.go",
 		"if conn.hungUp {", "if false {")},
 	{"pool: close seizes before it marks", "pool/release-close", in("pool/retire.go",

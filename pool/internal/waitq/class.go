@@ -8,7 +8,7 @@ import (
 
 const (
 	// Allowances are alike if they differ by less than one part in this many.
-	likeness = 10
+	likeness = 32
 	// maxClasses bounds the work for each waiter where deadlines vary freely.
 	maxClasses = 16
 )
@@ -112,11 +112,11 @@ func (c *class[L]) backlog(now clock.Instant) backlog {
 	return backlog{waiting: c.waiting, age: now - first.Arrived, served: int(c.turns - first.before.turns)}
 }
 
-// next returns the waiter who gets the class's turn, or nil if none has time to use it.
+// next returns the waiter who gets the class's turn, of which there must be one.
 // Each waiter becomes late at most once, so this takes constant time on average.
 func (c *class[L]) next(now clock.Instant) *Waiter[L] {
 	first := c.first()
-	if first == nil || !c.losing(now) || first.inClass.list == &c.late && !c.tooLate(&first.Caller, now) {
+	if !c.losing(now) || first.inClass.list == &c.late && !c.tooLate(&first.Caller, now) {
 		return first
 	}
 	w := c.timely.first()
@@ -124,10 +124,7 @@ func (c *class[L]) next(now clock.Instant) *Waiter[L] {
 		w.inClass.unlink()
 		c.late.push(&w.inClass, false)
 	}
-	switch {
-	case w == nil && c.needsTrial(now):
-		return c.last()
-	case w != nil && c.overloaded(c.backlog(now), now) && !c.outlasted(now-w.Arrived):
+	if w == nil || c.overloaded(c.backlog(now), now) && !c.outlasted(now-w.Arrived) {
 		return c.last()
 	}
 	return w

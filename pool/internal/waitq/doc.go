@@ -16,7 +16,7 @@
 // While connections come back every few microseconds, running goroutines may take
 // them ahead of the queue for up to a millisecond (spinner.go).
 //
-// The pool's lock must be held for every method of [Queue] but Waiting, and the time
-// is always an argument. Sleep, Spin and Result of a [Waiter] belong to the waiting
+// The pool's lock must be held for every method of [Queue] but Waiting and EndHandOff,
+// and the time is always an argument. Sleep, Spin and Result of a [Waiter] belong to the waiting
 // goroutine, and are called without the lock.
 package waitq

@@ -32,25 +32,18 @@ func (q *Queue[L]) Next(now clock.Instant, mayServeLow LowRule) *Waiter[L] {
 	case now >= l.losingUntil:
 		return l.waiters.first()
 	}
-	turn := l.waiters.first().class
 	if q.ShareTurns {
-		turn = l.mostOwed()
+		return l.mostOwed().next(now)
 	}
-	if w := turn.next(now); w != nil {
-		return w
-	}
-
-	// Nobody in that class has time to finish, so the longest waiter who has goes first.
-	var next *Waiter[L]
+	turn, longest := l.waiters.first().class, time.Duration(-1)
 	for _, c := range l.classes {
-		if w := c.next(now); w != nil && (next == nil || c.first().Arrived < next.class.first().Arrived) {
-			next = w
+		if w := c.first(); w != nil {
+			if claim := c.claim(&w.Caller, now); claim > longest || claim == longest && w.Sequence < turn.first().Sequence {
+				turn, longest = c, claim
+			}
 		}
 	}
-	if next == nil {
-		return turn.last()
-	}
-	return next
+	return turn.next(now)
 }
 
 func (l *level[L]) nextLIFO(now clock.Instant) *Waiter[L] {

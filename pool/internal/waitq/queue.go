@@ -26,12 +26,13 @@ type Queue[L any] struct {
 	waiting     atomic.Int32
 	unpublished *Waiter[L]
 
-	progress    Progress
-	totals      Totals
-	lastServed  uint64 // the highest Sequence of any waiter who was served
-	longestHold recentMax
-	spinner     *Waiter[L]
-	releases    rapidReleases
+	progress      Progress
+	totals        Totals
+	lastServed    uint64 // the highest Sequence of any waiter who was served
+	longestHold   recentMax
+	spinner       *Waiter[L]
+	releases      rapidReleases
+	quickHandOffs atomic.Bool // see HandOff
 }
 
 // Progress says how the queue is moving, for those who decide whether to dial.
@@ -165,14 +166,15 @@ func (q *Queue[L]) All(yield func(*Waiter[L]) bool) {
 	}
 }
 
-// Grant ends w's wait with a lease. The result is for EndLoan.
-func (q *Queue[L]) Grant(w *Waiter[L], lease L, now clock.Instant) Loan {
+// Grant ends w's wait with a lease. The Loan is for EndLoan.
+func (q *Queue[L]) Grant(w *Waiter[L], lease L, now clock.Instant) (Loan, HandOff) {
 	loan := Loan{Priority: w.Priority, class: &w.class.history, arrived: w.Arrived, granted: now, deadline: w.Deadline, done: w.Done}
 	q.progress.LastGrant = now
 	q.noteServed(w, now)
 	w.lease = lease
+	handOff := q.beginHandOff(w, now)
 	q.wake(w, nil)
-	return loan
+	return loan, handOff
 }
 
 // noteServed counts the turn of a waiter who is still queued.

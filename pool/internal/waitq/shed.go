@@ -1,6 +1,7 @@
 package waitq
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -29,8 +30,6 @@ const (
 	crowdedRatio = 1.25
 	// Callers who are never cut off do well in order of arrival, until far more of them wait.
 	crowdedRatioIfUncut = 1.6
-	// crowdedSlack keeps chance from making a class of a few waiters look crowded.
-	crowdedSlack = 2
 
 	// A finding that a class is crowded stands for as long as it has been losing, within
 	// these multiples of its callers' patience. Then order of arrival gets another try.
@@ -42,10 +41,15 @@ const (
 	// The share that fails is taken over about this many callers.
 	failingOver = 64
 
+	// Nearly all holds are shorter than this many times their mean.
+	longHold = 3
+
 	// minSurplus is the least that history.surplus can build up to.
 	minSurplus = 8
 	// A loan that is cut off ends at most this long after its deadline, if the connection is kept.
 	cutOffDelay = 10 * time.Millisecond
+	// Timers and goroutines are taken to be late by less than one part in this many.
+	lateness    = 10
 	cancelsKept = 8
 )
 
@@ -57,6 +61,11 @@ type backlog struct {
 	waiting int
 	age     time.Duration // of the longest wait
 	served  int           // turns that the class has had in that time
+}
+
+// takesOver reports whether serving all the waiters, at the pace so far, takes longer than d.
+func (b backlog) takesOver(d time.Duration) bool {
+	return float64(b.waiting)*float64(b.age) > float64(b.served)*float64(d)
 }
 
 // A history is what the queue has seen of one class.
@@ -84,8 +93,8 @@ type episode struct {
 	cancels  [cancelsKept]time.Duration
 	canceled int64
 
-	crowdedUntil clock.Instant
-	mostWaiting  int
+	crowdedUntil, lastOverloaded clock.Instant
+	mostWaiting                  int
 }
 
 func (e *episode) losing(now clock.Instant) bool { return now < e.losingUntil }
@@ -102,7 +111,7 @@ func (e *episode) outlasted(waited time.Duration) bool {
 // group of turns to the next, and is soon used up once the class is catching up.
 func (h *history) noteArrival(b backlog) {
 	h.arrivals++
-	perHold := float64(b.waiting) * float64(h.holds.mean) / float64(max(b.age, h.holds.mean, 1))
+	perHold := float64(b.waiting) * float64(h.holds.mean()) / float64(max(b.age, h.holds.mean(), 1))
 	h.surplus = min(h.surplus+1, minSurplus+int(perHold))
 }
 
@@ -124,37 +133,50 @@ func (h *history) noteLoss(after time.Duration, canceled bool, now clock.Instant
 	}
 }
 
-// need returns how much time a caller should have left to be worth a turn. Passing over
-// a caller fails it for certain, so the margin above a usual hold is small.
-func (h *history) need(allowance time.Duration) time.Duration {
-	switch mean := h.holds.mean; {
-	case !h.cutOff:
+// need returns how much time a caller should have left to be worth a turn. Passing over a
+// caller fails it for certain, so that is only as much as half of them take. Just after
+// an overload some must probably fail anyway, and it is enough for nearly all.
+func (h *history) need(allowance time.Duration, now clock.Instant) time.Duration {
+	if !h.cutOff {
 		return 0
-	case h.holds.uneven():
-		return min(h.holds.typical(), allowance) / 2
-	default:
-		return mean + min(h.holds.deviation+mean/16, (allowance-mean)/2)
 	}
+	typical := h.holds.typical()
+	need := min(typical+typical/16, allowance-allowance/8)
+	if now-h.lastOverloaded < h.lostAfter {
+		need = max(need, min(h.holds.longest.load(), longHold*h.holds.mean(), allowance/2))
+	}
+	return need
 }
 
 // tooLate reports whether a waiter would probably give up before its work was done.
 func (h *history) tooLate(c *Caller, now clock.Instant) bool {
-	if c.Deadline != clock.Never && now+h.need(c.Deadline-c.Arrived) > c.Deadline {
+	if c.Deadline != clock.Never && now+h.need(c.Deadline-c.Arrived, now) > c.Deadline {
 		return true
 	}
 	waited := now - c.Arrived
 	return slices.ContainsFunc(h.recentCancels(), func(after time.Duration) bool {
-		return waited <= after+after/likeness && waited+h.need(after) > after
+		return waited <= after+after/lateness && waited+h.need(after, now) > after
 	})
 }
 
-// needsTrial reports whether the class should get a turn although all its waiters seem too
-// late. Only a loan can show that its holds have become shorter.
-func (h *history) needsTrial(now clock.Instant) bool { return now-h.lastTurn > h.lostAfter }
+// claim returns for how long a class's first waiter counts as having waited, against those of
+// other classes. A waiter who is passed over would hold the front of the queue until it left,
+// and so make every other class wait longer than order of arrival does.
+func (h *history) claim(first *Caller, now clock.Instant) time.Duration {
+	waited := now - first.Arrived
+	if !h.losing(now) || !h.cutOff || !h.tooLate(first, now) {
+		return waited
+	}
+	allowance := first.Deadline - first.Arrived
+	if h.canceled > 0 {
+		allowance = min(allowance, slices.Max(h.recentCancels()))
+	}
+	return min(waited, allowance-h.need(allowance, now)*3/4)
+}
 
 // overloaded reports whether a class that is losing callers should be served newest first.
 //
-// It must have been crowded. Newest first shortens the queue of callers who arrive on their
+// It must have been found crowded. Newest first shortens the queue of callers who arrive on their
 // own, so the class is then judged by the most waiters that it has had. For callers in a loop
 // that is the number that it still has, so they return to order as soon as order can serve them.
 func (h *history) overloaded(b backlog, now clock.Instant) bool {
@@ -162,18 +184,25 @@ func (h *history) overloaded(b backlog, now clock.Instant) bool {
 	if !h.cutOff {
 		ratio, stayRatio = crowdedRatioIfUncut, crowdedRatioIfUncut
 	}
-	exceeds := func(waiting int, ratio float64) bool { return float64(waiting-crowdedSlack) > ratio*float64(b.served) }
-	// At the class's pace so far, its newest waiter would be served too late for a long hold.
-	atRisk := float64(b.waiting)*float64(b.age) > float64(b.served)*float64(h.lostAfter-h.holds.longest.load())
-	if atRisk && exceeds(b.waiting, ratio) {
+	waiting, served := float64(b.waiting), float64(b.served)
+	// Chance alone moves a count by about its square root.
+	crowded := waiting-math.Sqrt(waiting) > ratio*served && b.takesOver(h.lostAfter-h.holds.longest.load())
+	stillCrowded := now < h.crowdedUntil && b.takesOver(h.lostAfter-h.holds.mean())
+	if crowded || stillCrowded {
 		h.crowdedUntil = now + min(max(now-h.since, shortestFinding*h.lostAfter), longestFinding*h.lostAfter)
 	}
 	if now >= h.crowdedUntil {
 		return false
 	}
+
 	h.mostWaiting = max(h.mostWaiting, b.waiting)
-	return h.surplus > 0 && exceeds(min(h.mostWaiting, b.waiting+b.served), stayRatio) &&
-		(h.failing > unevenFailing || !h.holds.uneven())
+	// In order of arrival the queue would be longer by at most those who were served at once.
+	inOrder := min(float64(h.mostWaiting), waiting+served)
+	if inOrder <= stayRatio*served || h.surplus == 0 || h.failing < unevenFailing && h.holds.uneven() {
+		return false
+	}
+	h.lastOverloaded = now
+	return true
 }
 
 // A Loan is the queue's record of a connection that it granted, until EndLoan.
@@ -204,7 +233,7 @@ func (h *history) learn(loan Loan, discarded bool, now clock.Instant) {
 		h.cutOff, h.outlives = true, false
 	case discarded:
 		return
-	case overrun > min(cutOffDelay, (now-loan.arrived)/likeness):
+	case overrun > min(cutOffDelay, (now-loan.arrived)/lateness):
 		h.cutOff, h.outlives = false, true
 		fallthrough
 	case overrun < 0 || h.outlives:
@@ -216,7 +245,9 @@ func (h *history) learn(loan Loan, discarded bool, now clock.Instant) {
 	}
 	// The queue is not to blame if the caller hardly waited, or had far longer than others need.
 	if longest := h.holds.longest.load(); loan.granted-loan.arrived > hold/4 && (longest == 0 || hold < 2*longest) {
-		h.holds.add(2 * hold) // a guess at what it needed, so that the queue follows a server that slows down
+		if longest > 0 {
+			h.holds.add(2 * hold) // a guess at what it needed, so that the queue follows a server that slows down
+		}
 		h.noteLoss(now-loan.arrived, canceled, now)
 	}
 }

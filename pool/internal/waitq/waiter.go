@@ -42,7 +42,9 @@ type Waiter[L any] struct {
 
 	lease    L
 	err      error
-	finished atomic.Bool // publishes lease and err
+	granted  clock.Instant // zero unless the hand-off is timed
+	handOff  HandOff
+	finished atomic.Bool // publishes the four above
 	spinning atomic.Bool
 
 	// These outlive a call, so a notification may be left over from the last one.

@@ -57,9 +57,11 @@ func serveAll(q *queue) (order string) {
 // cutOff teaches q that callers with a second in all hold a connection for 20 ms, and that one ran out of time.
 func cutOff(q *queue) {
 	for range 50 {
-		q.EndLoan(q.Grant(add(q, 0, time.Second), "", now), false, now+20*ms)
+		loan, _ := q.Grant(add(q, 0, time.Second), "", now)
+		q.EndLoan(loan, false, now+20*ms)
 	}
-	q.EndLoan(q.Grant(add(q, time.Second, 0), "", now-10*ms), true, now)
+	loan, _ := q.Grant(add(q, time.Second, 0), "", now-10*ms)
+	q.EndLoan(loan, true, now)
 }
 
 func TestNext(t *testing.T) {
@@ -73,8 +75,9 @@ func TestNext(t *testing.T) {
 		"in order":                      {plain, waiters{{900 * ms, never}, {20 * ms, time.Second}, {ms, never}}, "012"},
 		"nobody has been lost":          {plain, waiters{{995 * ms, 5 * ms}, {20 * ms, 980 * ms}}, "01"},
 		"one too late":                  {cutOff, waiters{{985 * ms, 15 * ms}, {970 * ms, 30 * ms}}, "10"},
-		"crowded":                       {cutOff, waiters{{970 * ms, 30 * ms}, {500 * ms, 500 * ms}, {ms, 999 * ms}}, "201"},
-		"its class keeps the turn":      {cutOff, waiters{{995 * ms, 5 * ms}, {500 * ms, never}, {ms, 999 * ms}}, "210"},
+		"crowded":                       {cutOff, waiters{{970 * ms, 30 * ms}, {500 * ms, 500 * ms}, {ms, 999 * ms}}, "210"},
+		"its class keeps the turn":      {cutOff, waiters{{995 * ms, 5 * ms}, {500 * ms, never}, {ms, 999 * ms}}, "201"},
+		"but not to the very end":       {cutOff, waiters{{995 * ms, 5 * ms}, {990 * ms, never}, {ms, 999 * ms}}, "120"},
 		"another class has lost none":   {cutOff, waiters{{1995 * ms, 5 * ms}, {ms, 1999 * ms}}, "01"},
 		"nor does it lose a turn":       {cutOff, waiters{{time.Minute, never}, {995 * ms, 5 * ms}, {ms, 999 * ms}}, "021"},
 		"all too late":                  {cutOff, waiters{{999 * ms, ms}, {998 * ms, 2 * ms}, {997 * ms, 3 * ms}}, "210"},
@@ -218,4 +221,33 @@ func TestEachWayAWaitEnds(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestReleasersPauseUnlessHandOffsAreQuick(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, clk := new(queue), clock.New()
+		// releaserWaits returns how long a releaser pauses for a waiter that takes so long to run.
+		releaserWaits := func(delay time.Duration) time.Duration {
+			w, start := add(q, 0, never), clk.Now()
+			_, handOff := q.Grant(w, "", start)
+			time.AfterFunc(delay, func() { q.EndHandOff(w, &clk) })
+			defer time.Sleep(delay + 1)
+			handOff.Await()
+			return clk.Now() - start
+		}
+		for _, c := range []struct {
+			delay             time.Duration
+			releasers, paused int
+		}{{ms, 64, 62}, {200 * us, 64, 31}, {ms, 32, 27}} {
+			paused := 0
+			for range c.releasers {
+				if releaserWaits(c.delay) == c.delay {
+					paused++
+				}
+			}
+			if paused != c.paused {
+				t.Errorf("%d releasers paused, want %+v", paused, c)
+			}
+		}
+	})
 }
