@@ -3,6 +3,8 @@ package bench_test
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"testing"
 	"time"
@@ -13,6 +15,8 @@ import (
 
 	"github.com/tidemark-pool/tidemark/bench/cycle"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
+	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/dashboard"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
 )
 
@@ -47,7 +51,24 @@ func BenchmarkDropIn(b *testing.B) {
 	}})
 	cycle.RunAll(b, cycle.Shapes()[:2],
 		dropIn("controlled", "pool_watermarks=on", "pool_breaker=on"),
-		dropIn("leaks", "pool_leak_threshold=1m"))
+		dropIn("leaks", "pool_leak_threshold=1m"),
+		cycle.Subject{Name: "dashboard", Run: func(b *testing.B, shape cycle.Shape) {
+			p := newDropIn(b, pg.DSN(size(shape)))
+			watch(b, p)
+			cycle.Time(b, shape, func(ctx context.Context) (*pgxpool.Conn, error) { return p.Acquire(ctx) }, (*pgxpool.Conn).Release)
+		}})
+}
+
+// watch attaches a dashboard, and asks for its state as ten open pages would.
+func watch(b *testing.B, p pool.Managed) {
+	board, err := dashboard.New(dashboard.Config{Pools: []pool.Managed{p}})
+	check(b, err)
+	b.Cleanup(board.Close)
+	go func(ctx context.Context) {
+		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+			board.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/?format=json&history=900", nil))
+		}
+	}(b.Context())
 }
 
 // Both pools run the hook on a goroutine of its own.

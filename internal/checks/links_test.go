@@ -7,13 +7,14 @@ import (
 
 func TestEachPackageLinksOnlyWhatItsUsersAskFor(t *testing.T) {
 	t.Parallel()
-	const pgx, openTelemetry = "github.com/jackc/", "go.opentelemetry.io/"
+	const pgx, openTelemetry, http = "github.com/jackc/", "go.opentelemetry.io/", "net/http"
 	repository := shell{t: t, dir: repositoryRoot(t)}
 	for pkg, wanted := range map[string]map[string]bool{
-		"./pool":          {pgx: false, openTelemetry: false},
-		"./pool/sqlpool":  {pgx: false, openTelemetry: false},
-		"./pool/pgxpool":  {pgx: true, openTelemetry: false},
-		"./pool/otelpool": {pgx: false, openTelemetry: true},
+		"./pool":           {pgx: false, openTelemetry: false, http: false},
+		"./pool/sqlpool":   {pgx: false, openTelemetry: false, http: false},
+		"./pool/pgxpool":   {pgx: true, openTelemetry: false, http: false},
+		"./pool/otelpool":  {pgx: false, openTelemetry: true},
+		"./pool/dashboard": {pgx: false, openTelemetry: false, http: true},
 	} {
 		linked := "\n" + repository.run("go", "list", "-deps", pkg)
 		for library, want := range wanted {

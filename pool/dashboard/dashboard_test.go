@@ -357,6 +357,32 @@ func TestNoSecretIsShownAndAnOutageIsOneEvent(t *testing.T) {
 	})
 }
 
+// An untimed pool fails the test if anyone takes it off its hot path, or touches the program's peaks.
+type untimed struct {
+	*pool.Pool[conn]
+	t *testing.T
+}
+
+func (p untimed) ResetPeak() { p.t.Error("ResetPeak was called") }
+
+func (p untimed) Observe(o pool.Observer) func() {
+	p.t.Error("Observe was called")
+	return p.Pool.Observe(o)
+}
+
+func TestWatchingLeavesTheHotPathAndThePeaksAlone(t *testing.T) {
+	withPool(t, config{}, func(r *rig) {
+		r.watch(dashboard.Config{Pools: []pool.Managed{untimed{r.pool, r.T}}})
+		r.hold(1)()
+		time.Sleep(time.Minute)
+		r.state("&history=900")
+		r.equal("allocations", testing.AllocsPerRun(100, func() {
+			lease, _ := r.pool.Acquire(r.Context())
+			lease.Release()
+		}), 0.0)
+	})
+}
+
 func TestAProgramsOwnPoolOffersWhatItCan(t *testing.T) {
 	withPool(t, config{MaxConns: 4}, func(r *rig) {
 		own := struct{ pool.Managed }{r.pool}
