@@ -84,6 +84,15 @@ func TestDialsThatKeepFailingAreLoggedOnceAndThenRarely(t *testing.T) {
 	})
 }
 
+func TestABreakerLogsAnOutageOnceHoweverOftenItProbes(t *testing.T) {
+	var log logBook
+	bubble(t, config{Logger: log.logger()}, behaviour{DialErr: fakeconn.ErrRefused}, func(r *rig) {
+		r.offer(20, 30*time.Second, time.Second, r.query(ms))
+		r.equal("the log of the outage", log.take(), "WARN dials_failing;WARN breaker;")
+		between(r, "the breaker's events", len(r.eventsOf(wm.EventBreaker)), 5, 1000)
+	})
+}
+
 func TestRoutesThatFailTogetherShareTheirWarnings(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log logBook

@@ -145,7 +145,7 @@ func (p *Pool[T]) breakerMoved(from, to wm.CircuitState, cause error) {
 	for s := range p.slots.Occupied {
 		s.Mark(idle.StaleOutcome)
 	}
-	event := wm.Event{Kind: wm.EventBreaker, State: to, Reason: fmt.Sprintf("the breaker went from %v to %v", from, to), ByOperator: p.settingBreaker}
+	event := wm.Event{Kind: wm.EventBreaker, From: from, State: to, Reason: fmt.Sprintf("the breaker went from %v to %v", from, to), ByOperator: p.settingBreaker}
 	if to == wm.CircuitOpen {
 		event.Err = cause
 		p.counters.refused.Add(int64(p.queue.FailAll(p.gauges.newError(ErrCircuitOpen, cause))))

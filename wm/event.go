@@ -54,6 +54,7 @@ type Event struct {
 	Watermark Watermark    // the figures at the time
 	Count     int          // connections dialled or closed, or the new limit
 	State     CircuitState // for EventBreaker
+	From      CircuitState // for EventBreaker: the state before, if the pool says
 	Err       error
 	// ByOperator says that a call of ResizePool, Reset or the like did it, not a rule of the pool's.
 	ByOperator bool
@@ -82,6 +83,9 @@ func (e Event) level() slog.Level {
 	case EventLeak, EventDropped, EventDialsFailing, EventDialsRecovered: // whoever sees the warning must see its end
 		return slog.LevelWarn
 	case EventBreaker:
+		if e.From != CircuitClosed && e.State != CircuitClosed {
+			return slog.LevelDebug // an outage makes these every second, and they would bury its cause
+		}
 		if e.State == CircuitOpen {
 			return slog.LevelWarn
 		}

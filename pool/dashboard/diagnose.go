@@ -103,7 +103,7 @@ func checkHolders(c *condition) diagnosis {
 	// Holders has only the oldest, so of a large pool it is these that are judged.
 	oldest, middle := c.Holders[0].Age, c.Holders[len(c.Holders)/2].Age
 	switch {
-	case middle >= stuckWait && c.ActiveConnections >= c.MaxConnections && c.queueIsSlow() && c.lately.Served == 0:
+	case middle >= stuckWait && c.ActiveConnections >= c.MaxConnections && c.queueIsSlow() && !c.moving:
 		return diagnosis{trouble, fmt.Sprintf("Connections are not coming back: all %d are in use, one for %s, with %s waiting.",
 			c.ActiveConnections, spoken(oldest), c.callersWaiting()), advice}
 	case middle >= longHold && 2*c.ActiveConnections >= c.MaxConnections, c.lately.leaks > 0:

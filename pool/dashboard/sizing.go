@@ -12,8 +12,9 @@ type sizing struct {
 	Summary string `json:"summary"`
 }
 
-// size takes the most connections in use, and the most callers who had or waited for one at the limit.
-func size(c *condition, peakActive, peakDemand int) sizing {
+// size takes the most connections ever in use, and the whole history as one point.
+func size(c *condition, peakActive int, whole point) sizing {
+	peakDemand := max(whole.demand, demandOf(&c.Stats))
 	var s sizing
 	switch {
 	case checkHolders(c).Level > healthy:
@@ -29,7 +30,7 @@ func size(c *condition, peakActive, peakDemand int) sizing {
 	default:
 		return sizing{Summary: "No connection has been used yet."}
 	}
-	if c.ByPriority[pool.Low].Waits > 0 {
+	if whole.byPriority[pool.Low].Waits > 0 {
 		s.Summary += " That includes background work, which fills any limit to the high mark."
 	}
 	if s.Size > c.MaxCapacity {

@@ -123,7 +123,7 @@ func (s *subject) state(ctx context.Context, routeFilter string) (p poolState) {
 	lately, whole := s.history.total(recentPeriod), s.history.total(historyPeriod)
 	if s.group == nil {
 		c = conditionOf(ctx, s.pool)
-		c.lately = lately
+		c.lately, c.moving = lately, s.history.total(stuckWait).Served > 0
 		p.figures, p.Holders = figuresOf(&c, diagnose(&c), actionsOf(s.pool)), holdersOf(&c, "")
 		p.PeakActive, p.PeakWaiting = c.Peak.ActiveConnections, c.Peak.WaitingRequests
 	} else {
@@ -133,7 +133,7 @@ func (s *subject) state(ctx context.Context, routeFilter string) (p poolState) {
 	}
 	p.Name, p.LowMark, p.HighMark, p.Lately = s.name, c.LowMark, c.HighMark, lately
 	p.PeakActive, p.PeakWaiting = max(p.PeakActive, whole.Active, c.ActiveConnections), max(p.PeakWaiting, whole.Waiting, c.WaitingRequests)
-	p.Sizing = size(&c, p.PeakActive, max(whole.demand, demandOf(&c.Stats)))
+	p.Sizing = size(&c, p.PeakActive, whole)
 	p.Priorities = prioritiesOf(&c)
 	p.StacksSeconds, p.Events = c.StacksFor.Seconds(), s.journal.events(s.routeName)
 	return p

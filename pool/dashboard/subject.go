@@ -82,7 +82,10 @@ type condition struct {
 	pool.Stats
 	pool.Inspection
 	closed bool
-	lately point // the last recentPeriod, which is not recorded for a route
+
+	// These are not recorded for a route.
+	lately point // the last recentPeriod
+	moving bool  // a caller was served within stuckWait
 }
 
 func conditionOf(ctx context.Context, p pool.Managed) condition {
