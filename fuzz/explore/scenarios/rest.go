@@ -49,13 +49,15 @@ func (r *rig) String() string {
 func (r *rig) starved() bool { return r.waiting > r.opening && r.size() < r.limit }
 
 func (r *rig) checkRest() {
-	require(r.waiting == 0 || r.idle() == 0, "a waiter sleeps beside an idle connection")
+	require(r.waiting == 0 || r.idle() == 0 || r.mostLent > 0 && r.inUse >= r.mostLent, "a waiter sleeps beside an idle connection")
 	require(r.waiting == 0 || !r.closing, "a waiter sleeps in a closed pool")
 	require(r.waiting == 0 || !r.heldOpen, "a waiter sleeps behind an open breaker")
 	require(r.idle() == 0 || !r.closing, "a closed pool keeps an idle connection")
-	require(r.idle() == 0 || r.open <= r.limit, "%d connections stay open, one of them idle, over the limit of %d", r.open, r.limit)
+	require(r.idle() == 0 || r.open <= r.limit || r.mostLent > 0, "%d connections stay open, one of them idle, over the limit of %d", r.open, r.limit)
 	require(!r.closing || r.closed || r.site.size > 0, "Close has not returned, though every connection is closed")
-	r.ceiling = r.limit
+	if r.mostLent == 0 {
+		r.ceiling = r.limit
+	}
 }
 
 // checkFigures compares the pool's books with the server's. It comes last, so

@@ -22,10 +22,11 @@ type rig struct {
 	pool    *pool.Pool[*conn] // nil for a route
 	cfg     config
 
-	limit   int
-	waiting int     // calls of Acquire that have not returned
-	loans   []*loan // not yet ended
-	peak    int     // of len(loans)
+	limit    int
+	mostLent int     // if set, waiters may sleep beside idle connections once so many are in use
+	waiting  int     // calls of Acquire that have not returned
+	loans    []*loan // not yet ended
+	peak     int     // of len(loans)
 
 	resetAfter int // dials that began before the last Reset that has returned
 	closing    bool

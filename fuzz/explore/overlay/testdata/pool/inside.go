@@ -40,3 +40,10 @@ func (s *loneSampler[T]) Sample(ctx context.Context) (wm.Window, error) {
 	defer func() { s.inStep = false }()
 	return s.controller.Sample(ctx)
 }
+
+// CapLoans moves the limit as the controller does.
+func (p *Pool[T]) CapLoans(limit int) error {
+	p.mu.Lock()
+	defer p.balanceAndUnlock()
+	return p.resize(limit, true)
+}

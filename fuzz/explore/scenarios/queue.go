@@ -1,0 +1,135 @@
+//go:build explore
+
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/tidemark-pool/tidemark/fuzz/explore/sched"
+	"github.com/tidemark-pool/tidemark/pool"
+)
+
+// These are the scenarios of priorities, shedding and a cap on loans.
+var queueScenarios = []scenario{
+	{"queue/cap-race", func() {
+		r := cappedPool(2, 1)
+		r.race(r.keep, oneOf(r.keep, r.cycle))
+		require(r.peak <= 1, "%d loans were out under a cap of 1", r.peak)
+		r.finishCapped()
+	}, 2, 3},
+	{"queue/cap-release", func() {
+		r := cappedPool(2, 1)
+		r.race(r.hold(1)[0].release, r.keep, oneOf(r.watermark, r.keep))
+		require(r.peak <= 1, "%d loans were out under a cap of 1", r.peak)
+		r.finishCapped()
+	}, 1, 2},
+	{"queue/cap-moves", func() {
+		r := cappedPool(2, 1)
+		l := r.hold(1)[0]
+		r.race(r.keep, r.capLoans(2), oneOf(l.release, r.watermark))
+		r.finishCapped()
+	}, 1, 2},
+	{"queue/low-race", func() {
+		r := newPool(config{MaxConns: 2}, 2)
+		r.mostLent = 1
+		r.race(r.keepAt(pool.Low), r.keepAt(pool.Low))
+		require(len(r.loans) == 1, "Low callers hold %d connections of 2", len(r.loans))
+		r.finishCapped()
+	}, 1, 2},
+	{"queue/low-release", func() {
+		r := newPool(config{MaxConns: 2}, 2)
+		r.mostLent = 1
+		r.race(r.hold(1)[0].release, r.keepAt(pool.Low), oneOf(r.watermark, r.cycle))
+		r.finishCapped()
+	}, 1, 2},
+	{"queue/high-first", func() {
+		r := newPool(config{MaxConns: 1}, 1)
+		l := r.hold(1)[0]
+		keep, cancel := r.cancellable()
+		r.start(keep)
+		served := false
+		r.start(inTurn(r.keepAt(pool.High), func() { served = true }))
+		r.race(l.release, cancel, r.keep)
+		require(served, "a High waiter was overtaken")
+		r.finish()
+	}, 1, 2},
+	{"queue/high-displaces", func() {
+		r := newPool(config{MaxConns: 1, MaxWaiters: 1}, 1)
+		l := r.hold(1)[0]
+		r.start(r.keepAt(pool.Low))
+		var high *loan
+		r.race(l.release, func() { high = r.take(priorities[pool.High]) })
+		r.releaseAll()
+		require(high != nil, "a High caller was turned away for a Low one")
+		r.finish()
+	}, 1, 2},
+	{"queue/passed-over-leaves", func() {
+		r := newPool(config{MaxConns: 1}, 1)
+		l := r.hold(1)[0]
+		// One caller is cancelled after a while, so the next to have waited as long is passed over.
+		var cancel func()
+		for range 2 {
+			var keep func()
+			if cancel != nil {
+				r.start(cancel)
+			}
+			keep, cancel = r.cancellable()
+			r.start(keep)
+			r.start(advance(10 * time.Millisecond))
+		}
+		fresh, _ := r.cancellable()
+		served := false
+		r.start(inTurn(fresh, func() { served = true }))
+		r.race(l.release, oneOf(cancel, r.stats))
+		require(served, "the turn went to a caller who was about to leave")
+		r.finish()
+	}, 1, 2},
+	{"queue/hook-blocks", func() {
+		// The first connection's hook waits for the second's.
+		calls := 0
+		r := newPool(config{MaxConns: 2, AfterRelease: func(*conn) bool {
+			calls++
+			sched.Await(func() bool { return calls >= 2 })
+			return true
+		}}, 0)
+		held := r.hold(2)
+		r.race(held[0].release, held[1].release)
+		require(calls == 2, "a hook that blocks holds up another")
+		r.finish()
+	}, 2, 3},
+}
+
+// These are made outside any run, since the first priority of a program takes a step more.
+var priorities = make(map[pool.Priority]context.Context)
+
+func makePriorities() {
+	for _, p := range []pool.Priority{pool.High, pool.Low} {
+		priorities[p] = pool.WithPriority(context.Background(), p)
+	}
+}
+
+func (r *rig) keepAt(p pool.Priority) func() { return func() { r.take(priorities[p]) } }
+
+// cappedPool has more connections idle than it may lend.
+func cappedPool(open, limit int) *rig {
+	r := newPool(config{MaxConns: open}, open)
+	r.start(r.capLoans(limit))
+	r.peak = 0
+	return r
+}
+
+func (r *rig) capLoans(limit int) func() {
+	return func() {
+		must(r.pool.CapLoans(limit))
+		r.limit, r.mostLent = limit, limit
+	}
+}
+
+// finishCapped is finish for a pool that keeps some waiters from its idle connections.
+func (r *rig) finishCapped() {
+	r.releaseAll()
+	r.start(r.resize(r.cfg.MaxConns))
+	r.mostLent = 0
+	r.finish()
+}
