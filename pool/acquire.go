@@ -118,18 +118,16 @@ func (p *Pool[T]) takeOrWait(c *call) (Lease[T], error) {
 	if p.gate.set(sampling, false) {
 		start = p.clock.Now()
 	}
-	var s *idle.Slot[slotData[T]]
-	var loan idle.Word
-	if p.gate.has(capped) {
-		s, loan = p.takeWithinCap()
-	} else {
-		s, loan = p.slots.Take()
-	}
+	s, loan, allowed := p.loanCap.take()
 	if start != 0 {
 		p.counters.promptTime.sample.Store(p.clock.Now() - start)
 	}
+	if !allowed {
+		p.counters.unlent.Add(1)
+		p.returnUnlent(newLease(s, loan))
+	}
 	switch {
-	case s != nil:
+	case s != nil && allowed:
 		return newLease(s, loan), nil
 	case c.noWait:
 		return Lease[T]{}, ErrNoneIdle

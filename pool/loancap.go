@@ -6,44 +6,47 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
 )
 
-// Normally the limit bounds the loans by bounding the connections, so the hot path counts nothing.
-// This file bounds the loans themselves: for a limit that is below the number of open connections,
-// and for Low callers.
+// A loanCap bounds the loans of a pool: for a limit that is below the number of open connections,
+// and for Low callers. Otherwise the limit does that by bounding the connections, which is why the
+// hot path counts nothing.
+type loanCap[T any] struct {
+	*gauges[T]
+	gate     *gate
+	highMark float64 // in percent
+}
 
-// takeWithinCap is Take for a pool that keeps more connections than it may lend. It takes
-// no lock unless it loses a race. It finds nothing while others wait, since the holder of p.mu
-// may be lending what is left under the cap.
-func (p *Pool[T]) takeWithinCap() (*idle.Slot[slotData[T]], idle.Word) {
-	most := int(p.gauges.limit.Load())
-	if p.gate.has(queued|spinning) || p.slots.Active() >= most {
-		return nil, 0
+// take is Set.Take within the limit, and needs no lock. It finds nothing while others wait, since
+// the holder of Pool.mu may be lending what is left. A loan that is not allowed must be given back.
+func (c *loanCap[T]) take() (s *idle.Slot[slotData[T]], loan idle.Word, allowed bool) {
+	if !c.gate.has(capped) {
+		s, loan = c.slots.Take()
+		return s, loan, true
+	}
+	most := int(c.limit.Load())
+	if c.gate.has(queued|spinning) || c.slots.Active() >= most {
+		return nil, 0, true
 	}
 	// The loan is counted before the second look, so of two callers that race for the last one, one sees the other.
-	s, loan := p.slots.Take()
-	if s != nil && (p.slots.Active() > most || p.gate.has(queued|spinning)) {
-		p.counters.unlent.Add(1)
-		p.returnUnlent(newLease(s, loan))
-		return nil, 0
-	}
-	return s, loan
+	s, loan = c.slots.Take()
+	return s, loan, s == nil || c.slots.Active() <= most && !c.gate.has(queued|spinning)
 }
 
 // nextWaiter returns the waiter who gets the next loan, or nil if none may have one. The
-// slot is the one that would be lent, if the caller holds it already. It needs p.mu.
-func (p *Pool[T]) nextWaiter(held *idle.Slot[slotData[T]], now clock.Instant) *waitq.Waiter[Lease[T]] {
-	if p.queue.Len() == 0 {
+// slot is the one that would be lent, if the caller holds it already. It needs Pool.mu.
+func (c *loanCap[T]) nextWaiter(held *idle.Slot[slotData[T]], now clock.Instant) *waitq.Waiter[Lease[T]] {
+	if c.queue.Len() == 0 {
 		return nil
 	}
-	if p.gate.has(capped) {
-		if all, _ := countLoans(&p.slots, held); all >= p.limit {
+	limit := int(c.limit.Load())
+	if c.gate.has(capped) {
+		if all, _ := countLoans(c.slots, held); all >= limit {
 			return nil
 		}
 	}
-	return p.queue.Next(now, func(overdue bool) bool {
-		_, highMark := p.cfg.Controller.Marks()
-		most := max(1, p.limit-max(1, int(float64(p.limit)*(100-highMark)/100)))
+	return c.queue.Next(now, func(overdue bool) bool {
+		most := max(1, limit-max(1, int(float64(limit)*(100-c.highMark)/100)))
 		// Others could keep the pool at the mark for ever, so their loans do not hold up an overdue turn.
-		all, low := countLoans(&p.slots, held)
+		all, low := countLoans(c.slots, held)
 		return all < most || overdue && low < most
 	})
 }

@@ -31,6 +31,7 @@ type Pool[T any] struct {
 	env       *environment
 	events    reporter
 	gauges    gauges[T]
+	loanCap   loanCap[T]
 	counters  counters
 	observers observers
 	pinger    pinger[T]
@@ -110,6 +111,8 @@ func build[T any](cfg *Config[T], name string, dial func(context.Context) (T, er
 	p.gate.set(releaseHooks, cfg.AfterRelease != nil || cfg.ShouldPing != nil)
 	p.gate.set(sampling, true)
 
+	_, highMark := cfg.Controller.Marks()
+	p.loanCap = loanCap[T]{&p.gauges, &p.gate, highMark}
 	p.returning.run = p.runAfterRelease
 	p.slots.Init(cfg.MaxCapacity, p.rebalance)
 	p.queue.LIFO, p.queue.ShareTurns, p.queue.MaxWaiters = cfg.LIFO, cfg.ShareTurns, cfg.MaxWaiters

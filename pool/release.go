@@ -83,7 +83,7 @@ func (p *Pool[T]) place(s *idle.Slot[slotData[T]], now clock.Instant, justReleas
 		p.closeConn(s, closeSurplus)
 		return handOff
 	}
-	if w := p.nextWaiter(s, now); w != nil {
+	if w := p.loanCap.nextWaiter(s, now); w != nil {
 		return p.grant(w, s, p.slots.Lend(s), now)
 	}
 	s.MakeIdle()

@@ -128,10 +128,10 @@ func (p *Pool[T]) leaveQueue(w *waitq.Waiter[Lease[T]], ctxErr error) {
 	p.mu.Lock()
 	now := p.clock.Now()
 	left, shed := p.queue.Leave(w, !errors.Is(ctxErr, context.DeadlineExceeded), now)
-	if left {
-		w.Finish(p.interruptedLocked(ctxErr))
-	}
 	p.balanceAndUnlock()
+	if left {
+		w.Finish(p.interrupted(ctxErr))
+	}
 	if shed {
 		p.observers.shed(w.Priority, now-w.Arrived)
 	}
@@ -139,20 +139,13 @@ func (p *Pool[T]) leaveQueue(w *waitq.Waiter[Lease[T]], ctxErr error) {
 
 // interrupted counts and explains a call that was cancelled or ran out of time.
 func (p *Pool[T]) interrupted(ctxErr error) error {
-	if errors.Is(ctxErr, context.DeadlineExceeded) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-	}
-	return p.interruptedLocked(ctxErr)
-}
-
-// interruptedLocked needs p.mu for a timeout, whose error says what kept the pool from dialling.
-func (p *Pool[T]) interruptedLocked(ctxErr error) error {
 	if !errors.Is(ctxErr, context.DeadlineExceeded) {
 		p.counters.countCanceled()
 		return ctxErr
 	}
 	p.counters.timeouts.Add(1)
+	p.mu.Lock() // the error says what kept the pool from dialling
+	defer p.mu.Unlock()
 	return p.gauges.newError(ErrTimeout, cmp.Or(p.dials.Err(), p.share.Err()))
 }
 
@@ -164,7 +157,7 @@ func (p *Pool[T]) serveQueue(now clock.Instant) {
 		if p.queue.Len() == 0 || !p.slots.MayHaveIdle() {
 			return
 		}
-		w := p.nextWaiter(nil, now)
+		w := p.loanCap.nextWaiter(nil, now)
 		if w == nil {
 			return
 		}

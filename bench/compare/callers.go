@@ -107,18 +107,22 @@ func (r *run) try(c *Class, statement string) (Outcome, error) {
 }
 
 func (c *Class) context() (context.Context, context.CancelFunc) {
+	parent := context.Background()
+	if c.Priority != pool.Normal {
+		parent = pool.WithPriority(parent, c.Priority)
+	}
 	switch c.Limit {
 	case NoLimit:
-		return context.Background(), func() {}
+		return parent, func() {}
 	case Cancel:
-		ctx, cancel := context.WithCancel(context.Background())
+		ctx, cancel := context.WithCancel(parent)
 		timer := time.AfterFunc(c.Allowance, cancel)
 		return ctx, func() {
 			timer.Stop()
 			cancel()
 		}
 	}
-	return context.WithTimeout(context.Background(), c.Allowance)
+	return context.WithTimeout(parent, c.Allowance)
 }
 
 // use gets connections under the context wait, and runs statements under work.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -15,10 +16,13 @@ import (
 	"github.com/tidemark-pool/tidemark/internal/fakepg"
 )
 
-// Find returns the workload of a seed, or the fixed one of that name.
+// Find returns the workload of a seed, with or without [PriorityPrefix], or the fixed one of that name.
 func Find(name string) (Workload, error) {
 	if seed, err := strconv.ParseUint(name, 10, 64); err == nil {
 		return Random(seed), nil
+	}
+	if seed, err := strconv.ParseUint(strings.TrimPrefix(name, PriorityPrefix), 10, 64); err == nil {
+		return RandomWithPriorities(seed), nil
 	}
 	for _, w := range Fixed() {
 		if w.Name == name {
@@ -31,7 +35,7 @@ func Find(name string) (Workload, error) {
 // Fixed returns the workloads in which a pool is known to be able to do harm, and
 // those of the overload targets. Each is there twice: sql/ before its name is for sqlpool.
 func Fixed() (all []Workload) {
-	for _, w := range slices.Concat(queueWorkloads(), overloadWorkloads(), dialWorkloads(), failoverWorkloads(), breakerWorkloads()) {
+	for _, w := range slices.Concat(queueWorkloads(), overloadWorkloads(), priorityWorkloads(), dialWorkloads(), failoverWorkloads(), breakerWorkloads()) {
 		if w.Server.RoundTrip == 0 {
 			w.Server.RoundTrip = nearby
 		}

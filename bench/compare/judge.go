@@ -94,7 +94,9 @@ func (j *judgement) serves(calls func(*Result) []Call) (more, fewer bool) {
 func Judge(w *Workload, old []*Result, next *Result) Verdict {
 	j := judgement{old: old, next: next}
 	for class := range w.Classes {
-		j.judgeClass(w, class)
+		if !w.yields(class) {
+			j.judgeClass(w, class)
+		}
 	}
 
 	more, fewer := j.serves(func(r *Result) []Call { return slices.Concat(r.Calls...) })

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark-pool/tidemark/internal/fakepg"
+	"github.com/tidemark-pool/tidemark/pool"
 )
 
 // A Workload is a pool's settings, its callers, and what befalls its server.
@@ -66,6 +67,8 @@ type Class struct {
 
 	Limit     Limit
 	Allowance time.Duration
+	// Priority means nothing to the old pool.
+	Priority pool.Priority
 	// Tries is how often a call is made until it succeeds, if more than once.
 	Tries int
 
@@ -139,7 +142,7 @@ func (c Class) String() string {
 		when(c.Limit == NoLimit, ", no deadline") + when(c.Limit != NoLimit, ", %s %v", limit, short(c.Allowance)) +
 		when(c.Tries > 1, ", %d tries", c.Tries) + when(c.StuckShare > 0, ", %.2g%% stuck", 100*c.StuckShare) +
 		when(c.WriteShare > 0, ", %.3g%% writes", 100*c.WriteShare) + when(c.Linger > 0, ", lingers %v", short(c.Linger)) +
-		when(c.Nested, ", nested") + when(c.Serializable, ", serializable")
+		when(c.Priority != pool.Normal, ", %v priority", c.Priority) + when(c.Nested, ", nested") + when(c.Serializable, ", serializable")
 }
 
 func when(condition bool, format string, args ...any) string {

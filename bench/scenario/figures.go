@@ -22,29 +22,31 @@ const (
 
 // The measures. Times are in milliseconds.
 var (
-	Failed        = Measure{"requests failed", count}
-	FailedLater   = Measure{"later requests failed", count}
-	FailedHealthy = Measure{"healthy requests failed", count}
-	FailedBelow   = Measure{"failed at 0.8 of capacity", count}
-	TimedOut      = Measure{"slow queries timed out", count}
-	LastFailure   = Measure{"last failure after", millis}
-	FirstSuccess  = Measure{"serving again after", millis}
-	Outage        = Measure{"server down for", millis}
-	Dials         = Measure{"dials", count}
-	DialRate      = Measure{"dials a second", "%.1f"}
-	Destroyed     = Measure{"connections destroyed", count}
-	OpenAfter     = Measure{"connections afterwards", count}
-	Goodput       = Measure{"goodput, of capacity", "%.1f%%"}
-	Worst         = Measure{"worst latency", millis}
-	P99           = Measure{"p99 latency", millis}
-	SlowAcquires  = Measure{"acquires over 10 ms", count}
-	FoundEmpty    = Measure{"acquires that found nothing idle", count}
-	OverBare      = Measure{"latency, of a bare connection's", "%.2fx"}
-	RoundTrips    = Measure{"round trips a query, heartbeats included", "%.1f"}
-	ToldFullAfter = Measure{"53300 reaches a stuck caller after", millis}
-	StillAsleep   = Measure{"waiters not woken", count}
-	ReturnedAfter = Measure{"closing returns after", millis}
-	Unreported    = Measure{"leaks not reported", count}
+	Failed         = Measure{"requests failed", count}
+	FailedLater    = Measure{"later requests failed", count}
+	FailedHealthy  = Measure{"healthy requests failed", count}
+	FailedBelow    = Measure{"failed at 0.8 of capacity", count}
+	TimedOut       = Measure{"slow queries timed out", count}
+	LastFailure    = Measure{"last failure after", millis}
+	FirstSuccess   = Measure{"serving again after", millis}
+	Outage         = Measure{"server down for", millis}
+	Dials          = Measure{"dials", count}
+	DialRate       = Measure{"dials a second", "%.1f"}
+	Destroyed      = Measure{"connections destroyed", count}
+	OpenAfter      = Measure{"connections afterwards", count}
+	Goodput        = Measure{"goodput, of capacity", "%.1f%%"}
+	OverUnloaded50 = Measure{"median latency, of the unloaded median", "%.2fx"}
+	OverUnloaded90 = Measure{"p90 latency, of the unloaded median", "%.2fx"}
+	Worst          = Measure{"worst latency", millis}
+	P99            = Measure{"p99 latency", millis}
+	SlowAcquires   = Measure{"acquires over 10 ms", count}
+	FoundEmpty     = Measure{"acquires that found nothing idle", count}
+	OverBare       = Measure{"latency, of a bare connection's", "%.2fx"}
+	RoundTrips     = Measure{"round trips a query, heartbeats included", "%.1f"}
+	ToldFullAfter  = Measure{"53300 reaches a stuck caller after", millis}
+	StillAsleep    = Measure{"waiters not woken", count}
+	ReturnedAfter  = Measure{"closing returns after", millis}
+	Unreported     = Measure{"leaks not reported", count}
 	// Lag is how late the load generator ran at worst. Every open-loop run records it.
 	Lag = Measure{"generator lag", millis}
 )

@@ -31,7 +31,12 @@ func (s overload) settings() subject.Settings { return subject.Settings{MaxConns
 
 func (s overload) lines() []Line {
 	const destroyedOf16 = 50
-	return []Line{atLeast(Goodput, 90), atMost(Destroyed, math.Floor(destroyedOf16*float64(s.conns)/16)), atMost(FailedBelow, 0)}
+	lines := []Line{atLeast(Goodput, 90), atMost(Destroyed, math.Floor(destroyedOf16*float64(s.conns)/16)), atMost(FailedBelow, 0)}
+	// Callers are served in order until the first of them fails, which must be within a tenth of the run.
+	if onset := float64(s.deadline) * s.times / (s.times - 1); onset > float64(s.lasts)/10 {
+		return append(lines, shown(OverUnloaded50), shown(OverUnloaded90))
+	}
+	return append(lines, atMost(OverUnloaded50, 1.5), atMost(OverUnloaded90, 3))
 }
 
 // The capacity leaves nothing for the round trip, so no pool can quite reach it.
@@ -47,6 +52,9 @@ func (s overload) run(r *rig) error {
 	r.figures[FailedBelow] = size(below.Failed())
 	// Nothing can end in the first query's time.
 	r.figures[Goodput] = 100 * size(above.Served().EndedIn(s.query, s.query+s.lasts)) / (capacity * s.lasts.Seconds())
+	unloaded := float64(below.Served().Quantile(0.5, load.Result.Latency))
+	r.figures[OverUnloaded50] = float64(above.Served().Quantile(0.5, load.Result.Latency)) / unloaded
+	r.figures[OverUnloaded90] = float64(above.Served().Quantile(0.9, load.Result.Latency)) / unloaded
 	r.figures[Destroyed] = float64(r.pool.Counts().Destroyed() - before)
 	return nil
 }

@@ -59,7 +59,8 @@ var queueScenarios = []scenario{
 		l := r.hold(1)[0]
 		r.start(r.keepAt(pool.Low))
 		var high *loan
-		r.race(l.release, func() { high = r.take(priorities[pool.High]) })
+		ctx := pool.WithPriority(context.Background(), pool.High)
+		r.race(l.release, func() { high = r.take(ctx) })
 		r.releaseAll()
 		require(high != nil, "a High caller was turned away for a Low one")
 		r.finish()
@@ -100,16 +101,10 @@ var queueScenarios = []scenario{
 	}, 2, 3},
 }
 
-// These are made outside any run, since the first priority of a program takes a step more.
-var priorities = make(map[pool.Priority]context.Context)
-
-func makePriorities() {
-	for _, p := range []pool.Priority{pool.High, pool.Low} {
-		priorities[p] = pool.WithPriority(context.Background(), p)
-	}
+func (r *rig) keepAt(p pool.Priority) func() {
+	ctx := pool.WithPriority(context.Background(), p)
+	return func() { r.take(ctx) }
 }
-
-func (r *rig) keepAt(p pool.Priority) func() { return func() { r.take(priorities[p]) } }
 
 // cappedPool has more connections idle than it may lend.
 func cappedPool(open, limit int) *rig {

@@ -110,8 +110,8 @@ func (w *Waiter[L]) Result() (L, error) {
 // Queued reports whether the waiter is in a queue. It needs the pool's lock.
 func (w *Waiter[L]) Queued() bool { return w.class != nil }
 
-// Finish ends the wait of a waiter that is in no queue, without waking it. It needs the
-// pool's lock. From then on the waiter's goroutine may reuse it, so nobody else may touch any field but wake.
+// Finish ends the wait of a waiter that is in no queue, without waking it. From
+// then on the waiter's goroutine may reuse it, so nobody else may touch any field but wake.
 func (w *Waiter[L]) Finish(err error) {
 	w.err = err
 	w.finished.Store(true)

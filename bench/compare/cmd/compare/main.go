@@ -21,6 +21,7 @@ var (
 	seeds    = flag.Uint64("seeds", 300, "how many random workloads to run")
 	from     = flag.Uint64("from", 1, "the first seed")
 	fixed    = flag.Bool("fixed", true, "run the fixed workloads too")
+	ranked   = flag.Bool("priorities", false, "give the classes of the random workloads priorities")
 	only     = flag.String("run", "", "run only this seed, or the fixed workloads whose names begin so, and show details")
 	list     = flag.Bool("list", false, "describe the workloads, and run none")
 	self     = flag.Bool("self", false, "judge the old pools against themselves, to see how often chance alone fails a workload")
@@ -56,19 +57,20 @@ func main() {
 }
 
 func chosen() (names []string) {
-	if _, err := strconv.ParseUint(*only, 10, 64); err == nil {
+	if _, err := compare.Find(*only); err == nil {
 		return []string{*only}
 	}
 	for _, w := range compare.Fixed() {
-		if w.Name == *only {
-			return []string{w.Name}
-		}
 		if *only != "" && strings.HasPrefix(w.Name, *only) || *only == "" && *fixed {
 			names = append(names, w.Name)
 		}
 	}
 	for i := uint64(0); i < *seeds && *only == ""; i++ {
-		names = append(names, strconv.FormatUint(*from+i, 10))
+		name := strconv.FormatUint(*from+i, 10)
+		if *ranked {
+			name = compare.PriorityPrefix + name
+		}
+		names = append(names, name)
 	}
 	return names
 }
