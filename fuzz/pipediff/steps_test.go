@@ -133,6 +133,7 @@ var steps = []step{
 	queryRow[panicky]("select $1::int", one),
 	queryRow[[]string]("select $1::text[]", func(n int) []any { return []any{[]string{fmt.Sprint(n), ""}} }),
 	queryRow[string]("select md5($1)", func(n int) []any { return []any{strings.Repeat("x", n<<9)} }),
+	queryRow[string]("select md5($1::text)", func(n int) []any { return []any{pgtype.Text{String: strings.Repeat("x", n<<9), Valid: true}} }),
 	query("select * from kv order by k", none, 9),
 	query("select * from kv order by k", none, 1),
 	query("select from kv", none, 9),

@@ -134,6 +134,9 @@ func (p *pipe) awaitLockWaiters(n int) {
 	eventually(p.t, fmt.Sprint(n, " statements wait for the lock"), func() bool { return p.count(lockWaiter) == n })
 }
 
+// A blob shows its size only once it is encoded, so unlike a large []byte it joins a batch.
+type blob []byte
+
 type valuer func() (driver.Value, error)
 
 func (v valuer) Value() (driver.Value, error) { return v() }
@@ -245,7 +248,7 @@ func TestPipelinedCallersLeaveWithoutHarmingOthers(t *testing.T) {
 			p.exec(ctx, new(error), "insert into t values ($1)", 1)()
 			var large error
 			release, wait := p.line(leaver(lockSQL), p.echo(1),
-				p.exec(t.Context(), &large, "select $1::bytea", make([]byte, 1<<20)), leaver("insert into t values ($1)", untouched))
+				p.exec(t.Context(), &large, "select $1::bytea", make(blob, 1<<20)), leaver("insert into t values ($1)", untouched))
 			release()
 			p.awaitLockWaiters(1)
 			cancel()
@@ -318,7 +321,7 @@ func TestPipelinedFollowersOfALostConnectionAreInDoubt(t *testing.T) {
 		p.exec(ctx, &err[0], "insert into t values (1)"),
 		p.exec(ctx, &err[1], "select pg_terminate_backend(pg_backend_pid()), pg_sleep(60)"),
 		p.exec(ctx, &err[2], "insert into t values (2)"),
-		p.exec(ctx, &err[3], "select $1::bytea", make([]byte, 1<<20)))
+		p.exec(ctx, &err[3], "select $1::bytea", make(blob, 1<<20)))
 	ok(t, err[0])
 	equal(t, "the culprit's error", sqlState(err[1]), "57P01")
 	is(t, err[2], pgconn.ErrConnClosed)
@@ -361,7 +364,7 @@ func TestPipelinedLargeWritesDoNotWaitOnLargeReplies(t *testing.T) {
 	argument := bytes.Repeat([]byte("x"), 4<<20)
 	mirror := func() {
 		var got []byte
-		if err := p.QueryRow(within(t, patience), "select $1::bytea", argument).Scan(&got); err != nil || !bytes.Equal(got, argument) {
+		if err := p.QueryRow(within(t, patience), "select $1::bytea", blob(argument)).Scan(&got); err != nil || !bytes.Equal(got, argument) {
 			t.Errorf("got %d bytes and %v", len(got), err)
 		}
 	}

@@ -69,8 +69,11 @@ var calls = sync.Pool{New: func() any {
 // NewCall returns nil for a statement that pgx must run itself.
 func NewCall(ctx context.Context, kind Kind, sql string, args []any) *Call {
 	text, vals, ok := rewrite(ctx, sql, args)
+	if !ok || !shareable(text) || bulky(vals) {
+		return nil
+	}
 	// pgx sends an Exec without arguments as a simple query, where $1 fails in another way.
-	if !ok || !shareable(text) || len(vals) > math.MaxUint16 || kind == Exec && len(vals) == 0 && strings.Contains(text, "$") {
+	if kind == Exec && len(vals) == 0 && strings.Contains(text, "$") {
 		return nil
 	}
 	c, _ := calls.Get().(*Call)
@@ -92,6 +95,21 @@ func rewrite(ctx context.Context, sql string, args []any) (text string, vals []a
 		}
 	}
 	return "", nil, false
+}
+
+// bulky reports whether the arguments plainly need a write of their own, and would only hold
+// a batch up. So many that the protocol cannot count them would fail the whole write.
+func bulky(vals []any) bool {
+	size := 0
+	for _, value := range vals {
+		switch value := value.(type) {
+		case string:
+			size += len(value)
+		case []byte:
+			size += len(value)
+		}
+	}
+	return size > maxWrite || len(vals) > math.MaxUint16
 }
 
 func isOption(arg any) bool {
