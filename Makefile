@@ -12,7 +12,7 @@ in_each_module = failed=; for module in $(MODULES); do \
 LINT_VERSION := 2.15.0
 LINT := $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)/golangci-lint
 
-.PHONY: help test test-386 servers lint compat compare demo drill picture scenarios bench explore mutants fuzz soak out/demo
+.PHONY: help test test-386 servers lint compat compare demo drill picture scenarios pipelining bench explore mutants fuzz soak out/demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -61,6 +61,9 @@ out/demo:
 
 scenarios: ## Run the fault and overload scenarios on both pools
 	@go run ./bench/scenario/cmd/scenarios $(ARGS)
+
+pipelining: ## Compare Pipelined with pgxpool on real queries (ARGS='-run reads', ARGS=-h)
+	@go run ./bench/pipelining/cmd/pipelining $(ARGS)
 
 compare: ## Judge the pools against those they replace, in virtual time (ARGS='-seeds 5000', ARGS=-h)
 	@go run ./bench/compare/cmd/compare $(ARGS)

@@ -52,6 +52,9 @@ func TestTheDemoRestartsItsServerAndReportsBothPools(t *testing.T) {
 		t.Fatal(err)
 	}
 
+	if err := s.presentPipelining(t.Context(), &out, ms); err != nil || !strings.Contains(out.String(), "256 callers, 1 ms") {
+		t.Errorf("no comparison of pipelining: %v", err)
+	}
 	if n := strings.Count(s.throwaway.Log(), "received fast shutdown request"); n != 2 {
 		t.Errorf("the server was stopped %d times, want once for each pool", n)
 	}

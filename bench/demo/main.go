@@ -11,7 +11,9 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
+	"github.com/tidemark-pool/tidemark/bench/pipelining"
 	"github.com/tidemark-pool/tidemark/bench/scenario/subject"
 	"github.com/tidemark-pool/tidemark/bench/sim"
 )
@@ -61,7 +63,16 @@ func run(ctx context.Context, o options, out io.Writer) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
-	return s.present(ctx, o, out)
+	if err := s.present(ctx, o, out); err != nil || s.throwaway == nil {
+		return err
+	}
+	return s.presentPipelining(ctx, out, 250*ms)
+}
+
+// presentPipelining compares the pools on healthy point reads. It creates tables, so it needs a throwaway server.
+func (s *stage) presentPipelining(ctx context.Context, out io.Writer, turn time.Duration) error {
+	fmt.Fprintln(out, "\nHealthy queries, through pgxpool and through Tidemark's Pipelined()")
+	return pipelining.Plan{Turns: 2, Turn: turn}.Print(ctx, out, s.throwaway, pipelining.Shapes[:3])
 }
 
 // present plays the script on both pools, and writes what came of it.

@@ -27,7 +27,7 @@ const Conns = 16
 
 const ms = time.Millisecond
 
-// Shapes are all that the manual reports.
+// Shapes are all that the manual reports. The demo shows the first three.
 var Shapes = []Shape{
 	{Name: "reads, 256 callers, loopback", Callers: 256, request: read},
 	{Name: "reads, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, request: read},

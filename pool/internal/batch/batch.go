@@ -23,9 +23,11 @@ type Load struct {
 
 // size returns how many members the next batch may have. A server runs one connection's
 // work in turn, so a batch that took every waiter would leave the other connections
-// idle. Twice an even share still lets a connection make up for one that is slow.
+// idle. A quarter above an even share lets a connection make up for one that is slow.
+// More than that gains no throughput, and lengthens the longest waits.
 func (l *Load) size() int {
-	return min(int(2*l.Members.Load()/(l.Conns.Load()+1)), MaxSize)
+	share := int(l.Members.Load()/(l.Conns.Load()+1)) + 1
+	return min(share+share/4, MaxSize)
 }
 
 // A Batch is the members that share one loan of a connection.

@@ -10,13 +10,13 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 )
 
-func TestABatchGetsTwiceAnEvenShare(t *testing.T) {
+func TestABatchGetsALittleOverAnEvenShare(t *testing.T) {
 	for _, c := range []struct{ members, conns, room int32 }{
-		{256, 15, 31},
+		{256, 15, 20},
 		{17, 15, 1},
 		{2, 15, 1},
 		{4000, 15, MaxSize - 1},
-		{10, 0, 19},
+		{10, 0, 12},
 	} {
 		var load Load
 		load.Members.Store(c.members)
