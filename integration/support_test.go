@@ -20,11 +20,14 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func newPool(t *testing.T, dsn string) *pgxpool.Pool {
+func newPool(t *testing.T, dsn string, edits ...func(*pgxpool.Config)) *pgxpool.Pool {
 	t.Helper()
 	config, err := pgxpool.ParseConfig(dsn)
 	check(t, err)
 	config.Logger = slog.New(slog.DiscardHandler)
+	for _, edit := range edits {
+		edit(config)
+	}
 	p, err := pgxpool.NewWithConfig(t.Context(), config)
 	check(t, err)
 	t.Cleanup(p.Close)

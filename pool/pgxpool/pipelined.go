@@ -216,7 +216,7 @@ func (q *Pipelined) run(lease pool.Lease[*session], lone *pipeline.Call, b *batc
 		s.endLease()
 	}()
 	switch {
-	case conn == nil:
+	case conn == nil || !q.checkPooler(ctx, conn):
 		pipeline.HandBack(lone, b, pipeline.Alone)
 	case b == nil:
 		conn.RunAlone(lone)
@@ -236,4 +236,14 @@ func (q *Pipelined) pipelineOf(s *session) *pipeline.Conn {
 		}
 	}
 	return s.pipeline
+}
+
+// checkPooler reports whether the connection may be shared. If it merely failed, the calls
+// find that out for themselves.
+func (q *Pipelined) checkPooler(ctx context.Context, conn *pipeline.Conn) bool {
+	err := conn.CheckPooler(ctx)
+	if errors.Is(err, pipeline.ErrUnsafePooler) {
+		q.stopSharing(err)
+	}
+	return err == nil
 }

@@ -26,7 +26,9 @@ type Conn struct {
 	builder pgx.ExtendedQueryBuilder
 	opener  opener
 	run     run
-	broken  bool
+
+	pipelineSafe bool // see CheckPooler
+	broken       bool
 }
 
 // CheckMode says why statements cannot be pipelined in a query mode, if so.

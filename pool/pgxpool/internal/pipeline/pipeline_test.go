@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"testing"
@@ -77,5 +78,13 @@ func TestNothingInsideAStrayTransactionSucceeds(t *testing.T) {
 	}
 	if !c.Broken() {
 		t.Error("the connection may be used again")
+	}
+}
+
+func TestOnlyPostgresAndARenamingPgBouncerAreSafe(t *testing.T) {
+	for answer, want := range map[string]bool{"7 f": true, "8 t": true, "8 f": false, "7": false} {
+		if got := safeToPipeline(7, bytes.Fields([]byte(answer))); got != want {
+			t.Errorf("%q: got %v", answer, got)
+		}
 	}
 }
