@@ -9,6 +9,9 @@ import (
 // so long that it ran into the swings of other pools.
 const trialLoans = 3 * minLoans
 
+// Dials and new loans make holds look longer just after a leap. So that counts only once it has lasted this many holds.
+const leapHolds = 4
+
 // growRule is Grow. It raises the limit, in one of three ways:
 //
 //	step   while demand stays at the high mark, by a step each cooldown
@@ -34,6 +37,9 @@ func (r *growRule) apply(o *observation, todo *plan, holds *holdTracker, sameSiz
 	stands := r.queue.lasted(o.excess() > 0, o.now, o.cfg.Sustain)
 	measured := r.measure(o, holds.usual())
 	longer := r.latest.hold() > longerHolds*r.reference
+	if o.since(r.lastLeap) < longestLull && r.latest.seconds < leapHolds*r.reference {
+		stands = false
+	}
 	room := o.highest - o.limit
 	cooledDown := o.since(r.lastStep) >= o.cfg.GrowCooldown
 	mayLeap := room > 0 && !o.stepWasSet && !o.dialsFail()

@@ -17,10 +17,10 @@ type observation struct {
 	now time.Time
 
 	// These cover the time since the last sample.
-	elapsed             time.Duration
-	completed, timedOut int64
-	peakActive          int
-	use                 measurement
+	elapsed                        time.Duration
+	completed, discarded, timedOut int64
+	peakActive                     int
+	use                            measurement
 
 	limit        int
 	highest      int       // the highest limit that a rule may set
@@ -47,6 +47,7 @@ func (h *history) observe(p *Policy, s Sample, now time.Time) observation {
 	if !h.at.IsZero() {
 		o.elapsed = now.Sub(h.at)
 		o.completed = max(0, s.Window.Completions-h.window.Completions)
+		o.discarded = max(0, s.Window.Discards-h.window.Discards)
 		o.timedOut = max(0, s.Window.Timeouts-h.window.Timeouts)
 		// A pool that was at rest was not sampled, and the count after the rest says nothing of it.
 		busy := float64(h.active+s.Current.ActiveConnections) / 2
@@ -57,7 +58,7 @@ func (h *history) observe(p *Policy, s Sample, now time.Time) observation {
 
 		fade := math.Exp(-max(0, o.elapsed.Seconds()))
 		h.completed = h.completed*fade + float64(o.completed)
-		h.discarded = h.discarded*fade + float64(max(0, s.Window.Discards-h.window.Discards))
+		h.discarded = h.discarded*fade + float64(o.discarded)
 	}
 	// When most loans are being destroyed, as by their deadlines, more of them would only add to the waste.
 	if o.highest = p.bounds.MaxCapacity; h.discarded > 2*h.completed+minDiscards {

@@ -134,6 +134,8 @@ func (s *search) judge(o *observation) {
 		return
 	}
 	before, gain, trust := s.level, c.gain(), c.trust()
+	// Holds only seemed longer if the first swing finds them as usual. Grow ends such a queue sooner.
+	falseAlarm := s.from > 0 && c.high < o.highest && gain > evenGain && c.atHigh.hold() <= longerHolds*s.goodHold
 	// Holds that have grown a lot make a full server likely, so a gain that may be chance does not prevent a cut.
 	if s.goodHold > 0 && c.atLow.hold() > cutFrom*s.goodHold && gain < minGain+(1-trust)*cutDoubt {
 		s.cut(o)
@@ -144,8 +146,12 @@ func (s *search) judge(o *observation) {
 	if gain > minGain && c.low < o.bounds.MaxConns && c.atHigh.hold() <= recoveredHolds*s.goodHold {
 		s.level = max(s.level, before+2*trust*swingAt(c.high))
 	}
-	s.level, s.from = min(s.level, s.highestLevel(o, before)), 0
+	s.level = min(s.level, s.highestLevel(o, before))
 	s.noteTrend(o, gain, trust)
+	if falseAlarm {
+		s.roomy = roomyCycles
+	}
+	s.from = 0
 }
 
 // move takes one step of the search. After a turn the pace drops further the more the

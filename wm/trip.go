@@ -19,6 +19,7 @@ const (
 type tripRule struct {
 	phase    tripPhase
 	lastMove time.Time
+	stalled  bool             // the trip was for TripOnTimeouts, so it ends with the first loan that does
 	overload overloadDetector // starts afresh each time that the breaker opens
 }
 
@@ -38,10 +39,15 @@ func (r *tripRule) apply(o *observation, todo *plan, canGrow bool) {
 		}
 	case o.Circuit == CircuitHalfOpen && r.phase == untripped: // something else opened it
 	default:
-		if reason := r.overload.detect(o, canGrow); reason != "" {
-			*r = tripRule{phase: paused, lastMove: o.now}
+		reason, stalled := r.overload.detect(o, canGrow)
+		switch {
+		case reason != "":
+			*r = tripRule{phase: paused, lastMove: o.now, stalled: stalled}
 			todo.moveBreaker(CircuitOpen, reason)
-		} else if r.phase == probing && o.since(r.lastMove) >= o.cfg.TripAfter && o.Current.WaitingRequests == 0 {
+		case r.phase != probing:
+		case r.stalled && o.completed+o.discarded > 0:
+			todo.moveBreaker(CircuitClosed, "loans are ending again")
+		case o.since(r.lastMove) >= o.cfg.TripAfter && o.Current.WaitingRequests == 0:
 			// This is for a pool whose probes do not close the breaker by themselves.
 			todo.moveBreaker(CircuitClosed, "the overload has not come back")
 		}
@@ -56,9 +62,9 @@ func (r *tripRule) admitting(o *observation) bool {
 	return o.Circuit == CircuitClosed && !r.inProgress()
 }
 
-// TripOnTimeouts needs this many timeouts for each completed request. An overloaded pool that
+// TripOnTimeouts needs this many timeouts for each loan that ends. An overloaded pool that
 // completes more is still of use to those it serves, and an open breaker would refuse them too.
-const timeoutsPerCompletion = 20
+const timeoutsPerCompletion = 100
 
 // An overloadDetector gathers the evidence for each of the TripOn settings.
 type overloadDetector struct {
@@ -74,8 +80,8 @@ type overloadDetector struct {
 	wasLow     bool // demand has been at the low mark since the last swing
 }
 
-// detect takes in a sample, and returns the reason to trip, if there is one.
-func (d *overloadDetector) detect(o *observation, canGrow bool) string {
+// detect takes in a sample, and returns the reason to trip, if there is one, and whether it is that of TripOnTimeouts.
+func (d *overloadDetector) detect(o *observation, canGrow bool) (reason string, stalled bool) {
 	cfg := &o.cfg
 	waiting := max(o.Current.WaitingRequests, o.Window.Peak.WaitingRequests)
 	demand := o.peakActive + waiting
@@ -90,15 +96,15 @@ func (d *overloadDetector) detect(o *observation, canGrow bool) string {
 
 	switch {
 	case cfg.TripOnTimeouts && timingOut:
-		return fmt.Sprintf("acquires have kept timing out for %v at a limit of %d, and almost nothing completes", cfg.TripAfter, o.limit)
+		return fmt.Sprintf("acquires have kept timing out for %v at a limit of %d, and almost nothing completes", cfg.TripAfter, o.limit), true
 	case cfg.TripOnQueue && queued:
-		return fmt.Sprintf("a queue has stood for %v at a limit of %d", cfg.TripAfter, o.limit)
+		return fmt.Sprintf("a queue has stood for %v at a limit of %d", cfg.TripAfter, o.limit), false
 	case cfg.TripOnSpike > 0 && spiked:
-		return fmt.Sprintf("demand leapt to %d, against a capacity of %d", demand, o.bounds.MaxCapacity)
+		return fmt.Sprintf("demand leapt to %d, against a capacity of %d", demand, o.bounds.MaxCapacity), false
 	case cfg.TripOnSwings > 0 && d.swings >= cfg.TripOnSwings:
-		return fmt.Sprintf("demand swung from the low mark to a queue %d times within %v", d.swings, cfg.TripAfter)
+		return fmt.Sprintf("demand swung from the low mark to a queue %d times within %v", d.swings, cfg.TripAfter), false
 	}
-	return ""
+	return "", false
 }
 
 // keepsTimingOut judges a period of at least TripAfter that begins and ends with a
@@ -111,7 +117,7 @@ func (d *overloadDetector) keepsTimingOut(o *observation, stuck bool) bool {
 		d.timedOut, d.completed = 0, 0
 	}
 	d.timedOut += o.timedOut
-	d.completed += o.completed
+	d.completed += o.completed + o.discarded // either frees a slot for a waiter
 	if o.timedOut == 0 || !d.timeouts.lasted(stuck, o.now, o.cfg.TripAfter) {
 		return false
 	}

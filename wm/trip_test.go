@@ -47,7 +47,7 @@ func TestTripOnTimeoutsNeedsAFullPoolThatCompletesAlmostNothing(t *testing.T) {
 	for name, c := range map[string]struct {
 		timeouts int64 // against 200 completions
 		moves    []wm.CircuitState
-	}{"none": {0, noMoves}, "ten times its capacity": {2000, noMoves}, "almost all": {5000, opened}} {
+	}{"none": {0, noMoves}, "ten times its capacity": {2000, noMoves}, "almost all": {25000, opened}} {
 		control(t, rich, wm.Bounds{MaxConns: 10}, wm.Config{TripOnTimeouts: true}, func(r *rig) {
 			r.edit(func() { r.timeouts = c.timeouts })
 			r.load(100, 5500*ms)
@@ -60,6 +60,17 @@ func TestTripOnTimeoutsNeedsAFullPoolThatCompletesAlmostNothing(t *testing.T) {
 			r.load(2, second)
 		}
 		r.want("callers whose deadlines passed before they asked", r.moves(), noMoves)
+	})
+}
+
+func TestATripOnTimeoutsEndsOnceLoansEndAgain(t *testing.T) {
+	control(t, rich, wm.Bounds{MaxConns: 10}, wm.Config{TripOnTimeouts: true}, func(r *rig) {
+		r.edit(func() { r.timeouts, r.throughput = 10, bestAt(0) })
+		r.load(100, 7*second)
+		r.want("moves while nothing ends", r.moves(), []wm.CircuitState{wm.CircuitOpen, wm.CircuitHalfOpen})
+		r.edit(func() { r.discards = 1 })
+		r.load(100, 200*ms)
+		r.want("moves", r.moves(), []wm.CircuitState{wm.CircuitClosed})
 	})
 }
 
