@@ -11,6 +11,8 @@ const (
 	// longestMemory × UnusedFor, so that load with a longer period settles too.
 	mistakeWithin = 8
 	longestMemory = 16
+	// Growth is a burst if more than this many callers wait, or the size leaps by as many beyond its double.
+	burstDials = 5
 )
 
 // shrinkRule is Shrink. It closes unneeded connections a step at a time, as far as
@@ -21,7 +23,7 @@ type shrinkRule struct {
 	mistakes  int       // the closes in a row that growth followed
 	lastClose time.Time // zero once that close has proved right or wrong
 
-	lastStep, lastGrowth time.Time
+	lastStep, lastGrowth, lastBurst time.Time
 
 	// highestSize is the most connections since the last close. One that is only
 	// replaced does not exceed it, and so does not count as growth.
@@ -42,6 +44,9 @@ func (r *shrinkRule) observe(o *observation) (demand int, grew bool) {
 		if !r.lastClose.IsZero() {
 			r.lastClose, r.mistakes = time.Time{}, min(r.mistakes+1, longestMemory)
 		}
+		if o.size > 2*r.highestSize+burstDials || o.Window.Peak.WaitingRequests > burstDials {
+			r.expectBurst(o)
+		}
 		r.lastGrowth, r.highestSize, r.descending = o.now, o.size, false
 	}
 	if o.peakActive == 0 && o.atMinimum() {
@@ -49,6 +54,15 @@ func (r *shrinkRule) observe(o *observation) (demand int, grew bool) {
 	}
 	r.demand.add(o.peakActive, o.now, r.memory(o))
 	return r.demand.max(), grew
+}
+
+// expectBurst makes the memory as long as the rest before this burst. A burst pays for all its
+// dials at once, so doubling the memory each time would leave several more to do that.
+func (r *shrinkRule) expectBurst(o *observation) {
+	for rest := o.since(r.lastBurst); rest < times(longestMemory, o.cfg.UnusedFor) && r.memory(o) < rest; {
+		r.mistakes++
+	}
+	r.lastBurst = o.now
 }
 
 // apply follows observe, for the same sample.

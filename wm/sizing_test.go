@@ -128,6 +128,17 @@ func TestPeriodicLoadSettles(t *testing.T) {
 	}
 }
 
+func TestOnlyTheFirstTwoOfRareBurstsFindThePoolCold(t *testing.T) {
+	control(t, rich, wm.Bounds{MaxConns: 50}, wm.Config{}, func(r *rig) {
+		var sizes []int
+		for range 5 {
+			r.load(50, second)
+			sizes = append(sizes, size(r.load(0, 5*minute)))
+		}
+		r.want("sizes before the next burst", sizes, []int{0, 50, 50, 50, 50})
+	})
+}
+
 func TestAnOperatorsLimitStandsUntilControlIsResumed(t *testing.T) {
 	for _, as := range []face{plain, rich} {
 		for _, limit := range []int{5, 10, 30} {
