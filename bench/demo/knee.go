@@ -1,31 +1,15 @@
 package main
 
 import (
-	"errors"
-	"testing"
-
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
-
-	"github.com/tidemark-pool/tidemark/bench/sim"
 )
 
 // This file has the report's second figure: the limit against a simulated server's best size.
 
 const kneeChartHeight, kneeFigureHeight = 130, 2*(titleHeight+kneeChartHeight) + footHeight
-
-// simulateKnee must be called after flag.Parse, or the testing package's flags would show in the usage.
-func simulateKnee() (moments []sim.Moment, err error) {
-	// Virtual time needs a *testing.T, which only the testing package can make.
-	testing.Init()
-	record := testing.InternalTest{Name: "knee", F: func(t *testing.T) { moments = sim.MovingKnee(t) }} //nolint:thelper // It is no helper.
-	if !testing.RunTests(func(_, _ string) (bool, error) { return true, nil }, []testing.InternalTest{record}) {
-		return nil, errors.New("the simulation failed")
-	}
-	return moments, nil
-}
 
 func (c comparison) drawKnee(dc draw.Canvas) {
 	charts := []chart{

@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"testing"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/bench/pipelining"
@@ -36,19 +37,26 @@ func main() {
 	}
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 
+	// The simulator's virtual time needs a *testing.T, which only the testing package can make.
+	demo := testing.InternalTest{Name: "demo", F: func(t *testing.T) { //nolint:thelper // It is no helper.
+		o.knee = sim.MovingKnee(t)
+		os.Exit(runUntilInterrupted(o))
+	}}
+	testing.Main(func(_, _ string) (bool, error) { return true, nil }, []testing.InternalTest{demo}, nil, nil)
+}
+
+func runUntilInterrupted(o options) (exitCode int) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	var err error
-	if o.knee, err = simulateKnee(); err == nil {
-		err = run(ctx, o, os.Stdout)
-	}
+	err := run(ctx, o, os.Stdout)
 	if ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
-		os.Exit(1)
+		return 1
 	}
+	return 0
 }
 
 func run(ctx context.Context, o options, out io.Writer) (err error) {
