@@ -221,3 +221,55 @@ func TestChecksDoNotChaseRefillsOnAServerThatFailsEveryPing(t *testing.T) {
 		r.equal("dials", r.seen().Dials, 8)
 	})
 }
+
+func TestALongLoanIsNotIdleTime(t *testing.T) {
+	for _, held := range []time.Duration{300 * ms, 1200 * ms, time.Minute} {
+		bubble(t, config{PingAfter: time.Second}, behaviour{}, func(r *rig) {
+			for range 10 {
+				l := r.take()
+				r.pass(held)
+				l.Release()
+				r.pass(990 * ms)
+			}
+			r.equal("pings", r.seen().Pings, 0)
+			r.pass(20 * ms)
+			r.take()
+			r.equal("pings after a second idle", r.seen().Pings, 1)
+		})
+	}
+}
+
+func TestACallerGetsItsConnectionIfAnOverduePingAnswersFirst(t *testing.T) {
+	bubble(t, config{PingAfter: time.Second}, behaviour{DialTime: ms}, func(r *rig) {
+		pinged := r.stale()
+		r.server.Set(behaviour{DialTime: 3 * time.Second, PingTime: 2 * time.Second})
+		c := r.askWith(r.within(3 * time.Second)).wait()
+		r.must(c.err)
+		r.equal("connection and wait", [2]any{c.Value(), c.waited}, [2]any{pinged, 2 * time.Second})
+	})
+}
+
+func TestAPauseCostsOnlyTheConnectionsThatWaitersNeed(t *testing.T) {
+	for _, waiters := range []int{0, 1, 3} {
+		bubble(t, config{MaxConns: 10, PingAfter: time.Second}, behaviour{DialTime: ms}, func(r *rig) {
+			r.warm(10)
+			r.server.Set(behaviour{DialTime: ms, PingTime: 20 * time.Second})
+			r.Recheck()
+			for _, c := range r.askMany(waiters) {
+				between(r, "wait", c.wait().waited, time.Second, time.Second+25*ms)
+			}
+			r.pass(time.Minute)
+			r.equal("closed", r.seen().Closed, waiters)
+		})
+	}
+}
+
+func TestAnAbandonedPingMakesWayForALaterCaller(t *testing.T) {
+	bubble(t, config{MaxConns: 1, PingAfter: time.Second}, behaviour{}, func(r *rig) {
+		r.stale().Silence()
+		r.ask().cancel()
+		c := r.ask().wait()
+		r.must(c.err)
+		r.equal("wait", c.waited, time.Second)
+	})
+}

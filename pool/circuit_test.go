@@ -232,3 +232,56 @@ func TestDialsThatTimeOutOpenTheBreaker(t *testing.T) {
 		})
 	}
 }
+
+func TestTheBreakerOpensAtTheAcquireTimeoutAndTheFirstGoodDialClosesIt(t *testing.T) {
+	faults := map[string]behaviour{"Refused": {DialTime: ms, DialErr: fakeconn.ErrRefused}, "Hung": {DialTime: fakeconn.Forever}}
+	for name, fault := range faults {
+		for _, timeout := range []time.Duration{time.Second, 5 * time.Second} {
+			for _, held := range []int{0, 1} {
+				t.Run(fmt.Sprint(name, "/", timeout, "/", held), func(t *testing.T) {
+					bubble(t, config{MaxConns: 8, AcquireTimeout: timeout}, behaviour{DialTime: ms}, func(r *rig) {
+						const outage = 15330 * ms
+						r.hold(held)
+						r.take().Destroy()
+						r.server.Set(fault)
+						time.AfterFunc(outage, func() { r.server.Set(behaviour{DialTime: ms}) })
+						refused := r.offer(100, outage+time.Second, time.Minute, r.query(3*time.Second)).Where(refusedByBreaker)
+						latest := timeout + 500*ms
+						if fault.DialErr == nil { // A dial counts as hung once its callers have given up.
+							latest = 2*timeout + 5*time.Second
+						}
+						between(r, "first refusal", refused.Min(load.Result.End), timeout, latest)
+						between(r, "last refusal", refused.Max(load.Result.End), outage-100*ms, outage+150*ms)
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestAnOpenBreakerStopsProbingOnceNobodyAsks(t *testing.T) {
+	bubble(t, config{}, behaviour{DialErr: fakeconn.ErrRefused}, func(r *rig) {
+		r.offer(100, 5*time.Second, time.Second, r.query(ms))
+		r.pass(300 * ms)
+		dials := r.seen().Dials
+		r.pass(time.Hour)
+		r.equal("dials", r.seen().Dials, dials)
+		r.circuitIs(wm.CircuitHalfOpen)
+	})
+}
+
+func TestRefusalsEndSoonAfterConnectionsStopBreaking(t *testing.T) {
+	bubble(t, config{}, behaviour{}, func(r *rig) {
+		const outage = 5330 * ms
+		began := time.Now()
+		refused := r.offer(200, outage+2*time.Second, time.Second, func(ctx context.Context, _ func()) error {
+			l, err := r.Acquire(ctx)
+			if time.Since(began) < outage {
+				l.Fail(fakeconn.ErrKilled)
+			}
+			l.Release()
+			return err
+		}).Where(refusedByBreaker)
+		between(r, "last refusal", refused.Max(load.Result.End), outage-100*ms, outage+150*ms)
+	})
+}

@@ -130,7 +130,7 @@ func (p *Pool[T]) startDial(ctx context.Context, longest time.Duration, now cloc
 	d := &dial[T]{Dial: p.dials.Begin(p.sequence.next(), now, abandon)}
 	go func() {
 		defer abandon()
-		ctx, cancel := context.WithTimeout(d.Context(ctx), min(longest, cmp.Or(p.cfg.DialTimeout, defaultDialTimeout)))
+		ctx, cancel := context.WithTimeout(d.Protection.In(ctx), min(longest, cmp.Or(p.cfg.DialTimeout, defaultDialTimeout)))
 		defer cancel()
 		p.runDial(ctx, d)
 	}()
@@ -222,6 +222,8 @@ func (p *Pool[T]) dialFailed(d *dialplan.Dial, err error, failure DialFailure) {
 	if d.Abandoned() {
 		return
 	}
+	_, loans := p.slots.Census()
+	p.dials.NoteLoans(loans)
 	p.events.emit(wm.Event{Kind: wm.EventDialFailed, Reason: "a dial failed", Err: err})
 	p.dialLog.failed(err, now, &p.events)
 	if failure != DialServerFull {

@@ -3,6 +3,7 @@ package pool_test
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -254,5 +255,47 @@ func TestAServerThatHangsUpAtOnceIsNotHammeredForTheMinimum(t *testing.T) {
 		}})
 		r.pass(10 * time.Second)
 		between(r, "dials", r.seen().Dials, 2, 100)
+	})
+}
+
+func TestRefusedDialsFailOneJobEachWhileOpenConnectionsMayComeBack(t *testing.T) {
+	for _, refusals := range []int32{1, 8} {
+		synctest.Test(t, func(t *testing.T) {
+			server := fakeconn.NewServer(t, behaviour{DialTime: ms})
+			var dials atomic.Int32
+			r := rigOn(t, server, config{MaxConns: 8, Dial: func(ctx context.Context) (conn, error) {
+				if n := dials.Add(1); n > 7 && n <= 7+refusals {
+					return nil, fakeconn.ErrRefused
+				}
+				return server.Dial(ctx)
+			}})
+			r.warm(7)
+			results := load.Start(time.Hour).Run(r.Context(), load.Burst(100), r.query(3*time.Second))
+			between(r, "failures", len(results.Failed()), 0, int(refusals))
+		})
+	}
+}
+
+func TestASetDialTimeoutIsNotCutShortForTheOnlyDial(t *testing.T) {
+	bubble(t, config{MaxConns: 1, DialTimeout: 20 * time.Second}, behaviour{DialTime: ms}, func(r *rig) {
+		r.take().Destroy()
+		r.server.Set(behaviour{DialTime: 10 * time.Second})
+		r.equal("wait", r.ask().wait().waited, 10*time.Second)
+	})
+}
+
+func TestRenewReplacesAConnectionOnlyIfADialWorks(t *testing.T) {
+	bubble(t, config{MaxConns: 2}, behaviour{}, func(r *rig) {
+		l := r.take()
+		r.server.Set(behaviour{DialErr: fakeconn.ErrRefused})
+		l.Renew()
+		r.equal("closed", r.seen().Closed, 0)
+		r.server.Set(behaviour{})
+		next := r.take()
+		l.Renew()
+		r.equal("dials after a second Renew of a lease", r.seen().Dials, 2)
+		next.Renew()
+		r.equal("closed", r.seen().Closed, 1)
+		r.expect(0, 1, 0)
 	})
 }

@@ -893,3 +893,30 @@ func TestGroupCloseRacesWithCallersAndDrops(t *testing.T) {
 		wg.Wait()
 	}
 }
+
+func TestASlowRouteGetsIdleCapacityAndKeepsItsDial(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := (&groupRig{overall: 200, perRoute: 50, dialTime: 40 * ms}).start(t)
+		use := func(route string, timeout time.Duration) {
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
+			defer cancel()
+			l, err := r.Acquire(ctx, route)
+			if err != nil {
+				t.Errorf("%s: %v", route, err)
+			}
+			l.Release()
+		}
+		for i := range 200 {
+			use(fmt.Sprint("near", i), time.Second)
+		}
+		var callers sync.WaitGroup
+		for i := range 100 { // Near routes go on needing room while the far one dials.
+			if i%20 == 0 {
+				callers.Go(func() { use("far", 5*time.Second) })
+			}
+			callers.Go(func() { use(fmt.Sprint("other", i), time.Second) })
+			time.Sleep(100 * ms)
+		}
+		callers.Wait()
+	})
+}

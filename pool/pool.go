@@ -125,6 +125,7 @@ func build[T any](cfg *Config[T], name string, dial func(context.Context) (T, er
 	p.dials.Config = dialplan.Config{
 		MinConns: cfg.MinConns, MinIdle: cfg.MinIdle, RefillPause: cfg.SweepPeriod,
 		WaitOutErrors: cfg.AcquireTimeout > 0, UserTimeout: cfg.DialTimeout > 0 && cfg.DialTimeout != clock.Never,
+		ForDatabaseSQL: cfg.ShareTurns,
 	}
 	p.dialAlarm.Func = func() {
 		p.mu.Lock()

@@ -27,8 +27,7 @@ var columns = []column{
 }
 
 const columnNotes = "Latency is of the served requests, from their planned start. Opened counts new connections.\n" +
-	"Active, open and waiting are the peaks. An open breaker turns callers away until its next probe,\n" +
-	"so after an outage it can fail a second's worth of requests more."
+	"Active, open and waiting are the peaks."
 
 func servedLatency(q float64) func(load.Results, []sample) string {
 	return func(r load.Results, _ []sample) string {

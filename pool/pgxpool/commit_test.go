@@ -6,7 +6,9 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"fmt"
+	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -23,7 +25,7 @@ const ledgerSchema = `create table ledger (n int);
 	create function book() returns int language sql as 'insert into ledger values (1) returning n';
 	create procedure book_and_commit() language plpgsql as $$begin perform book(); commit; end$$;
 	create function outlast_cancel() returns int language plpgsql as
-		$$begin raise notice 'begun'; perform pg_sleep(60); exception when query_canceled then return 1; end$$`
+		$$begin raise notice 'begun'; perform pg_sleep(0.1); return 1; end$$`
 
 const insert = "insert into ledger values (1)"
 
@@ -165,6 +167,25 @@ func TestCommitThatNoStandbyHasIsNeverASuccess(t *testing.T) {
 	})
 }
 
+// lateCancels has cancel requests miss their statement, once miss is set. A statement cannot catch
+// them instead: the server signals its backend twice for each, and the pool repeats the request.
+func lateCancels(miss *atomic.Bool) edit {
+	return func(c *pgxpool.Config) {
+		dial := c.ConnConfig.DialFunc
+		c.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if !miss.Load() {
+				return dial(ctx, network, address)
+			}
+			client, server := net.Pipe()
+			go func() {
+				defer server.Close()
+				_, _ = server.Read(make([]byte, 512)) // The request is dropped either way.
+			}()
+			return client, nil
+		}
+	}
+}
+
 func TestWhatCannotHaveCommittedKeepsItsConnectionAndItsResult(t *testing.T) {
 	t.Parallel()
 	_, dsn := withAbsentStandby(t)
@@ -172,7 +193,8 @@ func TestWhatCannotHaveCommittedKeepsItsConnectionAndItsResult(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			next, cancelOnNotice := onNotice(t)
-			p := open(t, dsn+"&default_query_exec_mode="+mode, slowDial, cancelOnNotice)
+			var miss atomic.Bool
+			p := open(t, dsn+"&default_query_exec_mode="+mode, slowDial, cancelOnNotice, lateCancels(&miss))
 			const stall = "do $$begin raise notice 'begun'; perform pg_sleep(60); end$$"
 			b := batchOf(insert)
 			b.Queue(stall)
@@ -180,6 +202,7 @@ func TestWhatCannotHaveCommittedKeepsItsConnectionAndItsResult(t *testing.T) {
 
 			tx, err := p.Begin(t.Context())
 			ok(t, err)
+			miss.Store(true)
 			ok(t, tx.QueryRow(next(), "select outlast_cancel()").Scan(new(int)))
 			ok(t, tx.Rollback(t.Context()))
 			equal(t, "idle", p.Stat().IdleConns(), 1)
@@ -196,7 +219,11 @@ func TestWithoutASynchronousStandbyAStatementThatFinishesFirstSucceeds(t *testin
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			next, cancelOnNotice := onNotice(t)
-			p := open(t, db.DSN("pool_max_conns=1", "pool_keep_on_cancel=on", "default_query_exec_mode="+mode), slowDial, cancelOnNotice)
+			var miss atomic.Bool
+			dsn := db.DSN("pool_max_conns=1", "pool_keep_on_cancel=on", "default_query_exec_mode="+mode)
+			p := open(t, dsn, slowDial, cancelOnNotice, lateCancels(&miss))
+			fill(t, p, 1)
+			miss.Store(true)
 			var n int
 			ok(t, p.QueryRow(next(), "select outlast_cancel() + 6").Scan(&n))
 			equal(t, "result", n, 7)

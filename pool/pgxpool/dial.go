@@ -15,8 +15,8 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/tidemark-pool/tidemark/pool"
-	"github.com/tidemark-pool/tidemark/pool/internal/dialplan"
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
+	"github.com/tidemark-pool/tidemark/pool/internal/protect"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/monitor"
 )
 
@@ -46,7 +46,7 @@ func connectByConfig(c *Config) connector {
 		}
 		isOtherHost := func(f *pgconn.FallbackConfig) bool { return f.Host != cc.Host || f.Port != cc.Port }
 		if c.ConnConfig.ConnectTimeout > 0 || cc.ConnectTimeout != defaultConnectTimeout || slices.ContainsFunc(cc.Fallbacks, isOtherHost) {
-			dialplan.Protect(ctx, dialplan.UntilItEnds)
+			protect.Dial(ctx, protect.UntilItEnds)
 		}
 		install(monitor.Hooks{Frontend: &cc.BuildFrontend, Watcher: &cc.BuildContextWatcherHandler, OnError: &cc.OnPgError})
 		return pgfault.Connect(running, hosts, func(wrap func(pgfault.DialFunc) pgfault.DialFunc) (driver.Conn, error) {
@@ -75,7 +75,7 @@ func connectByOptions(c *Config) connector {
 	})
 	return func(ctx, running context.Context, install func(monitor.Hooks)) (driver.Conn, error) {
 		if protected {
-			dialplan.Protect(ctx, dialplan.UntilItEnds)
+			protect.Dial(ctx, protect.UntilItEnds)
 		}
 		o := *c.ConnConfig.Connect2Options
 		install(monitor.Hooks{Frontend: &o.BuildFrontend, Watcher: &o.BuildContextWatcherHandler, OnError: &o.OnPgError})

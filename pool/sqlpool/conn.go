@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool"
-	"github.com/tidemark-pool/tidemark/pool/internal/dialplan"
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
+	"github.com/tidemark-pool/tidemark/pool/internal/protect"
 	"github.com/tidemark-pool/tidemark/pool/internal/sqlhandle"
 )
 
@@ -32,7 +32,7 @@ type conn struct {
 }
 
 func (p *Pool) dial(ctx context.Context) (*conn, error) {
-	dialplan.Protect(ctx, dialplan.WhileItsCallersWait) // the driver keeps its timeouts to itself
+	protect.Dial(ctx, protect.WhileItsCallersWait) // the driver keeps its timeouts to itself
 	c := &conn{pool: p}
 	if err := c.connect(ctx); err != nil {
 		p.recovery.DialFailed()

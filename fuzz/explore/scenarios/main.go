@@ -49,7 +49,8 @@ func main() {
 		log.Fatal("-run: ", err)
 	}
 	chosen := slices.DeleteFunc(
-		slices.Concat(ringScenarios, breakerScenarios, poolScenarios, queueScenarios, frozenScenarios, groupScenarios, batchScenarios, mixedScenarios),
+		slices.Concat(ringScenarios, breakerScenarios, poolScenarios, queueScenarios, recoveryScenarios,
+			frozenScenarios, groupScenarios, batchScenarios, mixedScenarios),
 		func(s scenario) bool { return !pattern.MatchString(s.name) })
 	switch {
 	case len(chosen) == 0:

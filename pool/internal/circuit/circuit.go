@@ -17,7 +17,7 @@ var ErrOpenedByHand = errors.New("opened by SetCircuitBreaker")
 type Listener struct {
 	// Moved reports a change of state. If the breaker opened, cause says why.
 	Moved func(from, to breaker.State, cause error)
-	// FailureStreak reports whether the closed breaker has counted a failure since the
+	// FailureStreak is told whether the closed breaker has counted a failure since the
 	// last success. Only then does it need to hear of successes, which spares the hot path.
 	FailureStreak func(bool)
 }
@@ -140,8 +140,8 @@ func (c *Circuit) ReportProbe(pass Pass, outcome breaker.Outcome, cause error) {
 
 // Report records how an ordinary loan ended, if the breaker is closed and automatic.
 func (c *Circuit) Report(outcome breaker.Outcome, cause error) {
-	news := outcome == breaker.Failure || outcome == breaker.Success && c.inStreak
-	if !news || !c.automatic || c.State() != breaker.Closed {
+	changesStreak := outcome == breaker.Failure || outcome == breaker.Success && c.inStreak
+	if !changesStreak || !c.automatic || c.State() != breaker.Closed {
 		return
 	}
 	ticket, _ := c.breaker.Allow()

@@ -123,8 +123,8 @@ func TestAnOpenBreakerLooksForTheCure(t *testing.T) {
 			at       time.Duration
 			refusals int64
 			probe    bool
-		}{{0, 1, true}, {999 * ms, 1, true}, {1000 * ms, 1, false}, {5000 * ms, 2, true}} {
-			if probe, _ := r.Recover(step.refusals, time.Hour+step.at); probe != step.probe {
+		}{{0, 1, true}, {149 * ms, 1, true}, {150 * ms, 1, false}, {5000 * ms, 2, true}} {
+			if probe, _ := r.Recover(step.refusals, time.Hour+step.at); probe != step.probe || (r.State() == breaker.Open) != (step.at < 150*ms) {
 				t.Errorf("after failed dials: %+v", step)
 			}
 		}

@@ -7,12 +7,13 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 )
 
-// Refusals should end soon after the cure. See TestAnOpenBreakerLooksForTheCure.
+// Refusals should end soon after the cure. So unless the user has set a pause, the breaker turns
+// half-open early, and the next callers find out. See TestAnOpenBreakerLooksForTheCure.
 const (
-	// After failed dials the pool probes the server, for this long after the latest refusal.
-	probeFor = time.Second
-	// Only a loan can show that connections have stopped breaking. So after those the
-	// breaker turns half-open this soon, unless the user has set a pause.
+	// After failed dials it does so once nobody has been refused for this long. Until then
+	// the pool probes the server with dials of its own.
+	probeFor = 150 * time.Millisecond
+	// Only a loan can show that connections have stopped breaking, so after those it does so this soon.
 	openAfterBrokenLoans = 100 * time.Millisecond
 )
 
@@ -38,13 +39,14 @@ func (c *Circuit) Recover(refusals int64, now clock.Instant) (probe bool, lookAg
 	if refusals != r.refusals {
 		r.refusals, r.refusedAt = refusals, now
 	}
-	switch halfOpenAt := r.movedAt + openAfterBrokenLoans; {
-	case c.dialsFailing:
-		return now-r.refusedAt < probeFor, clock.Never
-	case c.State() != breaker.Open || r.hasOpenFor:
-	case now < halfOpenAt:
-		return false, halfOpenAt
-	default:
+	halfOpenAt := r.movedAt + openAfterBrokenLoans
+	if c.dialsFailing {
+		halfOpenAt = r.refusedAt + probeFor
+	}
+	if now < halfOpenAt {
+		return c.dialsFailing, halfOpenAt
+	}
+	if c.State() == breaker.Open && !r.hasOpenFor {
 		_ = c.Set(breaker.HalfOpen, nil) // The move is legal.
 	}
 	return false, clock.Never

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 	"github.com/tidemark-pool/tidemark/pool/internal/dialplan"
+	"github.com/tidemark-pool/tidemark/pool/internal/protect"
 	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
 )
 
@@ -117,7 +118,7 @@ func TestDialsFollowDemand(t *testing.T) {
 
 func TestProbesArePaced(t *testing.T) {
 	later := func(d time.Duration) func(*dialplan.Summary) { return func(s *dialplan.Summary) { s.Now += d } }
-	full := history{failures: 20, kind: dialplan.ServerFull}
+	full := history{failures: 99, kind: dialplan.ServerFull}
 	checkPlans(t, map[string]planCase{
 		"after one failure":               {history{failures: 1}, queue(0), 0, 5 * ms},
 		"after three":                     {history{failures: 3}, queue(0), 0, 20 * ms},
@@ -126,6 +127,7 @@ func TestProbesArePaced(t *testing.T) {
 		"an old failure is forgotten":     {history{failures: 1}, queue(0, empty, later(sec+1)), 20, 2*sec + 1},
 		"an open breaker":                 {history{failures: 1}, dialplan.Summary{Now: now + 100*ms, Room: 1, BreakerWaits: true}, 1, 200 * ms},
 		"a full server, a moving queue":   {full, queue(0, served(1, 0)), 0, sec},
+		"one that was full just now":      {history{failures: 11, kind: dialplan.ServerFull}, queue(0, served(1, 0)), 0, 150 * ms},
 		"a full server, a stuck queue":    {full, queue(sec, served(1, sec)), 0, 100 * ms},
 		"a full server, with none opened": {full, queue(0, served(1, 0), empty), 0, 100 * ms},
 	})
@@ -156,24 +158,27 @@ func TestWhomAFailedDialFails(t *testing.T) {
 		covers  string // of three callers: from a second ago, from just before the dial, and from after it
 		atMost  int
 	}{
-		"one who came before it":       {summary: queue(sec, empty), covers: "xx.", atMost: 1},
-		"still one, after three":       {history: history{failures: 3}, summary: queue(sec, empty), covers: "xx.", atMost: 1},
-		"all, after several":           {history: several, summary: queue(sec, empty), covers: "xx.", atMost: 20},
-		"as many as the slots would":   {history: several, took: 500 * ms, summary: queue(sec, empty, room(3)), covers: "xx.", atMost: 6},
-		"a backlog, as one slot would": {history: several, took: 500 * ms, summary: queue(sec, empty, served(1, 0)), covers: "xx.", atMost: 2},
-		"all, beside held connections": {history: several, summary: queue(sec), covers: "xx.", atMost: 20},
-		"one, if they may come back":   {history: several, summary: queue(sec, longHolds), covers: "xx.", atMost: 1},
-		"not while another may work":   {history: history{inFlight: []time.Duration{-ms}}, summary: queue(sec), covers: "..."},
-		"a stalled one may not":        {history: history{inFlight: []time.Duration{0}}, summary: queue(sec), covers: "xx.", atMost: 1},
-		"waited out":                   {waitOut: true, summary: queue(sec), covers: "..."},
-		"permanent is not waited out":  {kind: dialplan.Permanent, waitOut: true, summary: queue(sec), covers: "xx.", atMost: 1},
-		"the queue is moving":          {summary: queue(sec, served(1, -ms)), covers: "..."},
-		"the queue is stuck":           {summary: queue(sec, served(1, 0)), covers: "xx.", atMost: 1},
-		"permanent has less patience":  {kind: dialplan.Permanent, summary: queue(sec, served(1, -900*ms)), covers: "xx.", atMost: 1},
-		"a full server":                {history: several, kind: dialplan.ServerFull, summary: queue(sec), covers: "x..", atMost: 20},
+		"one who came before it":        {summary: queue(sec, empty), covers: "xx.", atMost: 1},
+		"still one, after three":        {history: history{failures: 3}, summary: queue(sec, empty), covers: "xx.", atMost: 1},
+		"all, after several":            {history: several, summary: queue(sec, empty), covers: "xx.", atMost: 20},
+		"as many as the slots would":    {history: several, took: 500 * ms, summary: queue(sec, empty, room(3)), covers: "xx.", atMost: 6},
+		"a backlog, as one slot would":  {history: several, took: 500 * ms, summary: queue(sec, empty, served(1, 0)), covers: "xx.", atMost: 2},
+		"all, beside held connections":  {history: several, summary: queue(sec), covers: "xx.", atMost: 20},
+		"one, if they may come back":    {history: several, summary: queue(sec, longHolds), covers: "xx.", atMost: 1},
+		"not while another may work":    {history: history{inFlight: []time.Duration{-ms}}, summary: queue(sec), covers: "..."},
+		"a stalled one may not":         {history: history{inFlight: []time.Duration{0}}, summary: queue(sec), covers: "xx.", atMost: 1},
+		"waited out":                    {waitOut: true, summary: queue(sec), covers: "..."},
+		"permanent is not waited out":   {kind: dialplan.Permanent, waitOut: true, summary: queue(sec), covers: "xx.", atMost: 1},
+		"the queue is moving":           {summary: queue(sec, served(1, -ms)), covers: "..."},
+		"a connection is under a check": {summary: queue(sec, func(s *dialplan.Summary) { s.Returning = 1 }), covers: "..."},
+		"a new queue":                   {summary: queue(99*ms - sec), covers: "..."},
+		"a new queue, with none open":   {summary: queue(-sec, empty), covers: "xx.", atMost: 1},
+		"the queue is stuck":            {summary: queue(sec, served(1, 0)), covers: "xx.", atMost: 1},
+		"permanent has less patience":   {kind: dialplan.Permanent, summary: queue(sec, served(1, -900*ms)), covers: "xx.", atMost: 1},
+		"a full server":                 {history: several, kind: dialplan.ServerFull, summary: queue(sec), covers: "x..", atMost: 20},
 	} {
 		r := c.play()
-		r.WaitOutErrors, c.summary.Now = c.waitOut, now+sec
+		r.WaitOutErrors, r.ForDatabaseSQL, c.summary.Now = c.waitOut, true, now+sec
 		d := r.begin(c.took - sec)
 		r.Failed(d, errRefused, c.kind, d.Sequence+1, now+sec)
 		verdict, got := r.WhomToFail(d, c.summary), ""
@@ -268,19 +273,19 @@ func TestStalledDialsAreAbandoned(t *testing.T) {
 
 func TestAProtectedDialIsCutShortOnlyBesideAnother(t *testing.T) {
 	for name, c := range map[string]struct {
-		how       dialplan.Protection
+		how       protect.Term
 		dials     int
 		waitedFor time.Duration
 		abandoned bool
 	}{
-		"a set timeout":         {dialplan.UntilItEnds, 1, 0, false},
-		"beside another":        {dialplan.UntilItEnds, 2, time.Minute, true},
-		"its caller waits":      {dialplan.WhileItsCallersWait, 1, time.Minute, false},
-		"its callers have left": {dialplan.WhileItsCallersWait, 1, 0, true},
+		"a set timeout":         {protect.UntilItEnds, 1, 0, false},
+		"beside another":        {protect.UntilItEnds, 2, time.Minute, true},
+		"its caller waits":      {protect.WhileItsCallersWait, 1, time.Minute, false},
+		"its callers have left": {protect.WhileItsCallersWait, 1, 0, true},
 	} {
 		r := history{dialTime: ms, inFlight: slices.Repeat([]time.Duration{time.Minute}, c.dials)}.play()
 		for _, d := range r.dials {
-			dialplan.Protect(d.Context(t.Context()), c.how)
+			protect.Dial(d.Protection.In(t.Context()), c.how)
 		}
 		if plan := r.ForQueue(queue(c.waitedFor, room(0))); (plan.Abandon != nil) != c.abandoned {
 			t.Errorf("%s: the plan is %+v", name, plan)

@@ -10,6 +10,9 @@
 //     its room is needed (stall.go).
 //   - With nobody waiting, dials keep the pool at its minimums (refill.go).
 //
+// A probe is a dial that starts while dials are failing. A route is a pool that shares an
+// overall limit with the others of its group.
+//
 // The pool's lock must be held for every method but Opening, Failures and
 // AverageTime, and the time is always an argument.
 package dialplan

@@ -12,7 +12,8 @@ import (
 // A Failure says what kind of error a dial had.
 type Failure int
 
-// The kinds of failure, as package pool documents them for its users.
+// A Transient error may pass and a Permanent one will not. ServerFull means that the server
+// works, but takes no more connections.
 const (
 	Transient Failure = iota
 	Permanent
@@ -25,7 +26,9 @@ const (
 	// The pause between probes starts here, and doubles up to probeInterval.
 	firstProbePause = 5 * time.Millisecond
 	probeInterval   = 100 * time.Millisecond
-	maxDoublings    = 8
+	maxDoublings    = 5
+	// On a full server it grows by this much with each probe, up to stuckAfter.
+	fullPausePerProbe = 15 * time.Millisecond
 
 	// A queue is stuck once no waiter has been served for this long. Until then its
 	// callers are spared a dial error. See TestWhomAFailedDialFails.
@@ -51,7 +54,9 @@ type failureStreak struct {
 // any dial that works, however old, and with a pause in which nobody dialled.
 type failureRun struct {
 	probes          int
-	began, latest   clock.Instant // when its first and its latest dial failed
+	began           clock.Instant // when its first dial failed, or the first since the latest loan
+	latest          clock.Instant // when its latest dial failed
+	loans           int64
 	beforeTheLatest clock.Instant // when the dial before the latest failed
 }
 
@@ -77,6 +82,14 @@ func (p *Planner) Failed(d *Dial, err error, kind Failure, sequence uint64, now 
 	p.PostponeRefill(now)
 }
 
+// NoteLoans takes the count of all loans so far, after a failed dial. Loans that needed no
+// wait show in nothing else, and mean as well that the open connections are serving.
+func (p *Planner) NoteLoans(loans int64) {
+	if loans != p.run.loans {
+		p.run.loans, p.run.began = loans, p.run.latest
+	}
+}
+
 // forgetOldFailures keeps a failure that nothing has borne out since from holding a later
 // queue to one dial at a time. A full server is probed so seldom that its streak stands.
 func (p *Planner) forgetOldFailures(now clock.Instant) {
@@ -87,13 +100,14 @@ func (p *Planner) forgetOldFailures(now clock.Instant) {
 
 // probe is the plan while dials are failing, or the breaker is waiting for one to work.
 func (p *Planner) probe(s Summary) Plan {
-	pause := firstProbePause << min(p.failing.probes, maxDoublings)
+	pause := min(firstProbePause<<min(p.failing.probes, maxDoublings), probeInterval)
 	if s.BreakerWaits {
 		pause = probeInterval
 	}
-	due := p.lastStart + min(pause, probeInterval)
+	due := p.lastStart + pause
 	if p.failing.kind == ServerFull && s.Open > 0 {
-		// While the open connections keep the queue moving there is no hurry, so the pause may grow further.
+		// While the open connections keep the queue moving there is less hurry, so the pause grows further.
+		pause = min(time.Duration(p.failing.probes)*fullPausePerProbe, stuckAfter)
 		due = max(due, min(p.lastStart+pause, s.Queue.LastGrant+stuckAfter))
 	}
 	switch {
@@ -130,7 +144,9 @@ func (p *Planner) WhomToFail(d *Dial, s Summary) Verdict {
 	switch {
 	case kind != Permanent && p.WaitOutErrors, p.anotherMayWork(d, s.Now):
 		return Verdict{}
-	case s.Open > 0 && q.LastGrant >= q.Since && s.Now-q.LastGrant < patience: // open connections are serving the queue
+	case s.Returning > 0, s.Open > 0 && q.LastGrant >= q.Since && s.Now-q.LastGrant < patience: // open connections are serving the queue
+		return Verdict{}
+	case s.Open > 0 && s.Now-q.Since < min(patience, max(probeInterval, s.timeToReturn())): // they have had no time to
 		return Verdict{}
 	case kind == ServerFull:
 		return Verdict{p.callersFor(d, s), d.Sequence, s.Now - stuckAfter}
@@ -154,11 +170,11 @@ func (p *Planner) anotherMayWork(d *Dial, now clock.Instant) bool {
 
 // callersFor returns how many callers a failed probe stands for: as many as would have failed
 // since the last one, had every free slot dialled for a caller of its own. So sharing probes
-// never empties the queue sooner than pgxpool would. A backlog from before the outage
-// counts as one slot, since database/sql dials for its queue one at a time.
+// never empties the queue sooner than pgxpool would. database/sql dials for a
+// backlog one caller at a time, so in its place one from before the outage counts as one slot.
 func (p *Planner) callersFor(d *Dial, s Summary) int {
 	slots := max(1, s.Room+len(p.inFlight))
-	if s.Queue.OldestArrival < s.Queue.LastGrant {
+	if p.ForDatabaseSQL && s.Queue.OldestArrival < s.Queue.LastGrant {
 		slots = 1
 	}
 	rounds := float64(s.Now-p.run.beforeTheLatest) / float64(max(1, s.Now-d.Started))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/protect"
 	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
 )
 
@@ -19,8 +20,10 @@ type Config struct {
 	// WaitOutErrors says that waits have a time limit of their own, so that only a
 	// permanent dial error need end them.
 	WaitOutErrors bool
-	// UserTimeout says that the user has set a timeout for every dial: see [UntilItEnds].
+	// UserTimeout says that the user has set a timeout for every dial: see [protect.UntilItEnds].
 	UserTimeout bool
+	// ForDatabaseSQL says that the pool must be no worse than database/sql, where that differs from pgxpool.
+	ForDatabaseSQL bool
 }
 
 // A Dial is one attempt to open a connection. It belongs to the pool, not to a
@@ -36,7 +39,7 @@ type Dial struct {
 	abandoned bool
 	isProbe   bool // it began while dials were failing
 
-	protection atomic.Int32
+	Protection protect.Mark
 }
 
 // Abandoned reports whether the pool cancelled the dial. Its error then says nothing of the server.
@@ -123,7 +126,7 @@ func (p *Planner) Unprovided(waiting int) int {
 func (p *Planner) Begin(sequence uint64, now clock.Instant, cancel context.CancelFunc) *Dial {
 	d := &Dial{Sequence: sequence, Started: now, cancel: cancel, isProbe: p.Err() != nil}
 	if p.UserTimeout {
-		d.protection.Store(int32(UntilItEnds))
+		d.Protection.Set(protect.UntilItEnds)
 	}
 	p.inFlight = append(p.inFlight, d)
 	p.opening.Add(1)

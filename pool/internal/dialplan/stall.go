@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
+	"github.com/tidemark-pool/tidemark/pool/internal/protect"
 )
 
 // A dial to a host that has gone silent hangs until its timeout, and takes up room
@@ -62,6 +63,11 @@ func (p *Planner) WithoutRoom(s Summary) Plan {
 	return Plan{Abandon: d, Hanging: d.Sequence > p.lastWorked && outlastedItsCallers(p.inFlight[0], s), LookAgain: clock.Never}
 }
 
+func (d *Dial) isProtected(s Summary) bool {
+	term := d.Protection.Term()
+	return term == protect.UntilItEnds || term == protect.WhileItsCallersWait && !outlastedItsCallers(d, s)
+}
+
 // abandonTimeout is how long d may take. A sole dial gets twice as long each time, or a
 // server that is only slow would never be reached.
 func (p *Planner) abandonTimeout(d *Dial, s Summary) time.Duration {
@@ -98,15 +104,15 @@ func (p *Planner) AbandonForGroup(s Summary, groupTime time.Duration, mayExtend 
 		if groupTime > 0 {
 			timeout = stallTimeout(probeInterval, max(groupTime, p.AverageTime()))
 		}
-		lastHope := i == 0 && s.Open == 0
-		if lastHope && (mayExtend || groupTime == 0) {
+		mayBeFirst := i == 0 && s.Open == 0
+		if mayBeFirst && (mayExtend || groupTime == 0) {
 			timeout <<= min(2*bits.TrailingZeros(uint(p.soleAbandonedForGroup+1)), 5)
 		}
 		if d.abandoned || s.Now-d.Started < timeout {
 			continue
 		}
 		d.abandon()
-		if lastHope {
+		if mayBeFirst {
 			p.soleAbandonedForGroup++
 		}
 		return true

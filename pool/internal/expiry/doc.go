@@ -8,5 +8,9 @@
 //   - Each connection's [Usage] is found by looking at its count of loans now and then.
 //   - A pool's [Schedule] says when to look, sweep, and check the idle connections.
 //
+// A tick is a call of the pool's timer. At a tick the pool may look at each count of loans,
+// sweep the expired idle connections away, send heartbeats to those that have gone unheard, or
+// recheck all idle ones with a ping because there is reason to doubt them.
+//
 // The pool's lock must be held for every method, and the time is always an argument.
 package expiry

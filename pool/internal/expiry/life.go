@@ -56,6 +56,7 @@ const (
 	MarkForClose
 	// CloseWhenFree means that it has expired, and should be closed at once if it is idle. It
 	// was on a long loan, whose release may have come after the expiry but before this step.
+	// pgxpool closes a connection that is released after its expiry, and does not wait for a sweep.
 	CloseWhenFree
 )
 

@@ -30,7 +30,7 @@ type Remedy int
 const (
 	// Keep it: it is meant to be read-only, or its replacement would be as well.
 	Keep Remedy = iota
-	// Scout: replace it, to see whether a new session is writable.
+	// Scout by replacing it, to see whether a new session is writable.
 	Scout
 	// FirstScout is Scout for the first refusal of a spell, which is most likely a failover.
 	FirstScout

@@ -5,7 +5,8 @@ import "time"
 // A Share is one pool's part of an overall limit. The pool's lock must be held for every method.
 type Share interface {
 	// Take gets a unit for a waiting caller's dial. If it fails, the route is in line for
-	// what it needs, and is rebalanced when a unit has been set aside for it.
+	// what it needs, and is rebalanced when a unit has been set aside for it. But a route with no
+	// connection stays out of line while its first dial is under way.
 	Take(Need) bool
 	// TakeSpare gets a unit for a dial that no caller waits for, if one is free.
 	TakeSpare() bool

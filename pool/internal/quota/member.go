@@ -95,9 +95,11 @@ func (m *Member) EndBalance() {
 	if !m.engaged {
 		return
 	}
-	if m.engaged, m.asked = m.asked, false; m.engaged {
+	if m.asked {
+		m.asked = false
 		return
 	}
+	m.engaged = false
 	q := m.quota
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -33,9 +33,13 @@ type round struct {
 	holders  []standing // richest first
 
 	wanted, found int
-	suspectExcess int  // the units that suspects hold beyond their limit
-	suspectsWait  bool // a suspect is in line, and can only get the unit of another
-	sawIdle       bool
+	// Suspects share a small limit, so they take turns to try their servers. While they hold more
+	// than that, none gets a longer try.
+	suspectExcess int
+	// suspectsWait says that a suspect is in line beyond that limit, and can only get the unit of
+	// another. So the round abandons one more dial than the other routes need.
+	suspectsWait bool
+	sawIdle      bool
 }
 
 type standing struct {
@@ -119,7 +123,9 @@ func (r *round) takeStalled(m *Member) {
 		if m.open == 0 {
 			q.setSuspect(m, true)
 			r.suspectExcess = q.suspectUnits - q.suspectLimit - q.arbiter.promised
-			r.suspectsWait = r.suspectsWait && r.found <= r.wanted
+			if r.found > r.wanted { // This was the one more.
+				r.suspectsWait = false
+			}
 		}
 	}
 	for r.found < r.wanted || r.suspectsWait && r.hasNoConnection(m) {

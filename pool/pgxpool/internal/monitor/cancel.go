@@ -48,7 +48,10 @@ func (h *contextHandler) HandleUnwatchAfterCancel() {
 		// pgconn is in mid-call and cannot be closed from here. Without its socket
 		// the connection carries no further query, and Severed keeps it out of the pool.
 		h.monitor.severed.Store(true)
-		_ = pgfault.Socket(h.conn).Close()
+		// If the reply never came, pgconn closes it anyway. The socket then shows when the backend ends.
+		if !h.monitor.noReply.Load() {
+			_ = pgfault.Socket(h.conn).Close()
+		}
 	}
 }
 

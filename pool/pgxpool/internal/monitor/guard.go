@@ -146,6 +146,7 @@ func (g *commitGuard) holdReply() error {
 		kind, _, err := g.holdMore(&held)
 		switch {
 		case err != nil && len(held) == 0:
+			g.monitor.noReply.Store(true)
 			return err
 		case err != nil:
 			return g.fail()

@@ -23,6 +23,7 @@ type Monitor struct {
 
 	pinging atomic.Bool
 	severed atomic.Bool
+	noReply atomic.Bool // A cancelled call gave up waiting for its reply.
 	fault   atomic.Pointer[error]
 	conn    atomic.Pointer[pgconn.PgConn]
 	cancel  canceller
