@@ -64,7 +64,6 @@ func queryRow[T any](sql string, args args) step {
 func query(sql string, args args, limit int) step {
 	return func(ctx context.Context, db querier, n int) string {
 		rows, err := db.Query(ctx, sql, args(n)...)
-		defer rows.Close()
 		seen := fmt.Sprint(sql, explain(err))
 		for i := 0; i < limit && rows.Next(); i++ {
 			values, err := rows.Values()
