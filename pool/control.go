@@ -130,6 +130,7 @@ func (c *controller[T]) Sample(ctx context.Context) (wm.Window, error) {
 	window := wm.Window{
 		Peak:         p.gauges.restartPeak(peak.Controller),
 		Opening:      p.dials.Opening(),
+		LowWaiting:   p.queue.LowWaiting(),
 		Completions:  p.slots.LoansEnded() - p.counters.unlent.Load() - p.counters.discarded.Load(),
 		Discards:     p.counters.discarded.Load(),
 		Timeouts:     p.counters.timeouts.Load(),

@@ -132,3 +132,24 @@ func TestPrioritiesHoldInEachRouteOfAGroup(t *testing.T) {
 		r.must(second())
 	})
 }
+
+func TestLowWorkIsNoPressureToTheController(t *testing.T) {
+	for _, c := range []struct {
+		name     string
+		capacity int
+		rush     time.Duration // of ordinary callers, which starts a search
+	}{{"at the ceiling", 10, 0}, {"with room to grow", 20, 0}, {"after a rush", 10, 3 * time.Second}} {
+		cfg := config{MaxConns: 10, MaxCapacity: c.capacity, Controller: wm.Config{TripOnQueue: c.rush == 0}}
+		cfg.Controller.HighMark = 80
+		bubble(t, cfg, behaviour{DialTime: 20 * ms}, func(r *rig) {
+			const settled, lasts = 8 * time.Second, 16 * time.Second
+			batch := meanwhile(r, func() load.Results {
+				return load.Start(time.Hour).Callers(r.at(pool.Low), 50, 0, lasts, r.queries(uniform(50*ms, 150*ms)))
+			})
+			meanwhile(r, func() load.Results { return load.Start(time.Hour).Callers(r.Context(), 30, 0, c.rush, r.query(50*ms)) })
+			payments := load.Start(300*ms).Run(r.Context(), load.Even(load.Steady(300, lasts)), r.query(ms))
+			between(r, c.name+": longest wait", payments.EndedIn(settled, lasts).Max(load.Result.Wait), 0, 0)
+			between(r, c.name+": batch calls", len(batch().EndedIn(settled, lasts)), 600, 680)
+		})
+	}
+}

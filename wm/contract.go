@@ -77,6 +77,8 @@ type Window struct {
 	Peak Watermark
 	// Opening counts the dials under way.
 	Opening int
+	// LowWaiting counts the waiters of low priority. They wait at the high mark by design, so they are no queue to the rules.
+	LowWaiting int
 	// These are totals since the pool began: loans that ended with a release, loans that
 	// cost their connection, acquires that ran out of time, and failed dials.
 	Completions, Discards, Timeouts, DialFailures int64

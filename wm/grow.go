@@ -58,7 +58,7 @@ func (r *growRule) apply(o *observation, todo *plan, holds *holdTracker, sameSiz
 		return o.limit, true
 	case o.excess() > 0 && measured && !longer && mayLeap:
 		r.leap(o, todo, min(o.step()+o.excess(), o.limit, room), "%d callers wait, and holds are no longer than they were")
-	case pressed && room > 0 && !o.dialsFail() && cooledDown:
+	case pressed && room > 0 && !o.dialsFail() && cooledDown && !o.onlyLowWaits():
 		r.lastStep = o.now
 		by := o.step()
 		if holds.usual() == 0 { // as in a pool that is no Sampler, where no leap would ever come

@@ -10,7 +10,7 @@ import (
 const minDiscards = 4
 
 // An observation is a sample, with the settings and with what has changed since
-// the sample before. The rules read it, and none changes it.
+// the sample before. Its waiters leave out those of low priority. The rules read it, and none changes it.
 type observation struct {
 	*Policy
 	Sample
@@ -42,6 +42,8 @@ type history struct {
 // observe compares s with the last sample, and then remembers it in that one's place.
 func (h *history) observe(p *Policy, s Sample, now time.Time) observation {
 	o := observation{Policy: p, Sample: s, now: now, limit: max(1, s.Current.MaxConnections)}
+	o.Current.WaitingRequests = max(0, s.Current.WaitingRequests-s.Window.LowWaiting)
+	o.Window.Peak.WaitingRequests = max(0, s.Window.Peak.WaitingRequests-s.Window.LowWaiting)
 	o.size = o.open() + s.Window.Opening
 	o.peakActive = max(s.Current.ActiveConnections, s.Window.Peak.ActiveConnections)
 	if !h.at.IsZero() {
@@ -79,6 +81,9 @@ func (o *observation) excess() int {
 	waiting := o.Current.WaitingRequests
 	return max(0, min(waiting, o.Current.ActiveConnections+waiting-o.limit))
 }
+
+// onlyLowWaits says whether background work fills the pool to the high mark, as it would at any limit.
+func (o *observation) onlyLowWaits() bool { return o.Window.LowWaiting > 0 && o.excess() == 0 }
 
 // dialsFail says whether a dial has just failed. A higher limit is of no use then.
 func (o *observation) dialsFail() bool { return o.since(o.dialFailedAt) < o.cfg.GrowCooldown }

@@ -8,6 +8,9 @@ import (
 const (
 	// The search ends once nobody has waited for this long.
 	quietFor = 10 * time.Second
+	// It ends sooner if only callers of low priority wait. A lower limit would take loans from them alone, and
+	// if theirs are the long ones, that looks like a gain (TestLowWorkIsNoPressureToTheController).
+	onlyLowFor = time.Second
 	// Loans have stalled if none ends in the time in which stallLoans should. The limit then stays
 	// above the one that stalled for stallMemory. If a higher limit is no help either, the search ends.
 	stallLoans  = 12
@@ -21,6 +24,7 @@ type relieveRule struct {
 	active  bool
 	search  search
 	noQueue streak
+	onlyLow streak
 
 	lifted    bool // loans have stalled, so the limit is at least MaxConns for the rest of this cycle
 	floor     int  // the lowest limit, for stallMemory from stalledAt
@@ -30,7 +34,8 @@ type relieveRule struct {
 // start begins a search from a limit, given the present hold and the usual one.
 func (r *relieveRule) start(o *observation, from int, hold, usual float64) {
 	if lowest := r.lowest(o); lowest < o.highest && lowest <= from {
-		r.active, r.search, r.noQueue, r.lifted = true, newSearch(o, from, hold, usual), streak{}, false
+		r.active, r.search, r.lifted = true, newSearch(o, from, hold, usual), false
+		r.noQueue, r.onlyLow = streak{}, streak{}
 		r.search.nextCycle(o, lowest)
 	}
 }
@@ -56,11 +61,12 @@ func (r *relieveRule) apply(o *observation, todo *plan, stalledFor time.Duration
 	}
 
 	quiet := r.noQueue.lasted(o.Current.WaitingRequests == 0, o.now, quietFor)
+	onlyLow := r.onlyLow.lasted(o.onlyLowWaits(), o.now, onlyLowFor)
 	switch safe := max(s.cycle.high, o.bounds.MaxConns); {
 	case r.lifted:
 		r.active = !stalled || overdue < stallEnds
 		todo.resize(o, safe, "no loan has ended for a while, as in a deadlock")
-	case quiet || s.foundRoom():
+	case quiet || onlyLow || s.foundRoom():
 		r.active = false
 		todo.resize(o, safe, "the pressure has ended")
 	default:

@@ -24,6 +24,7 @@ type Queue[L any] struct {
 
 	levels      [Priorities]level[L]
 	waiting     atomic.Int32
+	lowWaiting  atomic.Int32
 	unpublished *Waiter[L]
 
 	progress      Progress
@@ -72,6 +73,9 @@ func (q *Queue[L]) Len() int { return q.progress.Length }
 // Waiting is Len for a caller without the pool's lock. It leaves out a new waiter until Publish.
 func (q *Queue[L]) Waiting() int { return int(q.waiting.Load()) }
 
+// LowWaiting returns how many of Waiting have Low priority. It needs no lock.
+func (q *Queue[L]) LowWaiting() int { return int(q.lowWaiting.Load()) }
+
 // Progress returns how the queue is moving.
 func (q *Queue[L]) Progress() Progress {
 	p := q.progress
@@ -106,6 +110,9 @@ func (q *Queue[L]) Add(w *Waiter[L], now clock.Instant, again bool) {
 // tried to serve them, so that a caller who is served or rejected at once never shows.
 func (q *Queue[L]) Publish() {
 	q.unpublished = nil
+	if n := int32(q.levels[Low].totals.Waiting); n != q.lowWaiting.Load() {
+		q.lowWaiting.Store(n)
+	}
 	if n := int32(q.Len()); n != q.waiting.Load() {
 		q.waiting.Store(n)
 		q.PeakWaiting.Raise(n)
@@ -120,6 +127,9 @@ func (q *Queue[L]) remove(w *Waiter[L]) {
 	l := &q.levels[w.Priority]
 	if l.totals.Waiting--; l.totals.Waiting == 0 {
 		l.passedOver = 0
+	}
+	if w.Priority == Low && l.totals.Waiting < q.LowWaiting() {
+		q.lowWaiting.Store(int32(l.totals.Waiting))
 	}
 	q.progress.Length--
 	if q.Len() < q.Waiting() {
