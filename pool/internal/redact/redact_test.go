@@ -17,6 +17,7 @@ func TestMaskHidesPasswordsInAnyDialect(t *testing.T) {
 		"host=db password='a b' user=app":      "host=db password=xxxxx user=app",
 		"postgres://app:x1@part?k=z9@db/shop":  "postgres://app:xxxxx@db/shop",
 		"app:a/b@tcp(db:3306)/shop":            "app:xxxxx@tcp(db:3306)/shop",
+		`{"user":"app","password": "a b"}`:     `{"user":"app","password": xxxxx}`,
 		"Server=db;Pwd=hush":                   "Server=db;Pwd=xxxxx",
 		"postgres://db/shop?sslpassword=a%20b": "postgres://db/shop?sslpassword=xxxxx",
 	} {
