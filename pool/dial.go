@@ -31,8 +31,10 @@ type dial[T any] struct {
 }
 
 func (p *Pool[T]) dialSummary(now clock.Instant) dialplan.Summary {
+	queue := p.queue.Progress()
+	queue.Length, _ = p.loanCap.demand()
 	return dialplan.Summary{
-		Now: now, Open: p.slots.Open(), Room: p.room(), Queue: p.queue.Progress(),
+		Now: now, Open: p.slots.Open(), Room: p.room(), Queue: queue,
 		Returning: int(p.returning.count.Load()) + max(0, p.checks.running-p.pinger.overdue.Len()),
 		Arrivals:  p.queue.Totals().Arrivals,
 	}
@@ -66,7 +68,13 @@ func (p *Pool[T]) dialForQueue(now clock.Instant) {
 	if p.queue.Len() == 0 && plan.Start > 0 && p.share.TakeSpare() {
 		p.startDial(p.cfg.Background, defaultDialTimeout, now)
 	}
-	p.pinger.overdue.MakeRoom(p.dials.Unprovided(p.queue.Len()) - p.closing - room)
+	// What Low callers leave to others is opened ahead, so it takes no other route's room and fails nobody.
+	if p.room() > 0 && now >= p.dials.RefillAt() {
+		for _, ready := p.loanCap.demand(); p.size() < ready && p.dialAhead(now) != nil; {
+			room--
+		}
+	}
+	p.pinger.overdue.MakeRoom(p.dials.Unprovided(summary.Queue.Length) - p.closing - room)
 	if plan.Abandon != nil {
 		p.dials.Abandon(plan.Abandon)
 	}
@@ -207,9 +215,11 @@ func (p *Pool[T]) dialSucceeded(d *dial[T], value T, conn *connInfo[T]) {
 		conn.markForClose(closeReset)
 		// A caller from before the Reset may still use it once, or resets that come faster than
 		// dials would starve every caller. Its lease hides the mark, so that it passes validation.
-		if w := p.queue.Oldest(); w != nil && w.Sequence < d.ResetAt && p.excess() <= 0 && !conn.hungUp {
-			p.grant(w, s, p.slots.Lend(s)&^idle.MustClose, now)
-			return
+		if next := p.loanCap.nextWaiter(s, now); next != nil && p.excess() <= 0 && !conn.hungUp {
+			if w := p.queue.OldestOf(next.Priority); w.Sequence < d.ResetAt {
+				p.grant(w, s, p.slots.Lend(s)&^idle.MustClose, now)
+				return
+			}
 		}
 	}
 	p.place(s, now, false)
@@ -232,7 +242,7 @@ func (p *Pool[T]) dialFailed(d *dialplan.Dial, err error, failure DialFailure) {
 	summary := p.dialSummary(now)
 	summary.LongestHold = p.queue.LongestHold()
 	verdict := p.dials.WhomToFail(d, summary)
-	if verdict.AtMost == 0 {
+	if verdict.AtMost == 0 || summary.Queue.Length == 0 {
 		return
 	}
 	var covered []*waitq.Waiter[Lease[T]]

@@ -44,11 +44,32 @@ func (c *loanCap[T]) nextWaiter(held *idle.Slot[slotData[T]], now clock.Instant)
 		}
 	}
 	return c.queue.Next(now, func(overdue bool) bool {
-		most := max(1, limit-max(1, int(float64(limit)*(100-c.highMark)/100)))
+		most := c.lowMost()
 		// Others could keep the pool at the mark for ever, so their loans do not hold up an overdue turn.
 		all, low := countLoans(c.slots, held)
 		return all < most || overdue && low < most
 	})
+}
+
+// lowMost returns the number of loans at which Low callers stop.
+func (c *loanCap[T]) lowMost() int {
+	limit := int(c.limit.Load())
+	return max(1, limit-max(1, int(float64(limit)*(100-c.highMark)/100)))
+}
+
+// demand returns how many waiters could be served if there were more connections. That leaves out
+// Low waiters beyond the high mark. Once the mark is reached, ready is how many connections to
+// have open so that others find one free, and until then zero. It needs Pool.mu.
+func (c *loanCap[T]) demand() (waiters, ready int) {
+	low := c.queue.TotalsOf(waitq.Low).Waiting
+	if low == 0 {
+		return c.queue.Len(), 0
+	}
+	all, _ := countLoans(c.slots, nil)
+	if room := c.lowMost() - all; room > 0 {
+		return c.queue.Len() - max(0, low-room), 0
+	}
+	return c.queue.Len() - low, all + low
 }
 
 // countLoans returns how many connections other than one are in use, and how many of them

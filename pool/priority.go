@@ -20,7 +20,8 @@ const (
 	// Low is for background work. It goes after all other waiters, and also waits while the
 	// connections in use reach the high mark, so that others find one free. The part of the
 	// limit above the mark is a fifth by default, and one connection at least. Low can always
-	// have a connection when none is in use, and never holds that part by itself.
+	// have a connection when none is in use, and never holds that part by itself. So Low
+	// callers that hold one connection and ask for another deadlock at the mark, not at the limit.
 	Low = Priority(waitq.Low)
 )
 

@@ -2,7 +2,9 @@ package pool_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -152,4 +154,75 @@ func TestLowWorkIsNoPressureToTheController(t *testing.T) {
 			between(r, c.name+": batch calls", len(batch().EndedIn(settled, lasts)), 600, 680)
 		})
 	}
+}
+
+func TestLowWaitersAtTheMarkAreNoOutage(t *testing.T) {
+	for _, accepted := range []int32{8, 9} {
+		bubble(t, config{}, behaviour{}, func(r *rig) {
+			var dials atomic.Int32
+			p, err := pool.New(pool.Config[int]{MaxConns: 10, Close: func(int) error { return nil }, Dial: func(context.Context) (int, error) {
+				if time.Sleep(ms); dials.Add(1) > accepted {
+					return 0, errors.New("refused")
+				}
+				return 0, nil
+			}})
+			r.must(err)
+			defer p.Close()
+			var batch []func() error
+			for range 16 {
+				batch = append(batch, meanwhile(r, func() error {
+					l, err := p.Acquire(r.at(pool.Low))
+					time.Sleep(30 * time.Second)
+					l.Release()
+					return err
+				}))
+			}
+			r.pass(20 * time.Second)
+			r.equal("the breaker", p.Stats().Circuit, wm.CircuitClosed)
+			between(r, "dials", int(dials.Load()), 10, 32)
+			for _, result := range batch {
+				r.must(result())
+			}
+		})
+	}
+}
+
+func TestLowWaitersAtTheMarkTakeNothingFromOtherRoutes(t *testing.T) {
+	bubble(t, config{}, behaviour{}, func(r *rig) {
+		g, err := pool.NewGroup(pool.GroupConfig[pool.Priority, int]{
+			MaxConns: 18,
+			Dial:     func(context.Context, pool.Priority) (int, error) { time.Sleep(10 * ms); return 0, nil },
+			Route:    pool.Config[int]{MaxConns: 10, DisableController: true, Close: func(int) error { return nil }},
+		})
+		r.must(err)
+		defer g.Close()
+		work := func(p pool.Priority) load.Results {
+			return load.Start(time.Hour).Callers(r.at(p), 20, 0, 5*time.Second, func(ctx context.Context, _ func()) error {
+				l, err := g.Acquire(ctx, p)
+				time.Sleep(50 * ms)
+				l.Release()
+				return err
+			})
+		}
+		low := meanwhile(r, func() load.Results { return work(pool.Low) })
+		between(r, "calls of the other route", len(work(pool.Normal)), 980, 1020)
+		low()
+		between(r, "dials", g.Stats().Dials, 18, 24)
+	})
+}
+
+func TestAResetDuringDialsKeepsLowAtTheMark(t *testing.T) {
+	bubble(t, config{MaxConns: 10}, behaviour{DialTime: 20 * ms}, func(r *rig) {
+		r.askMany(2)
+		var low []*caller
+		for range 12 {
+			low = append(low, r.askWith(r.at(pool.Low)))
+		}
+		r.Reset()
+		r.pass(time.Second)
+		r.expect(8, 2, 6)
+		for _, c := range low {
+			c.cancel()
+		}
+	})
 }

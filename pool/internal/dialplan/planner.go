@@ -101,12 +101,13 @@ type Plan struct {
 
 // ForQueue returns the plan for the callers who are waiting, or whom the breaker is refusing.
 func (p *Planner) ForQueue(s Summary) Plan {
+	if s.Queue.Length == 0 && !s.BreakerWaits {
+		return Plan{LookAgain: clock.Never}
+	}
 	p.forgetOldFailures(s.Now)
 	switch {
-	case s.BreakerWaits, s.Queue.Length > 0 && p.Err() != nil:
+	case s.BreakerWaits, p.Err() != nil:
 		return p.probe(s)
-	case s.Queue.Length == 0:
-		return Plan{LookAgain: clock.Never}
 	case s.Room > 0:
 		return p.meetDemand(s)
 	}
