@@ -208,6 +208,23 @@ func TestPipelinedStatementsFailAlone(t *testing.T) {
 	equal(t, "dials", p.dials.Load(), 1)
 }
 
+func TestPipelinedFailedCommitHasThePoolsTag(t *testing.T) {
+	p, ctx := newPipe(t, ""), t.Context()
+	ok(t, p.db.Exec(`create function die() returns trigger language plpgsql as
+			'begin perform pg_terminate_backend(pg_backend_pid()), pg_sleep(60); end';
+		create constraint trigger die after insert on t initially deferred for each row when (new.n = 2) execute function die()`))
+	for sql, args := range map[string][]any{
+		"insert into t values (1), (1)":  nil,
+		"insert into t values (1), ($1)": {1},
+		"insert into t values ($1)":      {2},
+	} {
+		want, wantErr := p.pool.Exec(ctx, sql, args...)
+		got, err := p.Exec(ctx, sql, args...)
+		equal(t, sql, got.String()+sqlState(err), want.String()+sqlState(wantErr))
+	}
+	equal(t, "rows", p.count("t"), 0)
+}
+
 func TestPipelinedPanicsReachTheirOwnCallers(t *testing.T) {
 	p := newPipe(t, "")
 	encoder := func() {

@@ -174,6 +174,13 @@ func (tx *lazyTx) beginOrClose() {
 }
 
 func (tx *lazyTx) Commit(ctx context.Context) error {
+	// While the first statement's rows are open, pgx does not know that the transaction has begun.
+	// It would leave the closing to the pool, whose goroutine would race with the rows.
+	if s := tx.conn.session; s != nil && s.pg.IsBusy() {
+		defer tx.conn.Release()
+		defer s.conn.Close(ctx)
+		return tx.transaction.Commit(ctx)
+	}
 	if tx.conn.session == nil || tx.unsent == nil && tx.failed == nil {
 		return tx.Tx.Commit(ctx)
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 func (p *pipe) begin(options pgx.TxOptions) pgx.Tx {
@@ -105,5 +106,17 @@ func TestPipelinedTransactionIsAbortedByItsFirstFailure(t *testing.T) {
 		}
 		equal(t, "its commit", sqlState(tx.Commit(ctx)), "42601")
 	}
+	equal(t, "rows", p.count("t"), 0)
+}
+
+// The pool closes a busy connection in the background, while the caller still has the rows.
+func TestPipelinedCommitWithOpenRowsClosesTheConnection(t *testing.T) {
+	p, ctx := newPipe(t, "default_query_exec_mode=exec"), t.Context()
+	tx := p.begin(pgx.TxOptions{})
+	rows, err := tx.Query(ctx, "insert into t select generate_series(1, 10000) returning n")
+	ok(t, err)
+	mentions(t, tx.Commit(ctx), "conn busy")
+	rows.Close()
+	is(t, rows.Err(), pgconn.ErrConnClosed)
 	equal(t, "rows", p.count("t"), 0)
 }

@@ -126,6 +126,9 @@ func (c *Call) Acquired() bool { return c.conn != nil }
 // Tag ends a finished call of Exec.
 func (c *Call) Tag() (pgconn.CommandTag, error) {
 	tag, err := c.result.tag, c.result.err
+	if err != nil && c.description == nil && len(c.vals) == 0 {
+		tag = pgconn.CommandTag{} // a simple query, as pgx would send, has none if its commit fails
+	}
 	c.End(tag, err)
 	return tag, err
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -27,7 +28,8 @@ type Conn struct {
 	opener  opener
 	run     run
 
-	pipelineSafe bool // see CheckPooler
+	unanswered   atomic.Int32 // statements of this run that have been sent: see watch
+	pipelineSafe bool         // see CheckPooler
 	broken       bool
 }
 

@@ -32,19 +32,20 @@ func (c *Conn) CheckPooler(ctx context.Context) error {
 	if c.pipelineSafe {
 		return nil
 	}
-	// With a single Sync any pooler keeps these on one server, and no statement is left there.
+	// With a single Sync any pooler keeps these on one server. A probe that is cancelled as it
+	// runs leaves its statement there, so each begins by closing that.
 	p := c.pg.StartPipeline(ctx)
+	p.SendDeallocate(probeName)
 	p.SendPrepare(probeName, probeSQL, nil)
 	p.SendQueryPrepared(probeName, nil, nil, nil)
 	p.SendDeallocate(probeName)
 	err := p.Sync()
-	if err == nil {
-		_, err = p.GetResults() // the description
-	}
 	var rows [][][]byte
-	if err == nil {
+	for err == nil {
 		var reply any
-		reply, err = p.GetResults()
+		if reply, err = p.GetResults(); reply == nil {
+			break
+		}
 		if reader, ok := reply.(*pgconn.ResultReader); ok {
 			result := reader.Read()
 			rows, err = result.Rows, result.Err

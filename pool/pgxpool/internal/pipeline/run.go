@@ -31,7 +31,11 @@ type run struct {
 }
 
 // Run runs a batch, and finishes every member of it whatever happens.
-func (c *Conn) Run(b *batch.Batch) { c.run.all(b.Context(), true, b.Members...) }
+func (c *Conn) Run(b *batch.Batch) {
+	ctx, end := c.watch(b.Context())
+	defer end()
+	c.run.all(ctx, true, b.Members...)
+}
 
 // RunAlone is Run for one call on its caller's goroutine. Its context acts on the
 // connection as it does in pgx.
@@ -179,7 +183,10 @@ func (r *run) sendAll() {
 			}
 			r.current, first, buffered = i, i, 0
 		}
-		r.guard(func(r *run, call *Call) { r.send(r.pipeline, call) })
+		r.guard(func(r *run, call *Call) {
+			r.send(r.pipeline, call)
+			r.unanswered.Add(1)
+		})
 		buffered += size
 	}
 	r.exchange(first, len(r.calls))
@@ -206,6 +213,7 @@ func (r *run) exchange(from, to int) {
 			r.finish(Sent, writeErr)
 		case r.failure == nil:
 			r.finish(Sent, r.receive(call))
+			r.unanswered.Add(-1)
 		}
 	}
 }
@@ -222,7 +230,7 @@ func (r *run) receive(call *Call) (failed error) {
 	for {
 		failed = cmp.Or(failed, err)
 		if err != nil && (r.pg.IsClosed() || !errors.As(err, new(*pgconn.PgError))) {
-			r.failure = err
+			r.failure, call.result.tag = err, pgconn.CommandTag{}
 			return failed
 		}
 		reply, err = r.pipeline.GetResults()

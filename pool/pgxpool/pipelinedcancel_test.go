@@ -1,0 +1,40 @@
+package pgxpool_test
+
+import (
+	"context"
+	"testing"
+)
+
+// A cancel request stops one statement, and the server goes on to the next. If that waits for the
+// same lock, its backend outlives the connection, and every further batch leaves another behind.
+func TestPipelinedAbandonedBatchLeavesNoBackendWaiting(t *testing.T) {
+	for _, keep := range []string{"off", "on"} {
+		t.Run("keep_on_cancel="+keep, func(t *testing.T) {
+			p := newPipe(t, "pool_keep_on_cancel="+keep)
+			p.lock()
+			for range 3 {
+				ctx, cancel := context.WithCancel(t.Context())
+				calls := make([]func(), 20)
+				for i := range calls {
+					calls[i] = p.exec(ctx, new(error), lockSQL)
+				}
+				release, wait := p.line(calls...)
+				release()
+				p.awaitLockWaiters(1)
+				cancel()
+				wait()
+				p.echo(1)()
+				p.awaitLockWaiters(0)
+			}
+		})
+	}
+}
+
+// A probe that is cancelled as it runs leaves its statement prepared.
+func TestPipelinedSharesAfterAnInterruptedProbe(t *testing.T) {
+	p := newPipe(t, "")
+	_, err := p.pool.Exec(t.Context(), "prepare tidemark_probe as select 1")
+	ok(t, err)
+	p.echo(0)()
+	equal(t, "writes", p.together(p.echo(1), p.echo(2), p.echo(3)), 1)
+}
