@@ -14,7 +14,7 @@ import (
 	"github.com/tidemark-pool/tidemark/internal/fakepg"
 )
 
-// These test the judge. make compare is what judges Tidemark.
+// These test the judge. verdict_test.go has it judge Tidemark.
 
 const ms = time.Millisecond
 

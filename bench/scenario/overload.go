@@ -1,8 +1,10 @@
 package scenario
 
 import (
+	"context"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/bench/load"
@@ -56,6 +58,44 @@ func (s overload) run(r *rig) error {
 	r.figures[OverUnloaded50] = float64(above.Served().Quantile(0.5, load.Result.Latency)) / unloaded
 	r.figures[OverUnloaded90] = float64(above.Served().Quantile(0.9, load.Result.Latency)) / unloaded
 	r.figures[Destroyed] = float64(r.pool.Counts().Destroyed() - before)
+	return nil
+}
+
+// In besideBatch, order of arrival just serves the API in time.
+type besideBatch struct {
+	conns                  int
+	batch, deadline, lasts time.Duration
+	rate                   float64
+}
+
+var besideBatchVariants = variants{
+	Base:  besideBatch{conns: 10, batch: 300 * ms, deadline: 500 * ms, lasts: 10 * sec, rate: 20},
+	Small: besideBatch{conns: 4, batch: 100 * ms, deadline: 200 * ms, lasts: 5 * sec, rate: 10},
+	Large: besideBatch{conns: 48, batch: 500 * ms, deadline: 800 * ms, lasts: 10 * sec, rate: 100},
+	Brief: besideBatch{conns: 4, batch: 300 * ms, deadline: 800 * ms, lasts: 3 * sec, rate: 10},
+}
+
+const apiQuery = 20 * ms
+
+func (s besideBatch) String() string {
+	return fmt.Sprintf("%d workers loop on %v with no deadline, beside %.0f requests/s of %v with %v", 2*s.conns, s.batch, s.rate, apiQuery, s.deadline)
+}
+func (s besideBatch) settings() subject.Settings { return subject.Settings{MaxConns: s.conns} }
+
+func (s besideBatch) lines() []Line {
+	return []Line{atMost(Failed, math.Floor(s.rate*s.lasts.Seconds()/5))}
+}
+
+func (s besideBatch) run(r *rig) error {
+	if err := r.warm(s.conns); err != nil {
+		return err
+	}
+	// Queries of one length would all end together.
+	batch := func(ctx context.Context, acquired func()) error {
+		return r.request(subject.Sleep(s.batch*2/3+rand.N(s.batch*2/3).Round(ms)))(ctx, acquired)
+	}
+	defer meanwhile(func() load.Results { return load.Start(patient).Callers(r.ctx, 2*s.conns, 0, s.lasts, batch) })()
+	r.figures[Failed] = size(r.play(load.Start(s.deadline), load.Even(load.Steady(s.rate, s.lasts)), subject.Sleep(apiQuery)).Failed())
 	return nil
 }
 

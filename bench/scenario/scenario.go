@@ -53,6 +53,7 @@ func All() []Scenario {
 		{"read-only", true, readOnlyVariants},
 		{"role-limit", true, roleLimitVariants},
 		{"overload", true, overloadVariants},
+		{"beside-batch", true, besideBatchVariants},
 		{"timeouts", false, timeoutsVariants},
 		{"spike", false, spikeVariants},
 		{"lifetime", false, lifetimeVariants},

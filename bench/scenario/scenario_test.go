@@ -140,6 +140,10 @@ func TestOverloadLeavesTheGoodputAndTheConnections(t *testing.T) {
 	}.check(t)
 }
 
+func TestAnAPIKeepsItsTurnsBesideBatchWorkers(t *testing.T) {
+	expectation{scenario: "beside-batch", ours: bounds{scenario.Failed: {0, 6}}}.check(t)
+}
+
 func TestQueriesThatTimeOutKeepTheirConnections(t *testing.T) {
 	expectation{
 		scenario: "timeouts",

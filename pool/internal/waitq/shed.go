@@ -133,16 +133,21 @@ func (h *history) noteLoss(after time.Duration, canceled bool, now clock.Instant
 	}
 }
 
-// need returns how much time a caller should have left to be worth a turn. Passing over a
-// caller fails it for certain, so that is only as much as half of them take. Just after
-// an overload some must probably fail anyway, and it is enough for nearly all.
-func (h *history) need(allowance time.Duration, now clock.Instant) time.Duration {
+// usualNeed returns how much time a caller should have left to be worth a turn. Passing over
+// a caller fails it for certain, so that is only as much as half of them take.
+func (h *history) usualNeed(allowance time.Duration) time.Duration {
 	if !h.cutOff {
 		return 0
 	}
 	typical := h.holds.typical()
-	need := min(typical+typical/16, allowance-allowance/8)
-	if now-h.lastOverloaded < h.lostAfter {
+	return min(typical+typical/16, allowance-allowance/8)
+}
+
+// need is usualNeed, except just after an overload. Some callers must then probably fail
+// anyway, and it is enough for nearly all.
+func (h *history) need(allowance time.Duration, now clock.Instant) time.Duration {
+	need := h.usualNeed(allowance)
+	if h.cutOff && now-h.lastOverloaded < h.lostAfter {
 		need = max(need, min(h.holds.longest.load(), longHold*h.holds.mean(), allowance/2))
 	}
 	return need
@@ -171,7 +176,7 @@ func (h *history) claim(first *Caller, now clock.Instant) time.Duration {
 	if h.canceled > 0 {
 		allowance = min(allowance, slices.Max(h.recentCancels()))
 	}
-	return min(waited, allowance-h.need(allowance, now)*3/4)
+	return min(waited, allowance-h.usualNeed(allowance)*3/4)
 }
 
 // overloaded reports whether a class that is losing callers should be served newest first.
