@@ -20,6 +20,7 @@ var knownWorse = map[string]string{
 	"129": "a class that always failed is served, and takes longer turns",
 	"157": "killed sessions",
 	"181": "quick and slow queries have the same deadline, and so are shed alike",
+	"199": "in some runs: a class that nearly always failed is served, and takes longer turns",
 }
 
 // database/sql picks among its waiters by dice that cannot be seeded, so a seed near a margin

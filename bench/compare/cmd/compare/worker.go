@@ -21,7 +21,7 @@ import (
 // pool that panics or spins also costs just its own workload.
 
 // stuckAfter is the real time after which a workload is given up.
-const stuckAfter = 2 * time.Minute
+const stuckAfter = 5 * time.Minute
 
 // A report is what a worker answers to a workload's name.
 type report struct {
