@@ -124,7 +124,9 @@ func (r *run) add(call func(context.Context, database) string) {
 }
 
 func (r *run) addLeaver(at stage) {
-	l := newLeaver(r.ctx, len(r.leavers), at)
+	// The queue reorders a class of callers once some of them give up. Without a deadline the
+	// leavers are a class of their own, so the others keep the order in which pgx ran them.
+	l := newLeaver(r.Context(), len(r.leavers), at)
 	r.leavers = append(r.leavers, l)
 	r.queue(func() { l.call(r.T, r.ours.Pipelined()) })
 }
