@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	passwordSetting = regexp.MustCompile(`(?i)((?:password|passwd|pwd|secret|token)["']?\s*[=:]\s*)(?:'(?:\\.|[^'\\])*'?|"(?:\\.|[^"\\])*"?|(?:\\.|[^\s\\])*)`)
+	passwordSetting = regexp.MustCompile(`(?i)((?:password|passwd|\bpass|pwd|secret|token)["']?\s*[=:]\s*|[=:]\s*bearer\s+)(?:'(?:\\.|[^'\\])*'?|"(?:\\.|[^"\\])*"?|(?:\\.|[^\s\\])*)`)
 	passwordInURL   = regexp.MustCompile(`(?s)(:)(?:[^/]|/[^/]).*@|(://[^:]*:).*@`)
 	passwordInside  = regexp.MustCompile(`(?is)password\s*=|://.*:.*@`)
 

@@ -13,13 +13,15 @@ import (
 
 func TestMaskHidesPasswordsInAnyDialect(t *testing.T) {
 	for text, want := range map[string]string{
-		"db:5432":                              "db:5432",
-		"host=db password='a b' user=app":      "host=db password=xxxxx user=app",
-		"postgres://app:x1@part?k=z9@db/shop":  "postgres://app:xxxxx@db/shop",
-		"app:a/b@tcp(db:3306)/shop":            "app:xxxxx@tcp(db:3306)/shop",
-		`{"user":"app","password": "a b"}`:     `{"user":"app","password": xxxxx}`,
-		"Server=db;Pwd=hush":                   "Server=db;Pwd=xxxxx",
-		"postgres://db/shop?sslpassword=a%20b": "postgres://db/shop?sslpassword=xxxxx",
+		"db:5432":                                "db:5432",
+		"host=db password='a b' user=app":        "host=db password=xxxxx user=app",
+		"postgres://app:x1@part?k=z9@db/shop":    "postgres://app:xxxxx@db/shop",
+		"app:a/b@tcp(db:3306)/shop":              "app:xxxxx@tcp(db:3306)/shop",
+		`{"user":"app","password": "a b"}`:       `{"user":"app","password": xxxxx}`,
+		"{Pass:hush Bypass:true}":                "{Pass:xxxxx Bypass:true}",
+		"Authorization: Bearer hush was refused": "Authorization: Bearer xxxxx was refused",
+		"Server=db;Pwd=hush":                     "Server=db;Pwd=xxxxx",
+		"postgres://db/shop?sslpassword=a%20b":   "postgres://db/shop?sslpassword=xxxxx",
 	} {
 		if got := redact.Mask(text); got != want {
 			t.Errorf("Mask(%q) = %q, want %q", text, got, want)
