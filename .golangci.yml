@@ -122,6 +122,7 @@ linters:
             - "${base-path}/pool/internal/idle/*.go"
             - "${base-path}/pool/internal/peak/*.go"
             - "${base-path}/pool/internal/pingplan/*.go"
+            - "${base-path}/pool/internal/protect/*.go"
             - "${base-path}/pool/internal/quota/*.go"
             - "${base-path}/pool/internal/setting/*.go"
             - "${base-path}/pool/internal/waitq/*.go"
@@ -133,6 +134,7 @@ linters:
             - github.com/tidemark-pool/tidemark/pool/internal/circuit$
             - github.com/tidemark-pool/tidemark/pool/internal/clock$
             - github.com/tidemark-pool/tidemark/pool/internal/peak$
+            - github.com/tidemark-pool/tidemark/pool/internal/protect$
             - github.com/tidemark-pool/tidemark/pool/internal/waitq$
             - github.com/tidemark-pool/tidemark/ring$
             - go.uber.org/atomic$
