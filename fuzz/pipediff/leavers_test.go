@@ -35,12 +35,9 @@ type leaver struct {
 
 type leaverKey struct{}
 
-// newLeaver drops the deadline of ctx, so that the queue tells leavers from the other callers. It
-// may serve newest first those of a kind that it is losing, and the comparison needs them in order.
 func newLeaver(ctx context.Context, id int, at stage) *leaver {
 	l := &leaver{id: id, stage: at}
-	l.ctx, l.cancel = context.WithCancel(context.WithValue(context.WithoutCancel(ctx), leaverKey{}, l))
-	context.AfterFunc(ctx, l.cancel)
+	l.ctx, l.cancel = context.WithCancel(context.WithValue(ctx, leaverKey{}, l))
 	return l
 }
 
