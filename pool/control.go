@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 	"github.com/tidemark-pool/tidemark/pool/internal/peak"
+	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
@@ -66,9 +67,10 @@ func (c *controller[T]) init(p *Pool[T]) (err error) {
 	return err
 }
 
-// wake restarts the timer if anything has been asked of the pool. It needs Pool.mu.
+// wake restarts the timer if anything has been asked of the pool. Low waiters do not count until they
+// are served, or a step that disregards them would sleep and be woken for ever. It needs Pool.mu.
 func (c *controller[T]) wake(now clock.Instant) {
-	if c.asleep && (c.pool.gauges.sawUse(peak.Controller) || c.pool.queue.Len() > 0) {
+	if c.asleep && (c.pool.gauges.sawUse(peak.Controller) || c.pool.queue.Len() > c.pool.queue.TotalsOf(waitq.Low).Waiting) {
 		c.stepSoon(now)
 	}
 }

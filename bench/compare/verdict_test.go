@@ -47,3 +47,12 @@ func TestTidemarkIsNoWorseThanTheOldPools(t *testing.T) {
 		t.Errorf("%s", worse[0])
 	}
 }
+
+// In this workload only Low callers wait for a cold pool's first dials. If they wake a controller
+// that then disregards them, it spins, virtual time stands still, and the run never ends.
+func TestLowWaitersAloneDoNotKeepWakingTheController(t *testing.T) {
+	w := compare.RandomWithPriorities(3021)
+	if _, err := compare.Run(t, &w, compare.New, 1); err != nil {
+		t.Fatal(err)
+	}
+}
