@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -46,7 +47,7 @@ func New(cfg Config) (*Dashboard, error) {
 	switch {
 	case len(cfg.Pools)+len(cfg.Groups) == 0:
 		return nil, errors.New("dashboard: Pools and Groups are both empty")
-	case slices.Contains(cfg.Pools, nil) || slices.Contains(cfg.Groups, nil):
+	case slices.ContainsFunc(cfg.Pools, isNil) || slices.ContainsFunc(cfg.Groups, isNil):
 		return nil, errors.New("dashboard: an entry of Pools or Groups is nil")
 	}
 	d := &Dashboard{authorize: cfg.Authorize, closed: make(chan struct{})}
@@ -58,6 +59,12 @@ func New(cfg Config) (*Dashboard, error) {
 	}
 	d.sampling.Go(d.sampleUntilClosed)
 	return d, nil
+}
+
+// isNil is also true of a nil pointer, as a constructor returns beside its error.
+func isNil[T any](entry T) bool {
+	v := reflect.ValueOf(entry)
+	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }
 
 // add gives s a name that no other subject has, since an action names its subject.

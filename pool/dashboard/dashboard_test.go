@@ -174,7 +174,7 @@ func (r *rig) work(ctx context.Context, callers int) {
 }
 
 func TestNewRefusesAConfigWithNothingToShow(t *testing.T) {
-	for _, cfg := range []dashboard.Config{{}, {Pools: []pool.Managed{nil}}, {Groups: []dashboard.Group{nil}}} {
+	for _, cfg := range []dashboard.Config{{}, {Pools: []pool.Managed{nil}}, {Pools: []pool.Managed{(*pool.Pool[int])(nil)}}, {Groups: []dashboard.Group{nil}}} {
 		if _, err := dashboard.New(cfg); err == nil || !strings.Contains(err.Error(), "Pools") {
 			t.Errorf("%+v: got %v", cfg, err)
 		}
