@@ -46,7 +46,10 @@ type connector struct {
 	Options
 	db *sql.DB
 
-	lastBadConn     atomic.Pointer[time.Time]
+	lastBadConn atomic.Pointer[time.Time]
+	// usesConn says that the program has been seen to call DB.Conn. The waiters of
+	// one that does not are spared a reading of the stack.
+	usesConn        atomic.Bool
 	lostTransaction atomic.Bool // a connection was closed while it carried a raw transaction
 	statements      registry
 	settings        settingsWatch
@@ -64,9 +67,13 @@ func Open(source Source, options Options) *sql.DB {
 func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
 	c.followSettings()
 	h := &handle{connector: c}
+	m := caller()
+	if m == byDBConn {
+		c.usesConn.Store(true)
+	}
 	// The DB's own goroutine connects for callers that SetMaxOpenConns has queued.
 	// It has none of their contexts, and may find that they have all left.
-	if _, timed := ctx.Deadline(); !timed && ctx.Done() != nil && caller() == byBackground {
+	if m == byBackground && ctx.Done() != nil {
 		h.borrowsLate = true
 	} else if err := h.borrow(ctx); err != nil {
 		return nil, err

@@ -75,7 +75,7 @@ func (h *handle) ResetSession(ctx context.Context) error {
 	if errors.Is(err, pool.ErrNoneIdle) {
 		// DB.Conn has no first call in which to fail, so it waits in Connect. With
 		// SetMaxOpenConns it might get three old handles in a row and never arrive there.
-		if caller() == byDBConn && h.connector.db.Stats().MaxOpenConnections == 0 {
+		if h.connector.usesConn.Load() && caller() == byDBConn && h.connector.db.Stats().MaxOpenConnections == 0 {
 			return driver.ErrBadConn
 		}
 		if c, err = h.wait(ctx); errors.Is(err, errStalled) {
@@ -83,6 +83,7 @@ func (h *handle) ResetSession(ctx context.Context) error {
 		}
 	}
 	if h.borrowErr = h.beginLoan(c, err); h.borrowErr != nil && caller() == byDBConn {
+		h.connector.usesConn.Store(true)
 		return lastTryError{h.borrowErr}
 	}
 	return nil
