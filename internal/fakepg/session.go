@@ -14,6 +14,7 @@ const BeginSerializable = "begin isolation level serializable"
 const (
 	readPrefix  = "select after "
 	writePrefix = "insert after "
+	sleepPrefix = "select pg_sleep(" // as a program that also runs on PostgreSQL writes it
 	ping        = "-- ping"
 )
 
@@ -129,6 +130,9 @@ func (s *session) run(sql string) pgproto3.BackendMessage {
 	case isWrite || strings.HasPrefix(sql, readPrefix):
 		work, _ := strconv.ParseInt(sql[len(readPrefix):], 10, 64) // Read and Write put a number there.
 		return s.work(time.Duration(work))
+	case strings.HasPrefix(sql, sleepPrefix):
+		work, _ := time.ParseDuration(strings.TrimSuffix(sql[len(sleepPrefix):], ")") + "s") // Anything else takes no time.
+		return s.work(work)
 	case sql == ping:
 		return s.ping()
 	case sql == BeginSerializable && s.standby:
