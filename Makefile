@@ -17,8 +17,10 @@ LINT := $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
 
+# The simulator judges a policy over hours of virtual time, which the race detector would only slow.
 test: servers ## Run every test, on real servers and with the race detector
-	@$(call in_each_module,go test -race -count=1 $(ARGS) ./...)
+	go test -count=1 $(ARGS) ./bench/sim
+	@$(call in_each_module,go test -race -count=1 $(ARGS) $$(go list ./... | grep -v '/bench/sim$$'))
 
 test-386: ## Run the core's tests as 32-bit code
 	GOARCH=386 go test $(ARGS) ./ring ./breaker ./wm ./pool ./pool/internal/idle ./pool/internal/waitq
