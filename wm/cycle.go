@@ -34,6 +34,7 @@ type cycle struct {
 	half      time.Duration
 	high, low int
 	share     float64 // the swing before rounding, as a share of high
+	spared    bool    // the lower half is called off: see [harmGuard]
 
 	atHigh, atLow measurement
 	fullFor       float64 // the seconds of atHigh in which callers queued
@@ -56,11 +57,14 @@ func (c *cycle) over(now time.Time) bool { return !now.Truncate(2 * c.half).Equa
 
 func (c *cycle) inFirstHalf(now time.Time) bool { return now.Sub(c.began) < c.half }
 
-// observe takes in a sample. It leaves out the first fifth of each half, in which loans
+// settling says whether a sample is from the first fifth of a half, in which loans
 // adjust to the limit, and pools whose clocks are a little behind catch up.
+func (c *cycle) settling(o *observation) bool { return o.now.Sub(c.began)%c.half-o.elapsed < c.half/5 }
+
+// observe takes in a sample.
 func (c *cycle) observe(o *observation) {
 	switch {
-	case o.now.Sub(c.began)%c.half-o.elapsed < c.half/5:
+	case c.settling(o):
 	case c.inFirstHalf(o.now):
 		if c.atHigh.add(o.use); o.excess() > 0 {
 			c.fullFor += o.use.seconds

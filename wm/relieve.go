@@ -23,6 +23,7 @@ const (
 type relieveRule struct {
 	active  bool
 	search  search
+	harm    harmGuard
 	noQueue streak
 	onlyLow streak
 
@@ -49,6 +50,8 @@ func (r *relieveRule) apply(o *observation, todo *plan, stalledFor time.Duration
 	if stalled && !r.lifted {
 		r.floor, r.stalledAt, r.lifted = o.limit+int(math.Ceil(swingAt(o.limit))), o.now, true
 	}
+	r.harm.observe(o, &s.cycle)
+	s.cycle.spared = s.cycle.spared || s.cycle.high >= o.highest && r.harm.paused(o)
 	switch {
 	case s.cycle.over(o.now):
 		if !r.lifted {

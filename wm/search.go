@@ -11,6 +11,10 @@ const (
 	// More connections are worth having if their gain is above minGain. At zero, a server that only levels
 	// off would never be relieved, nor one on which some pools have a fixed size (levels_off, quarter_fixed).
 	minGain = 0.22
+	// Many short loans beside long ones make the gain small on a server that has room. So in the top third of MaxConns slightGain
+	// is enough until the search has seen a knee: a cut, or kneeLosses cycles in a row with a gain below zero
+	// (TestShortCallsDoNotCostLongOnesTheirConnections). From then on it would slow the descent (too_high_unsteady).
+	slightGain, kneeLosses = 0.03, 3
 	// From clearGain on, the server is taken to have room to spare. A search assumes evenGain at first.
 	clearGain, evenGain = 0.75, 0.5
 	// Each cycle has this weight in the mean gain (too_high_unsteady).
@@ -38,6 +42,10 @@ const (
 	roomyCycles = 5
 	// At the highest limit, on a server with room, only one cycle in restCycles has a lower half (no_knee).
 	restCycles = 8
+	// A search rests too once it has stayed at the highest limit for this many cycles, which have paid on the whole.
+	toppedCycles = 4
+	// Only cycles with more trust than this count for toppedCycles and slightGain. In others a small gain is chance (five_too_high).
+	fairTrust = 0.5
 )
 
 // A search picks the limits of each cycle from what the last one showed: higher ones if
@@ -56,6 +64,9 @@ type search struct {
 	meanGain float64 // of the last few cycles
 	descents int     // how many more may be bold: see boldly
 	roomy    float64 // see roomyCycles
+	topped   int     // see toppedCycles
+	losses   int     // cycles in a row in which the higher limit lost throughput
+	sawKnee  bool    // see kneeLosses
 	resting  bool    // see restCycles
 
 	// These are from before a cut, until the next cycle has confirmed it.
@@ -85,7 +96,7 @@ func (s *search) limit(now time.Time) int {
 // rests says whether this cycle skips its lower half. The clock picks those that do not, so that pools agree on them.
 func (s *search) rests() bool {
 	c := &s.cycle
-	return s.resting && !c.began.Equal(c.began.Truncate(restCycles*2*c.half))
+	return c.spared || s.resting && !c.began.Equal(c.began.Truncate(restCycles*2*c.half))
 }
 
 func (s *search) foundRoom() bool { return s.roomy >= roomyCycles }
@@ -140,7 +151,7 @@ func (s *search) judge(o *observation) {
 	if s.goodHold > 0 && c.atLow.hold() > cutFrom*s.goodHold && gain < minGain+(1-trust)*cutDoubt {
 		s.cut(o)
 	} else {
-		s.move(gain, trust)
+		s.move(gain-s.neededGain(o), trust)
 	}
 	// After a long search the moves are small, which would delay the return to MaxConns.
 	if gain > minGain && c.low < o.bounds.MaxConns && c.atHigh.hold() <= recoveredHolds*s.goodHold {
@@ -154,10 +165,19 @@ func (s *search) judge(o *observation) {
 	s.from = 0
 }
 
-// move takes one step of the search. After a turn the pace drops further the more the
-// step may be chance, so that noise does not make the limit wander.
-func (s *search) move(gain, trust float64) {
-	rising := gain > minGain
+// neededGain returns the gain above which the cycle's higher limit has paid.
+func (s *search) neededGain(o *observation) float64 {
+	nearMaxConns := s.cycle.high <= o.bounds.MaxConns && 3*s.cycle.high >= 2*o.bounds.MaxConns
+	if nearMaxConns && !s.sawKnee && s.cycle.trust() > fairTrust {
+		return slightGain
+	}
+	return minGain
+}
+
+// move takes one step of the search, given how far the gain was above the needed one. After a turn the
+// pace drops further the more the step may be chance, so that noise does not make the limit wander.
+func (s *search) move(surplus, trust float64) {
+	rising := surplus > 0
 	switch {
 	case s.from > 0:
 	case rising == s.rising:
@@ -172,7 +192,7 @@ func (s *search) move(gain, trust float64) {
 		s.goodHold = cmp.Or(s.goodHold, hold)
 		s.goodHold += trust * trust * (hold - s.goodHold)
 	}
-	by := s.pace * trust * (gain - minGain) * s.cycle.width()
+	by := s.pace * trust * surplus * s.cycle.width()
 	s.level *= math.Exp(min(max(by, -longestMove), longestMove))
 }
 
@@ -185,7 +205,7 @@ func (s *search) cut(o *observation) {
 	if c.low > o.bounds.MaxConns+int(swingAt(c.low)) { // it takes a second cut to go below what the user chose
 		s.level = max(s.level, float64(o.bounds.MaxConns)+swingAt(o.bounds.MaxConns)/2)
 	}
-	s.pace, s.rising, s.descents = firstPace, true, 0
+	s.pace, s.rising, s.descents, s.sawKnee = firstPace, true, 0, true
 }
 
 // highestLevel returns the highest level for the next cycle, given that of this one.
@@ -212,7 +232,14 @@ func (s *search) noteTrend(o *observation, gain, trust float64) {
 	}
 	wasBold, atHighest := s.boldly(), math.Round(s.level) >= float64(o.highest)
 	s.meanGain += gainWeight * (gain - s.meanGain)
-	s.resting = atHighest && s.meanGain > (evenGain+clearGain)/2
+	if s.losses++; gain >= 0 {
+		s.losses = 0
+	}
+	s.sawKnee = s.sawKnee || s.losses >= kneeLosses
+	if s.topped++; !atHighest || trust <= fairTrust {
+		s.topped = 0
+	}
+	s.resting = atHighest && s.meanGain > (evenGain+clearGain)/2 || s.topped >= toppedCycles && s.meanGain > s.neededGain(o)
 	// A descent is used up when it ends. So is one by a fast climb, which has come past the best size from below.
 	if wasBold && !s.boldly() && !atHighest || s.rising && s.pace > 2 {
 		s.descents--
