@@ -26,6 +26,10 @@ type model struct {
 	circuit               wm.CircuitState
 	era                   int // counts the breaker's moves
 	down, shut            bool
+	// Failed dials have opened the breaker, so a dial that works closes it. A refusal has the pool try one.
+	openedByDials, refused bool
+	// A waiter has given up, so the pool may serve the others out of order.
+	lostCallers bool
 }
 
 func (m *model) room() int { return m.limit - len(m.holders) - m.idle }
@@ -36,7 +40,7 @@ func (m *model) acquire() *call {
 	case m.shut:
 		c.err = wm.ErrPoolClosed
 	case m.circuit == wm.CircuitOpen:
-		c.err = pool.ErrCircuitOpen
+		c.err, m.refused = pool.ErrCircuitOpen, true
 	case full && m.maxWaiters != 0 && len(m.queue) >= m.maxWaiters:
 		c.err = pool.ErrQueueFull
 	default:
@@ -47,7 +51,7 @@ func (m *model) acquire() *call {
 
 func (m *model) cancel(c *call, err error) {
 	m.queue = slices.DeleteFunc(m.queue, func(other *call) bool { return other == c })
-	c.err = err
+	c.err, m.lostCallers = err, true
 }
 
 // end ends a loan. If the loan was a probe, it moves the breaker to verdict.
@@ -89,12 +93,25 @@ func (m *model) setCircuit(to wm.CircuitState) bool {
 	if m.circuit == wm.CircuitClosed && to == wm.CircuitHalfOpen || m.circuit == wm.CircuitOpen && to == wm.CircuitClosed {
 		return false
 	}
-	m.circuit = to
+	m.circuit, m.openedByDials = to, m.openedByDials && to != wm.CircuitClosed
 	m.era++
 	if to == wm.CircuitOpen {
 		m.failQueue(pool.ErrCircuitOpen)
 	}
 	return true
+}
+
+// operate is setCircuit for an operator, whose open breaker stays open.
+func (m *model) operate(to wm.CircuitState) bool {
+	m.openedByDials = m.openedByDials && to != wm.CircuitOpen
+	return m.setCircuit(to)
+}
+
+func (m *model) dial(n int) {
+	if m.idle += n; n > 0 && m.openedByDials {
+		m.setCircuit(wm.CircuitHalfOpen)
+		m.setCircuit(wm.CircuitClosed)
+	}
 }
 
 func (m *model) shutDown() {
@@ -111,18 +128,29 @@ func (m *model) failQueue(err error) {
 }
 
 // rest does all that the pool does by itself between two operations.
-func (m *model) rest() {
+//
+// Failed dials count against the breaker once the connections that are out have been held for
+// some seconds. The model has no clock, so in that case it asks isOpen what the pool has decided.
+func (m *model) rest(isOpen func() bool) {
 	m.idle = max(0, min(m.idle, m.limit-len(m.holders)))
+	if m.refused && m.openedByDials && m.room() > 0 && !m.down {
+		m.dial(1)
+	}
+	m.refused = false
 	for len(m.queue) > 0 && (m.idle > 0 || m.room() > 0 && !m.down) {
-		m.idle = max(0, m.idle-1)
+		if m.idle == 0 {
+			m.dial(1)
+		}
+		m.idle--
 		m.queue[0].served = true
 		m.holders, m.queue = append(m.holders, m.queue[0]), m.queue[1:]
 		m.acquires++
 	}
 	m.peak = max(m.peak, len(m.holders))
 	if len(m.queue) > 0 && m.room() > 0 {
-		if m.circuit == wm.CircuitHalfOpen && len(m.holders) == 0 {
+		if m.circuit == wm.CircuitHalfOpen && (len(m.holders) == 0 || isOpen()) {
 			m.setCircuit(wm.CircuitOpen)
+			m.openedByDials = true
 		}
 		m.failQueue(fakeconn.ErrPassword)
 	}
@@ -134,7 +162,7 @@ func (m *model) rest() {
 		m.idle = min(m.idle, m.minIdle)
 	}
 	if !m.down && !m.shut && m.circuit != wm.CircuitOpen {
-		m.idle += max(0, min(m.minIdle-m.idle, m.room()))
+		m.dial(max(0, min(m.minIdle-m.idle, m.room())))
 	}
 	m.peakIdle, m.peakWaiting = max(m.peakIdle, m.idle), max(m.peakWaiting, len(m.queue))
 }

@@ -115,7 +115,7 @@ func (r *run) setCircuit() {
 	for range 1 + r.choose(2) {
 		r.note("SetCircuitBreaker(%v)", to)
 		err := r.pool.SetCircuitBreaker(r.Context(), to)
-		agree(r, "whether it worked", err == nil, !r.model.shut && r.model.setCircuit(to))
+		agree(r, "whether it worked", err == nil, !r.model.shut && r.model.operate(to))
 		to = wm.CircuitHalfOpen
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -137,7 +138,12 @@ func (r *run) compare() {
 	time.Sleep(restFor)
 	synctest.Wait()
 	m := &r.model
-	m.rest()
+	if m.lostCallers {
+		isServed := func(c *call) bool { return r.calls[c].returned() && r.calls[c].err == nil }
+		served := slices.DeleteFunc(slices.Clone(m.queue), func(c *call) bool { return !isServed(c) })
+		m.queue = append(served, slices.DeleteFunc(m.queue, isServed)...)
+	}
+	m.rest(func() bool { return r.pool.Stats().Circuit == wm.CircuitOpen })
 	for c, a := range r.calls {
 		agree(r, "whether a call has returned", a.returned(), c.served || c.err != nil)
 		if a.returned() {
