@@ -141,7 +141,7 @@ func (r *run) compare() {
 	if m.lostCallers {
 		isServed := func(c *call) bool { return r.calls[c].returned() && r.calls[c].err == nil }
 		served := slices.DeleteFunc(slices.Clone(m.queue), func(c *call) bool { return !isServed(c) })
-		m.queue = append(served, slices.DeleteFunc(m.queue, isServed)...)
+		m.queue = slices.Concat(served, slices.DeleteFunc(m.queue, isServed))
 	}
 	m.rest(func() bool { return r.pool.Stats().Circuit == wm.CircuitOpen })
 	for c, a := range r.calls {
