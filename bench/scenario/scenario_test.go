@@ -134,9 +134,9 @@ func TestCallersQueueAtARolesLimitUntilNoConnectionComesBack(t *testing.T) {
 
 func TestOverloadLeavesTheGoodputAndTheConnections(t *testing.T) {
 	expectation{
-		scenario: "overload",
-		ours:     bounds{scenario.Goodput: {60, 101}, scenario.Destroyed: {0, 12}, scenario.FailedBelow: {0, 0}},
-		pgxpool:  bounds{scenario.Goodput: {0, 59}},
+		scenario: "overload", inVirtualTime: true,
+		ours:    bounds{scenario.Goodput: {60, 101}, scenario.Destroyed: {0, 12}, scenario.FailedBelow: {0, 0}},
+		pgxpool: bounds{scenario.Goodput: {0, 59}},
 	}.check(t)
 }
 

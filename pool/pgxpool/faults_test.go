@@ -102,7 +102,8 @@ func TestConnectionOpenedFromAPooledOnesConfigIsItsOwn(t *testing.T) {
 	other, err := pgx.ConnectConfig(t.Context(), c.Conn().Config())
 	ok(t, err)
 	equal(t, "SQLSTATE", sqlState(second(other.Exec(t.Context(), "select pg_terminate_backend(pg_backend_pid()), pg_sleep(60)"))), "57P01")
-	ok(t, c.Conn().Close(t.Context()))
+	// An open transaction has the release look for a fault. Closing would too, but the server's hang-up could count as one.
+	ok(t, second(c.Exec(t.Context(), "begin")))
 	c.Release()
 	equal(t, "counted as broken", p.Stats().ClosedBroken, 0)
 }
