@@ -130,7 +130,7 @@ func ParseConfig(connString string) (*Config, error) {
 	if err := c.apply(given); err != nil {
 		return nil, src.parseError(err)
 	}
-	c.fitDefaultSizes(given.has)
+	c.fitDefaults(given.has)
 	// The files and the environment that the string relies on may be gone by the time of the constructor.
 	_, withoutPoolKeys := src.split()
 	c.standInTemplate = parseStandInTemplate(withoutPoolKeys)
@@ -147,9 +147,9 @@ func defaultConfig(src source) *Config {
 	}
 }
 
-// fitDefaultSizes changes the sizes that the user did not set, so that they do not
+// fitDefaults changes the values that the user did not set, so that they do not
 // contradict those that the user did.
-func (c *Config) fitDefaultSizes(isSet func(key string) bool) {
+func (c *Config) fitDefaults(isSet func(key string) bool) {
 	switch {
 	case c.MaxCapacity <= 0:
 	case !isSet(keyMaxCapacity):
@@ -159,6 +159,9 @@ func (c *Config) fitDefaultSizes(isSet func(key string) bool) {
 	}
 	if !isSet(keyMinIdleConns) {
 		c.MinIdleConns = min(c.MinIdleConns, c.MaxConns)
+	}
+	if isSet(keyLifetime) && !isSet(keyJitter) {
+		c.MaxConnLifetimeJitter = 0 // The preset's would let a connection outlive that limit by minutes.
 	}
 }
 

@@ -23,7 +23,7 @@ type source struct {
 	pairs []pair
 
 	malformed error // The pairs could not all be read.
-	misread   error // The text is a URL that pgx would take for keywords.
+	misread   error // pgx would read the text, but not as its author meant it.
 	risky     error // A password may lie where error texts would show it.
 }
 
@@ -40,7 +40,9 @@ var (
 		`(?:\[[^\]]*\])?[^/?,]*(?:,(?:\[[^\]]*\])?[^/?,]*)*([^?]*)`)
 	keywordPair = regexp.MustCompile(`(?s)^([^=\s\v]+)[\s\v]*=[\s\v]*` +
 		`(?:'((?:[^'\\]|\\.)*)'|((?:[^'\\\s\v]|\\.|\\$)(?:[^\\\s\v]|\\.|\\$)*)|$)`)
-	backslashed = regexp.MustCompile(`(?s)\\(.|$)`)
+	// A name takes any value, so no later check would show that it has swallowed a setting such as sslmode.
+	nameWithSetting = regexp.MustCompile(`(?is)^pool_name[\s\v]*=[\s\v]*[^'"\s\v].*=`)
+	backslashed     = regexp.MustCompile(`(?s)\\(.|$)`)
 )
 
 func readSource(text string) source {
@@ -58,6 +60,8 @@ func readSource(text string) source {
 		first, _, _ := strings.Cut(text, "=")
 		if strings.Contains(first, "://") || slices.ContainsFunc(s.pairs, func(p pair) bool { return strings.Contains(p.key, "://") }) {
 			s.misread = errors.New("a URL must begin with postgres:// or postgresql://, in lower case, with no space or quote before it")
+		} else if slices.ContainsFunc(s.pairs, func(p pair) bool { return nameWithSetting.MatchString(p.raw) }) {
+			s.misread = errors.New("pool_name has another setting in it: separate settings by spaces, and put a name that is empty or has an = in single quotes")
 		}
 	}
 	if strings.Contains(text, "\x00") {

@@ -90,14 +90,15 @@ func New2(ctx context.Context, connString string, opts Options) (*Pool, error) {
 		return nil, &pgconn.ConnectionError{Phase: "input", Err: err}
 	}
 	c.applyOptions(&opts)
-	isSet := func(key string) bool {
-		return given.has(key) || key == keyMaxConns && opts.MaxConns != 0 ||
-			key == keyMaxCapacity && opts.MaxCapacity != 0 || key == keyMinIdleConns && opts.MinIdleConns != nil
+	inOptions := map[string]bool{
+		keyMaxConns: opts.MaxConns != 0, keyMaxCapacity: opts.MaxCapacity != 0, keyMinIdleConns: opts.MinIdleConns != nil,
+		keyLifetime: opts.MaxConnLifetime != nil, keyJitter: opts.MaxConnLifetimeJitter != nil,
 	}
+	isSet := func(key string) bool { return given.has(key) || inOptions[key] }
 	if !isSet(keyMaxConns) {
 		c.MaxConns = max(c.MaxConns, c.MinConns, c.MinIdleConns)
 	}
-	c.fitDefaultSizes(isSet)
+	c.fitDefaults(isSet)
 
 	timeout := defaultConnectTimeout
 	if opts.ConnectTimeout != nil {

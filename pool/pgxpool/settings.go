@@ -21,6 +21,8 @@ const (
 	keyMaxConns     = "pool_max_conns"
 	keyMinIdleConns = "pool_min_idle_conns"
 	keyMaxCapacity  = "pool_max_capacity"
+	keyLifetime     = "pool_max_conn_lifetime"
+	keyJitter       = "pool_max_conn_lifetime_jitter"
 	keyPreset       = "pool_preset"
 )
 
@@ -36,8 +38,8 @@ func (c *Config) settings() []setting {
 		{keyMaxConns, number(&c.MaxConns, 1)},
 		{"pool_min_conns", number(&c.MinConns, math.MinInt32)},
 		{keyMinIdleConns, number(&c.MinIdleConns, math.MinInt32)},
-		{"pool_max_conn_lifetime", duration(&c.MaxConnLifetime)},
-		{"pool_max_conn_lifetime_jitter", duration(&c.MaxConnLifetimeJitter)},
+		{keyLifetime, duration(&c.MaxConnLifetime)},
+		{keyJitter, duration(&c.MaxConnLifetimeJitter)},
 		{"pool_max_conn_idle_time", duration(&c.MaxConnIdleTime)},
 		{"pool_health_check_period", duration(&c.HealthCheckPeriod)},
 		{"pool_ping_timeout", duration(&c.PingTimeout)},

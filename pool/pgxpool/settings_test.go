@@ -152,6 +152,36 @@ func TestBadValueIsNamedByItsKey(t *testing.T) {
 	}
 }
 
+func TestNameSwallowsNoSetting(t *testing.T) {
+	t.Parallel()
+	for _, dsn := range []string{"pool_name= sslmode=verify-full", "POOL_NAME =\npool_max_conns=9", "pool_name=pay;pool_max_conns=9"} {
+		bothWays(t, dsn, func(t *testing.T, _ *pgxpool.Pool, err error) { mentions(t, err, "pool_name", "single quotes") })
+	}
+	for _, dsn := range []string{"pool_name='shard=1'", `pool_name="shard=1"`, "postgres://db/?pool_name=shard%3D1"} {
+		equal(t, dsn, parse(t, dsn).Name, "shard=1")
+	}
+}
+
+func TestThePresetsJitterDoesNotLengthenALifetimeThatWasSet(t *testing.T) {
+	t.Parallel()
+	longest := func(t *testing.T, p *pgxpool.Pool, err error) time.Duration {
+		ok(t, err)
+		return p.Config().MaxConnLifetime + p.Config().MaxConnLifetimeJitter
+	}
+	for settings, want := range map[string]time.Duration{
+		"":                          30 * time.Minute,
+		"pool_max_conn_lifetime=1m": time.Minute,
+		"pool_max_conn_lifetime=1m pool_max_conn_lifetime_jitter=1m": 2 * time.Minute,
+	} {
+		bothWays(t, "pool_preset=payments "+settings, func(t *testing.T, p *pgxpool.Pool, err error) {
+			equal(t, "the longest life", longest(t, p, err), want)
+		})
+	}
+	minute := time.Minute
+	p, err := new2(t, "", pgxpool.Options{PaymentsPreset: true, MaxConnLifetime: &minute})
+	equal(t, "the longest life by Options", longest(t, p, err), minute)
+}
+
 func TestBadFieldIsNamed(t *testing.T) {
 	t.Parallel()
 	for field, e := range map[string]edit{
