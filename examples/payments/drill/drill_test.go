@@ -1,12 +1,14 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidemark-pool/tidemark/internal/poll"
 )
@@ -33,10 +35,13 @@ func TestTheDashboardAndTheProbeFollowAChangedPasswordAndAnOutage(t *testing.T) 
 	for dialError, begin := range map[string]func(*stage) (func() error, error){"password authentication failed": changePassword, "failed to connect": stopServer} {
 		end, err := begin(s)
 		check(err)
-		poll.Until(t, "the dashboard says "+dialError, func() bool {
-			state, _ := s.call(http.MethodGet, "/debug/pools?format=json", "")
-			return strings.Contains(state, "payments: It cannot connect") && strings.Contains(state, dialError)
-		})
+		check(poll.Retry(time.Minute, func() error {
+			state, err := s.call(http.MethodGet, "/debug/pools?format=json", "")
+			if err == nil && (!strings.Contains(state, "payments: It cannot connect") || !strings.Contains(state, dialError)) {
+				err = fmt.Errorf("the dashboard does not say %q: %.1500s", dialError, state)
+			}
+			return err
+		}))
 		if isReady() {
 			t.Error("the service says that it is ready")
 		}

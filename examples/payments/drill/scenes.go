@@ -60,9 +60,8 @@ func lockTable(s *stage) (func() error, error) {
 func changePassword(s *stage) (func() error, error) {
 	password := rand.Text()
 	err := s.pg.Exec(fmt.Sprintf("alter role %s password '%s'", role, password))
-	if err == nil {
-		err = s.pg.Exec(fmt.Sprintf("select pg_terminate_backend(pid) from pg_stat_activity where usename = '%s'", role))
-	}
+	// pg_terminate_backend would miss the sessions that are still logging in with the old one.
+	s.proxy.Cut()
 	return func() error { return s.givePassword(password) }, err
 }
 
