@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"syscall"
 	"testing"
 	"time"
 
@@ -96,6 +97,14 @@ func (r *rig) hearsHangUp(conn net.Conn) {
 	}
 }
 
+// isTurnedAway dials the proxy. The reset may come before the dial has returned.
+func (r *rig) isTurnedAway() {
+	r.Helper()
+	if conn, err := net.Dial("tcp", r.Addr()); !errors.Is(err, syscall.ECONNRESET) {
+		r.hearsHangUp(r.keep(conn, err))
+	}
+}
+
 func (r *rig) wantCounts(want faultproxy.Counts) {
 	r.Helper()
 	for deadline := time.Now().Add(patience); r.Counts() != want; time.Sleep(time.Millisecond) {
@@ -140,7 +149,7 @@ func TestRefuseTurnsAwayOnlyNewConnections(t *testing.T) {
 	r := newRig(t)
 	client, server := r.session()
 	r.Refuse()
-	r.hearsHangUp(r.dial())
+	r.isTurnedAway()
 	r.wantCounts(faultproxy.Counts{Dials: 2, Open: 1, PeakOpen: 1, RoundTrips: 1})
 	r.carries(client, server, "still here")
 	r.Restore()
@@ -199,7 +208,7 @@ func TestSetTargetMovesOnlyNewConnections(t *testing.T) {
 	r := newRig(t)
 	client, server := r.session()
 	r.target.Close()
-	r.hearsHangUp(r.dial())
+	r.isTurnedAway()
 	r.target = r.listen()
 	r.SetTarget(r.target.Addr().String())
 	r.session()

@@ -5,7 +5,10 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net/url"
+	"os"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -75,7 +78,7 @@ const (
 func (l Login) Backends() (int, error) { return l.QueryInt("SELECT count(*)" + clientBackends) }
 
 // KillBackends terminates the sessions in the login's database, waits until
-// they are gone, and returns how many there were.
+// they have hung up, and returns how many there were.
 func (l Login) KillBackends() (killed int, err error) {
 	err = l.asSuperuser(func(ctx context.Context, conn *pgx.Conn) error {
 		var pids []int32
@@ -85,15 +88,23 @@ func (l Login) KillBackends() (killed int, err error) {
 		}
 		killed = len(pids)
 		return poll(ctx.Done(), func() error {
-			var left int
-			err := conn.QueryRow(ctx, "SELECT count(*) FROM pg_stat_activity WHERE pid = ANY($1)", pids).Scan(&left)
-			if err == nil && left > 0 {
-				return fmt.Errorf("%d terminated backends are still there", left)
+			// A backend leaves pg_stat_activity before it ends, and only its end closes its socket.
+			if i := slices.IndexFunc(pids, isRunning); i >= 0 {
+				return fmt.Errorf("the terminated backend %d is still there", pids[i])
 			}
-			return err
+			return nil
 		})
 	})
 	return killed, err
+}
+
+func isRunning(pid int32) bool {
+	process, err := os.FindProcess(int(pid))
+	if err != nil {
+		return false
+	}
+	defer process.Release() //nolint:errcheck // It only frees a descriptor.
+	return process.Signal(syscall.Signal(0)) == nil
 }
 
 func (l Login) asSuperuser(use func(context.Context, *pgx.Conn) error) error {

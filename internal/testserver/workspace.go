@@ -33,6 +33,8 @@ var janitorScript string
 type workspace struct {
 	dir  string
 	port string
+	// claim keeps other workspaces, of any process, off the port while nothing listens on it.
+	claim io.Closer
 	// abort ends a process at once and lets it leave nothing outside dir.
 	abort syscall.Signal
 
@@ -66,7 +68,7 @@ func newWorkspace(name string, abort syscall.Signal, setUp func(*workspace) erro
 }
 
 func openWorkspace(name string, abort syscall.Signal) (*workspace, error) {
-	port, err := freePort()
+	port, claim, err := claimPort()
 	if err != nil {
 		return nil, err
 	}
@@ -74,9 +76,9 @@ func openWorkspace(name string, abort syscall.Signal) (*workspace, error) {
 	// Unix socket's path.
 	dir, err := os.MkdirTemp("/tmp", "tidemark-"+name+"-")
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, claim.Close())
 	}
-	w := &workspace{dir: dir, port: port, abort: abort}
+	w := &workspace{dir: dir, port: port, claim: claim, abort: abort}
 	w.janitor = exec.Command("sh", "-c", janitorScript, "janitor", dir, strconv.Itoa(int(abort)))
 	w.janitor.SysProcAttr = detached()
 	if err = giveToServerAccount(dir); err == nil {
@@ -85,22 +87,28 @@ func openWorkspace(name string, abort syscall.Signal) (*workspace, error) {
 		}
 	}
 	if err != nil {
-		return nil, errors.Join(err, os.Remove(dir))
+		return nil, errors.Join(err, os.Remove(dir), claim.Close())
 	}
 	return w, nil
 }
 
-// freePort picks below the range that the kernel gives to outgoing connections,
-// so that none of them takes the port while its server is stopped.
-func freePort() (port string, err error) {
+// claimPort picks below the range that the kernel gives to outgoing connections,
+// so that none of them takes the port while its server is stopped. The claim is
+// the UDP port of the same number, which no server needs.
+func claimPort() (port string, claim io.Closer, err error) {
 	for range 100 {
 		port = strconv.Itoa(10_000 + rand.IntN(22_000))
-		var l net.Listener
-		if l, err = net.Listen("tcp", net.JoinHostPort(loopback, port)); err == nil {
-			return port, l.Close()
+		addr := net.JoinHostPort(loopback, port)
+		if claim, err = net.ListenPacket("udp", addr); err != nil {
+			continue
 		}
+		var l net.Listener
+		if l, err = net.Listen("tcp", addr); err == nil {
+			return port, claim, l.Close()
+		}
+		claim.Close()
 	}
-	return "", fmt.Errorf("no free port: %w", err)
+	return "", nil, fmt.Errorf("no free port: %w", err)
 }
 
 // Addr is the server's host:port. It stays the same across restarts.
@@ -124,7 +132,7 @@ func (w *workspace) Close() error {
 	if repeated {
 		return nil
 	}
-	return errors.Join(w.stop(w.abort), w.toJanitor.Close(), w.janitor.Wait())
+	return errors.Join(w.stop(w.abort), w.toJanitor.Close(), w.janitor.Wait(), w.claim.Close())
 }
 
 func (w *workspace) path(name string) string { return filepath.Join(w.dir, name) }
