@@ -71,7 +71,7 @@ func (s roleLimit) lines() []Line {
 }
 
 func (s roleLimit) run(r *rig) error {
-	if err := r.login.Exec(fmt.Sprintf("alter role %s connection limit %d", r.login.User, s.allowed)); err != nil {
+	if err := r.limitRole(s.allowed); err != nil {
 		return err
 	}
 	results := load.Start(patient).Callers(r.ctx, s.callers, 0, s.lasts, r.request(subject.Sleep(s.query)))

@@ -61,7 +61,8 @@ func (l *Lab) run(ctx context.Context, t trial, kind subject.Kind) (Figures, err
 		return nil, err
 	}
 
-	r := &rig{ctx: ctx, server: l.server, login: login, proxy: proxy, dialer: proxy, connConfig: connConfig, pool: pool, figures: Figures{}}
+	r := &rig{ctx: ctx, server: l.server, login: login, network: proxy, connConfig: connConfig, pool: pool, figures: Figures{}}
+	r.limitRole = func(n int) error { return login.Exec(fmt.Sprintf("alter role %s connection limit %d", login.User, n)) }
 	if err := t.run(r); err != nil {
 		_ = r.tearDown() // the first error says more
 		return nil, err

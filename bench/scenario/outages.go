@@ -40,8 +40,8 @@ func (k killed) run(r *rig) error {
 	} else if n != k.conns {
 		return fmt.Errorf("killed %d backends, not %d", n, k.conns)
 	}
-	// A backend leaves pg_stat_activity before its process ends and so closes its socket.
-	for g := load.Start(0); r.proxy.Counts().Open > 0 && r.ctx.Err() == nil; r.pause(ms) {
+	// The gap starts once the proxy has passed the hang-ups on.
+	for g := load.Start(0); r.network.Counts().Open > 0 && r.ctx.Err() == nil; r.pause(ms) {
 		if g.Now() > patient {
 			return errors.New("the killed backends have not hung up")
 		}
@@ -118,15 +118,15 @@ func (s refused) run(r *rig) error {
 	if err := r.warm(s.conns); err != nil {
 		return err
 	}
-	r.proxy.Refuse()
-	r.proxy.Cut()
+	r.network.Refuse()
+	r.network.Cut()
 	g := load.Start(patient)
 	results := meanwhile(func() load.Results {
 		return g.Callers(r.ctx, s.callers, retryAfter, s.outage+aftermath, r.request(quickQuery))
 	})
 	g.SleepUntil(r.ctx, s.outage)
 	dials, returning := r.dials(), g.Now()
-	r.proxy.Restore()
+	r.network.Restore()
 	returned := g.Now()
 	all := results()
 	r.figures[Dials], r.figures[FirstSuccess] = dials, firstSuccess(all, returning)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/bench/load"
@@ -91,8 +92,10 @@ func (s besideBatch) run(r *rig) error {
 		return err
 	}
 	// Queries of one length would all end together.
+	var sent atomic.Uint64
 	batch := func(ctx context.Context, acquired func()) error {
-		return r.request(subject.Sleep(s.batch*2/3+rand.N(s.batch*2/3).Round(ms)))(ctx, acquired)
+		extra := time.Duration(rand.New(rand.NewPCG(sent.Add(1), 0)).Int64N(int64(s.batch * 2 / 3))) //nolint:gosec // The runs must be repeatable.
+		return r.request(subject.Sleep(s.batch*2/3+extra.Round(ms)))(ctx, acquired)
 	}
 	defer meanwhile(func() load.Results { return load.Start(patient).Callers(r.ctx, 2*s.conns, 0, s.lasts, batch) })()
 	r.figures[Failed] = size(r.play(load.Start(s.deadline), load.Even(load.Steady(s.rate, s.lasts)), subject.Sleep(apiQuery)).Failed())

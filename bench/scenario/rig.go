@@ -22,20 +22,26 @@ const (
 
 // A rig is what one run has to work with.
 type rig struct {
-	ctx        context.Context
-	server     *testserver.Postgres
-	login      testserver.Login
-	proxy      *faultproxy.Proxy
-	dialer     dialer          // the proxy, or its stand-in in virtual time
-	connConfig *pgx.ConnConfig // through the proxy
+	ctx     context.Context
+	server  *testserver.Postgres
+	login   testserver.Login
+	network network
+	// limitRole has the server refuse more than n of the pool's connections.
+	limitRole  func(n int) error
+	connConfig *pgx.ConnConfig // through the network
 	pool       subject.Pool
 	figures    Figures
 }
 
-// A dialer slows and counts a pool's dials. That is all that some scenarios need
-// of the network, so their tests can run in virtual time.
-type dialer interface {
+// A network lies between a pool and its server. It is a [faultproxy.Proxy], or a stand-in
+// with which a scenario's test runs in virtual time.
+type network interface {
 	SetDialDelay(time.Duration)
+	SetLatency(roundTrip time.Duration)
+	SilenceOpen()
+	Refuse()
+	Restore()
+	Cut()
 	Counts() faultproxy.Counts
 	ResetCounts()
 }
@@ -58,7 +64,7 @@ func (r *rig) warm(n int) error {
 			return err
 		}
 	}
-	r.dialer.ResetCounts()
+	r.network.ResetCounts()
 	return nil
 }
 
@@ -83,13 +89,13 @@ func (r *rig) play(g load.Generator, trace load.Trace, statement string) load.Re
 
 func (r *rig) pause(d time.Duration) { load.Start(0).SleepUntil(r.ctx, d) }
 
-func (r *rig) dials() float64 { return float64(r.dialer.Counts().Dials) }
+func (r *rig) dials() float64 { return float64(r.network.Counts().Dials) }
 
 // tearDown cuts the network first, or a pool with silent connections would be
 // long in closing. It fails if the run was interrupted.
 func (r *rig) tearDown() error {
-	r.proxy.Refuse()
-	r.proxy.Cut()
+	r.network.Refuse()
+	r.network.Cut()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.ctx), patient)
 	defer cancel()
 	_ = r.pool.Shutdown(ctx) // database/sql reports each connection that was cut

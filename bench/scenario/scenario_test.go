@@ -50,7 +50,7 @@ type expectation struct {
 	// pgxpool shows that the fault bites, where it does so however busy the machine is.
 	pgxpool bounds
 	// inVirtualTime is for a scenario whose outcome a pause of the process would change:
-	// one of some 10 ms looks to a pool like a stuck queue or a burst.
+	// one of some 10 ms looks to a pool like a stuck queue or a burst, and a longer one spends deadlines.
 	inVirtualTime bool
 	ownServer     bool
 }
@@ -104,7 +104,10 @@ func TestARestartFailsAtMostOneRequestAConnection(t *testing.T) {
 }
 
 func TestSilentConnectionsAreReplacedSoonAfterTheFirstDeadline(t *testing.T) {
-	expectation{scenario: "silent", ours: bounds{scenario.Failed: {1, 30}, scenario.FirstSuccess: {0, finite}}}.check(t)
+	expectation{
+		scenario: "silent", inVirtualTime: true,
+		ours: bounds{scenario.Failed: {1, 30}, scenario.FirstSuccess: {0, finite}},
+	}.check(t)
 }
 
 func TestACallerGetsPastIdleConnectionsThatWentSilent(t *testing.T) {
@@ -113,9 +116,9 @@ func TestACallerGetsPastIdleConnectionsThatWentSilent(t *testing.T) {
 
 func TestARefusingServerGetsFewDialsAndItsReturnEndsTheFailures(t *testing.T) {
 	expectation{
-		scenario: "refused",
-		ours:     bounds{scenario.Dials: {1, 40}, scenario.FailedLater: {0, 0}, scenario.FirstSuccess: {0, finite}},
-		pgxpool:  bounds{scenario.Dials: {41, finite}},
+		scenario: "refused", inVirtualTime: true,
+		ours:    bounds{scenario.Dials: {1, 40}, scenario.FailedLater: {0, 0}, scenario.FirstSuccess: {0, finite}},
+		pgxpool: bounds{scenario.Dials: {41, finite}},
 	}.check(t)
 }
 
@@ -126,9 +129,9 @@ func TestOneRefusedWriteReplacesEveryReadOnlySession(t *testing.T) {
 
 func TestCallersQueueAtARolesLimitUntilNoConnectionComesBack(t *testing.T) {
 	expectation{
-		scenario: "role-limit",
-		ours:     bounds{scenario.Failed: {0, 0}, scenario.Dials: {3, 40}, scenario.ToldFullAfter: {1000, finite}},
-		pgxpool:  bounds{scenario.Failed: {1, finite}},
+		scenario: "role-limit", inVirtualTime: true,
+		ours:    bounds{scenario.Failed: {0, 0}, scenario.Dials: {3, 40}, scenario.ToldFullAfter: {1000, finite}},
+		pgxpool: bounds{scenario.Failed: {1, finite}},
 	}.check(t)
 }
 
@@ -141,13 +144,16 @@ func TestOverloadLeavesTheGoodputAndTheConnections(t *testing.T) {
 }
 
 func TestAnAPIKeepsItsTurnsBesideBatchWorkers(t *testing.T) {
-	expectation{scenario: "beside-batch", ours: bounds{scenario.Failed: {0, 6}}}.check(t)
+	expectation{
+		scenario: "beside-batch", inVirtualTime: true,
+		ours: bounds{scenario.Failed: {0, 6}},
+	}.check(t)
 }
 
 func TestQueriesThatTimeOutKeepTheirConnections(t *testing.T) {
 	expectation{
-		scenario: "timeouts",
-		ours:     bounds{scenario.TimedOut: {8, finite}, scenario.DialRate: {0, 2}, scenario.FailedHealthy: {0, 0}},
+		scenario: "timeouts", inVirtualTime: true,
+		ours: bounds{scenario.TimedOut: {8, finite}, scenario.DialRate: {0, 2}, scenario.FailedHealthy: {0, 0}},
 	}.check(t)
 }
 
@@ -190,12 +196,15 @@ func TestSpikeLifetimeAndRampMeetTheirTargetsInVirtualTime(t *testing.T) {
 }
 
 func TestTheHeartbeatSparesSparseQueriesTheirPing(t *testing.T) {
-	expectation{scenario: "sparse", ours: bounds{scenario.Failed: {0, 0}, scenario.RoundTrips: {1, 1}}}.check(t)
+	expectation{
+		scenario: "sparse", inVirtualTime: true,
+		ours: bounds{scenario.Failed: {0, 0}, scenario.RoundTrips: {1, 1}},
+	}.check(t)
 }
 
 func TestShutdownWakesTheWaitersAndReportsTheLeaks(t *testing.T) {
 	expectation{
-		scenario: "close",
-		ours:     bounds{scenario.StillAsleep: {0, 0}, scenario.Unreported: {0, 0}, scenario.ReturnedAfter: {100, finite}},
+		scenario: "close", inVirtualTime: true,
+		ours: bounds{scenario.StillAsleep: {0, 0}, scenario.Unreported: {0, 0}, scenario.ReturnedAfter: {100, finite}},
 	}.check(t)
 }

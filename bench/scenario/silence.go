@@ -41,7 +41,7 @@ func (s silent) run(r *rig) error {
 	if err := r.warm(s.conns); err != nil {
 		return err
 	}
-	r.proxy.SilenceOpen()
+	r.network.SilenceOpen()
 	results := r.play(load.Start(s.deadline), load.Even(load.Steady(s.rate, s.lasts)), quickQuery)
 	r.figures[Failed] = size(results.Failed())
 	r.figures[LastFailure] = inMillis(results.Failed().Max(load.Result.End))
@@ -74,7 +74,7 @@ func (s silentIdle) run(r *rig) error {
 	if err := r.warm(s.conns); err != nil {
 		return err
 	}
-	r.proxy.SilenceOpen()
+	r.network.SilenceOpen()
 	r.pause(s.idle)
 	results := r.play(load.Start(s.deadline), load.Burst(1), quickQuery)
 	r.figures[Failed], r.figures[FirstSuccess] = size(results.Failed()), firstSuccess(results, 0)

@@ -38,7 +38,7 @@ func (s spike) lines() []Line {
 }
 
 func (s spike) run(r *rig) error {
-	r.dialer.SetDialDelay(s.dial)
+	r.network.SetDialDelay(s.dial)
 	if err := r.warm(s.open); err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (lifetime) lines() []Line {
 }
 
 func (s lifetime) run(r *rig) error {
-	r.dialer.SetDialDelay(s.dial)
+	r.network.SetDialDelay(s.dial)
 	if err := r.warm(s.conns); err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func (s ramp) lines() []Line {
 // The ramp starts from a pool that has settled at the first rate.
 func (s ramp) run(r *rig) error {
 	const settling = sec
-	r.dialer.SetDialDelay(s.dial)
+	r.network.SetDialDelay(s.dial)
 	g := load.Start(patient)
 	settled := meanwhile(func() subject.Counts {
 		g.SleepUntil(r.ctx, settling)
@@ -163,7 +163,7 @@ func (s sparse) run(r *rig) error {
 	if err := r.warm(1); err != nil {
 		return err
 	}
-	r.proxy.SetLatency(s.roundTrip)
+	r.network.SetLatency(s.roundTrip)
 
 	var pooledAt, bareAt load.Trace
 	for at := s.every; len(pooledAt) < s.queries; at += s.every {
@@ -183,6 +183,6 @@ func (s sparse) run(r *rig) error {
 	// The generator's own lateness would be a good part of so short a time.
 	took := func(r load.Result) time.Duration { return r.Ended - r.Started }
 	r.figures[Failed], r.figures[OverBare] = size(pooled.Failed()), float64(pooled.Quantile(0.5, took))/float64(unpooled.Quantile(0.5, took))
-	r.figures[RoundTrips] = float64(r.proxy.Counts().RoundTrips-s.queries) / float64(s.queries)
+	r.figures[RoundTrips] = float64(r.network.Counts().RoundTrips-s.queries) / float64(s.queries)
 	return nil
 }

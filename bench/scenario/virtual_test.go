@@ -2,6 +2,9 @@ package scenario
 
 import (
 	"context"
+	"net"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,7 +17,7 @@ import (
 )
 
 // RunInVirtualTime is [Lab.Run] on a PostgreSQL in memory, where a busy machine
-// changes nothing. The scenario may ask of the network only what a dialer does.
+// changes nothing. The scenario may use neither the rig's server nor its login.
 func RunInVirtualTime(t *testing.T, s Scenario, v Variant, kind subject.Kind) Figures {
 	t.Helper()
 	figures := Figures{}
@@ -23,15 +26,19 @@ func RunInVirtualTime(t *testing.T, s Scenario, v Variant, kind subject.Kind) Fi
 		if err != nil {
 			t.Fatal(err)
 		}
-		var server virtualDialer
-		server.Wire(&connConfig.Config)
+		var n virtualNetwork
+		n.SetLatency(0)
+		n.SetDialDelay(0)
+		connConfig.DialFunc = n.dial
 		pool, err := kind.Open(connConfig, s.variants[v].settings())
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := s.variants[v].run(&rig{ctx: t.Context(), dialer: &server, pool: pool, figures: figures}); err != nil {
+		r := &rig{ctx: t.Context(), network: &n, limitRole: n.limitRole, connConfig: connConfig, pool: pool, figures: figures}
+		if err := s.variants[v].run(r); err != nil {
 			t.Error(err)
 		}
+		n.server.Close()
 		if err := pool.Shutdown(context.Background()); err != nil {
 			t.Error(err)
 		}
@@ -40,15 +47,73 @@ func RunInVirtualTime(t *testing.T, s Scenario, v Variant, kind subject.Kind) Fi
 	return figures
 }
 
-type virtualDialer struct {
-	fakepg.Server
+// A virtualNetwork does to a server in memory what the proxy does to a real one.
+type virtualNetwork struct {
+	server fakepg.Server
+	writes atomic.Int64
+
+	mu           sync.Mutex
+	behaviour    fakepg.Behaviour
 	dialsAtReset int
 }
 
-func (d *virtualDialer) SetDialDelay(delay time.Duration) { d.Set(fakepg.Behaviour{DialTime: delay}) }
+// These are the times with nothing added. If they were zero, callers who retry at once would stop the clock.
+const loopbackRoundTrip, loopbackDial = 100 * time.Microsecond, 10 * ms
 
-func (d *virtualDialer) Counts() faultproxy.Counts {
-	return faultproxy.Counts{Dials: d.Server.Counts().Dials - d.dialsAtReset}
+func (n *virtualNetwork) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := n.server.Dial(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return countedConn{conn, &n.writes}, nil
 }
 
-func (d *virtualDialer) ResetCounts() { d.dialsAtReset = d.Server.Counts().Dials }
+type countedConn struct {
+	net.Conn
+	writes *atomic.Int64
+}
+
+func (c countedConn) Write(b []byte) (int, error) {
+	c.writes.Add(1)
+	return c.Conn.Write(b)
+}
+
+func (n *virtualNetwork) change(edit func(*fakepg.Behaviour)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	edit(&n.behaviour)
+	n.server.Set(n.behaviour)
+}
+
+func (n *virtualNetwork) SetDialDelay(delay time.Duration) {
+	n.change(func(b *fakepg.Behaviour) { b.DialTime = loopbackDial + delay })
+}
+
+func (n *virtualNetwork) SetLatency(roundTrip time.Duration) {
+	n.change(func(b *fakepg.Behaviour) { b.RoundTrip = loopbackRoundTrip + roundTrip })
+}
+
+func (n *virtualNetwork) limitRole(sessions int) error {
+	n.change(func(b *fakepg.Behaviour) { b.MaxSessions = sessions })
+	return nil
+}
+
+func (n *virtualNetwork) Refuse() {
+	n.change(func(b *fakepg.Behaviour) { b.DialErr = fakepg.ErrRefused })
+}
+func (n *virtualNetwork) Restore()     { n.change(func(b *fakepg.Behaviour) { b.DialErr = nil }) }
+func (n *virtualNetwork) SilenceOpen() { n.server.SilenceOpen() }
+func (n *virtualNetwork) Cut()         { n.server.KillOpen() }
+
+func (n *virtualNetwork) Counts() faultproxy.Counts {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return faultproxy.Counts{Dials: n.server.Counts().Dials - n.dialsAtReset, RoundTrips: int(n.writes.Load())}
+}
+
+func (n *virtualNetwork) ResetCounts() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.dialsAtReset = n.server.Counts().Dials
+	n.writes.Store(0)
+}
