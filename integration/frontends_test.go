@@ -3,8 +3,10 @@ package integration_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"log/slog"
 	"net"
+	"sync"
 	"testing"
 	"time"
 
@@ -77,11 +79,19 @@ func onEachFrontEnd(t *testing.T, test func(t *testing.T, open func(*pgx.ConnCon
 
 // fill leaves the pool with all its connections open and idle.
 func (f frontEnd) fill(t *testing.T) {
-	for range limit {
-		end, err := f.begin(t.Context(), pgx.TxOptions{})
-		check(t, err)
-		defer end() // All must be held at once.
+	var ends [limit]func()
+	var errs [limit]error
+	var callers sync.WaitGroup
+	for i := range limit {
+		callers.Go(func() { ends[i], errs[i] = f.begin(t.Context(), pgx.TxOptions{}) })
 	}
+	callers.Wait()
+	for i, end := range ends {
+		if errs[i] == nil {
+			end()
+		}
+	}
+	check(t, errors.Join(errs[:]...))
 }
 
 func parse(t *testing.T, dsn string) *pgx.ConnConfig {
@@ -148,12 +158,15 @@ func TestTransactionsThatAStandbyRefusesAtBeginFollowAFailover(t *testing.T) {
 	onEachFrontEnd(t, func(t *testing.T, open func(*pgx.ConnConfig) frontEnd) {
 		for _, options := range []pgx.TxOptions{{IsoLevel: pgx.Serializable}, {AccessMode: pgx.ReadWrite}} {
 			name := faultproxy.New(t, primary.Addr())
+			// The pool keeps its old sessions back for a few times its fastest dial. That must outlast a loaded machine's.
+			name.SetDialDelay(400 * time.Millisecond)
 			p := open(parse(t, primary.Via(name.Addr()).DSN()))
 			check(t, p.exec(t.Context(), "SELECT"))
 			name.SetTarget(standby.Addr())
 			p.reset()
 			p.fill(t)
 			name.SetTarget(primary.Addr())
+			name.SetDialDelay(0)
 
 			var failures []error
 			for range 50 {

@@ -3,8 +3,11 @@ package integration_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
@@ -38,9 +41,15 @@ func TestTransports(t *testing.T) {
 			notifiedWhileIdle(t, pg, newPool(t, transport.dsn()))
 		})
 		t.Run(name+" keeps a connection whose query was cancelled", func(t *testing.T) {
-			cancelledMidQuery(t, pg, newPool(t, transport.dsn("pool_keep_on_cancel=on")))
+			t.Parallel()
+			cancelledMidQuery(t, pg, newPool(t, transport.dsn("pool_keep_on_cancel=on"), slowDial))
 		})
 	}
+}
+
+// slowDial gives a cancel request over two seconds. On loopback it would get about 200 ms, and a loaded machine can take longer.
+func slowDial(c *pgxpool.Config) {
+	c.ConnConfig.AfterConnect = func(context.Context, *pgconn.PgConn) error { time.Sleep(time.Second); return nil }
 }
 
 func killedWhileIdle(t *testing.T, pg *testserver.Postgres, p *pgxpool.Pool) {
@@ -92,7 +101,7 @@ func cancelledMidQuery(t *testing.T, pg *testserver.Postgres, p *pgxpool.Pool) {
 		result <- err
 	}()
 	poll.Until(t, "the query runs", func() bool {
-		sleeping, err := pg.QueryInt("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
+		sleeping, err := pg.QueryInt(fmt.Sprint("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND pid = ", before))
 		check(t, err)
 		return sleeping > 0
 	})

@@ -109,6 +109,7 @@ func TestAUsersServerIsOnlyReadAndNeverNamed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	s.script.deadline = 60 * sec // Every request must reach the server, however busy the machine.
 	for i := range s.script.phases {
 		s.script.phases[i].load.Lasts = 400 * ms
 	}

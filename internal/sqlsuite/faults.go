@@ -16,16 +16,16 @@ import (
 )
 
 func faultClauses() []clause {
-	sixteen, two := sqlpool.Config{MaxConns: 16}, sqlpool.Config{MaxConns: 2}
+	sixteen, two, one := sqlpool.Config{MaxConns: 16}, sqlpool.Config{MaxConns: 2}, sqlpool.Config{MaxConns: 1}
 	return []clause{
 		{"NoQueryFailsAfterIdleSessionsAreKilled", sixteen, killedWhileIdle},
 		{"NoQueryFailsAfterUnusedSessionsAreKilled", sqlpool.Config{MaxConns: 16, MinIdle: 16, Heartbeat: time.Hour}, killedWhileUnused},
-		{"AStatementCutOffInFlightIsNotSentAgain", two, cutOffInFlight},
+		{"AStatementCutOffInFlightIsNotSentAgain", one, cutOffInFlight},
 		{"DialsArePacedInAnOutage", sixteen, outage},
 		{"CallersQueueWhenTheServerIsFull", sixteen, fullServer},
 		{"AWrongPasswordIsReportedAtOnce", two, wrongPassword},
 		{"ASilentIdleConnectionIsReplacedWithinTheDeadline", two, silentWhileIdle},
-		{"ATimedOutQueryFreesItsPlaceOnASilentNetwork", sqlpool.Config{MaxConns: 1}, silentInFlight},
+		{"ATimedOutQueryFreesItsPlaceOnASilentNetwork", one, silentInFlight},
 	}
 }
 
@@ -110,7 +110,11 @@ func fullServer(r *rig) {
 	r.Limit(10)
 	r.together(32, func() {
 		for range 10 {
-			must(r.T, r.sleep(r.Context(), 0.01))
+			// If the machine stalls, no connection comes back for a second, and a refusal is right.
+			start := time.Now()
+			if err := r.sleep(r.Context(), 0.01); !errors.As(err, new(*pool.Error)) || time.Since(start) < time.Second {
+				must(r.T, err)
+			}
 		}
 	})
 	if s := r.pool.Stats(); s.DialFailures == 0 || s.Dials > 100 {

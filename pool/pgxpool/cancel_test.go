@@ -18,9 +18,15 @@ const stallFunction = `create function stall() returns int language plpgsql as
 
 var execModes = []string{"cache_statement", "cache_describe", "describe_exec", "exec", "simple_protocol"}
 
-// slowDial lengthens the time that a cancel request is given, for a loaded machine.
-func slowDial(c *pgxpool.Config) {
-	c.ConnConfig.AfterConnect = func(context.Context, *pgconn.PgConn) error { time.Sleep(400 * ms); return nil }
+// openKeeping returns a pool with pool_keep_on_cancel and one connection, which is open. On
+// loopback a cancel request would get about 200 ms, and a loaded machine can take longer.
+func openKeeping(t *testing.T, dsn string, edits ...edit) *pgxpool.Pool {
+	t.Helper()
+	p := open(t, dsn+"&pool_max_conns=1&pool_keep_on_cancel=on", edits...)
+	c := acquire(t, p)
+	c.AwaitCancelsPatiently()
+	c.Release()
+	return p
 }
 
 // onNotice returns a context that is cancelled when the server says that it has begun.
@@ -45,7 +51,7 @@ func TestKeepOnCancelKeepsTheConnectionAndMatchesBothErrors(t *testing.T) {
 		t.Run(variant, func(t *testing.T) {
 			t.Parallel()
 			next, cancelOnNotice := onNotice(t)
-			p := open(t, dsn+"&pool_max_conns=1&pool_keep_on_cancel=on", slowDial, cancelOnNotice)
+			p := openKeeping(t, dsn, cancelOnNotice)
 			for name, call := range calls {
 				check := func(on string, q querier) {
 					err := call(next(), q, "select stall()")
@@ -157,7 +163,7 @@ func TestKeepOnCancelAlsoCoversBatchResultsAndCommit(t *testing.T) {
 		create table late (n int);
 		create constraint trigger late after insert on late initially deferred for each row execute function stall_commit()`))
 	next, cancelOnNotice := onNotice(t)
-	p := open(t, db.DSN("pool_max_conns=1", "pool_keep_on_cancel=on"), slowDial, cancelOnNotice)
+	p := openKeeping(t, db.DSN(), cancelOnNotice)
 	check := func(what string, err error) {
 		is(t, err, context.Canceled)
 		equal(t, what, sqlState(err), "57014")
@@ -191,7 +197,7 @@ func TestContextThatEndsBetweenCallsKeepsTheConnection(t *testing.T) {
 	for _, mode := range execModes {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			p := open(t, postgres.DSN("pool_max_conns=1", "pool_keep_on_cancel=on", "default_query_exec_mode="+mode), slowDial)
+			p := openKeeping(t, postgres.DSN("default_query_exec_mode="+mode))
 			ok(t, exec(t.Context(), p, "create temp table mine (n int)"))
 			ctx, cancel := context.WithCancel(t.Context())
 			results := p.SendBatch(ctx, batchOf("select pg_sleep(60)"))

@@ -35,7 +35,7 @@ func withAbsentStandby(t *testing.T) (server *testserver.Postgres, dsn string) {
 		"synchronous_standby_names": "absent", "synchronous_commit": "local", "max_prepared_transactions": "20",
 	}})
 	ok(t, server.Exec(ledgerSchema))
-	return server, server.DSN("pool_max_conns=1", "pool_keep_on_cancel=on", "synchronous_commit=on")
+	return server, server.DSN("synchronous_commit=on")
 }
 
 // cancelOnceWaiting runs commit, and cancels it when its session waits for the standby.
@@ -152,15 +152,14 @@ func TestCommitThatNoStandbyHasIsNeverASuccess(t *testing.T) {
 		for name, path := range commitPaths() {
 			t.Run(mode+"/"+name, func(t *testing.T) {
 				session := rand.Text()
-				p := open(t, fmt.Sprint(dsn, "&client_min_messages=error&default_query_exec_mode=", mode, "&application_name=", session))
+				p := openKeeping(t, fmt.Sprint(dsn, "&client_min_messages=error&default_query_exec_mode=", mode, "&application_name=", session))
 				cancelOnceWaiting(t, watcher, session, func(ctx context.Context) error { return path(ctx, p) })
 				ok(t, p.Ping(t.Context()))
 			})
 		}
 	}
 	t.Run("at a deadline", func(t *testing.T) {
-		p := open(t, dsn)
-		fill(t, p, 1)
+		p := openKeeping(t, dsn)
 		err := exec(within(t, 500*time.Millisecond), p, insert)
 		is(t, err, context.DeadlineExceeded)
 		equal(t, "safe to retry", pgconn.SafeToRetry(err), false)
@@ -194,7 +193,7 @@ func TestWhatCannotHaveCommittedKeepsItsConnectionAndItsResult(t *testing.T) {
 			t.Parallel()
 			next, cancelOnNotice := onNotice(t)
 			var miss atomic.Bool
-			p := open(t, dsn+"&default_query_exec_mode="+mode, slowDial, cancelOnNotice, lateCancels(&miss))
+			p := openKeeping(t, dsn+"&default_query_exec_mode="+mode, cancelOnNotice, lateCancels(&miss))
 			const stall = "do $$begin raise notice 'begun'; perform pg_sleep(60); end$$"
 			b := batchOf(insert)
 			b.Queue(stall)
@@ -220,9 +219,7 @@ func TestWithoutASynchronousStandbyAStatementThatFinishesFirstSucceeds(t *testin
 			t.Parallel()
 			next, cancelOnNotice := onNotice(t)
 			var miss atomic.Bool
-			dsn := db.DSN("pool_max_conns=1", "pool_keep_on_cancel=on", "default_query_exec_mode="+mode)
-			p := open(t, dsn, slowDial, cancelOnNotice, lateCancels(&miss))
-			fill(t, p, 1)
+			p := openKeeping(t, db.DSN("default_query_exec_mode="+mode), cancelOnNotice, lateCancels(&miss))
 			miss.Store(true)
 			var n int
 			ok(t, p.QueryRow(next(), "select outlast_cancel() + 6").Scan(&n))

@@ -22,19 +22,21 @@ func openDB(t *testing.T, p *pgxpool.Pool) *sql.DB {
 	return db
 }
 
-func TestADBSharesThePoolsConnectionsLimitAndBreaker(t *testing.T) {
+func TestADBSharesThePoolsLimit(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r := newRig(t, "pool_max_conns=1")
+		acquire(t, r.Pool)
+		is(t, openDB(t, r.Pool).PingContext(within(t, 20*ms)), pool.ErrTimeout)
+	})
+}
+
+func TestADBSharesThePoolsConnectionsAndBreaker(t *testing.T) {
 	t.Parallel()
 	p := open(t, postgres.DSN("pool_max_conns=1"))
 	db := openDB(t, p)
 	var backend uint32
 	ok(t, db.QueryRow("select pg_backend_pid()").Scan(&backend))
 	equal(t, "the pool's backend, while the DB is idle", pid(t, p), backend)
-
-	release := hold(t, p, 1)
-	ctx, cancel := context.WithTimeout(t.Context(), 20*ms)
-	defer cancel()
-	equal(t, "a ping beyond the limit timed out", errors.Is(db.PingContext(ctx), pool.ErrTimeout), true)
-	release()
 
 	conn, err := db.Conn(t.Context())
 	ok(t, err)
@@ -91,7 +93,7 @@ func TestADBsStatementsSurviveAnAfterReleaseThatDiscardsAll(t *testing.T) {
 
 func TestACancelledQueryOfADBKeepsItsConnectionAndMatchesItsContext(t *testing.T) {
 	t.Parallel()
-	p := open(t, postgres.DSN("pool_max_conns=1", "pool_keep_on_cancel=on"))
+	p := openKeeping(t, postgres.DSN())
 	before := pid(t, p)
 	ctx, cancel := context.WithTimeout(t.Context(), 500*ms)
 	defer cancel()

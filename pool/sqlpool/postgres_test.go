@@ -120,7 +120,15 @@ func TestWithPgx(t *testing.T) {
 	})
 
 	t.Run("OneWriteFailsWhenSessionsAreLeftReadOnly", func(t *testing.T) {
-		db := sqlsuite.Pooled.Open(t, stdlib.GetConnector(parse(t, server.NewDatabase(t).DSN())), 4)
+		// The pool keeps its old sessions back for a few times its fastest dial. That must outlast a loaded machine's.
+		proxy := faultproxy.New(t, server.Addr())
+		proxy.SetDialDelay(400 * time.Millisecond)
+		p, err := sqlpool.New(stdlib.GetConnector(parse(t, server.NewDatabase(t).Via(proxy.Addr()).DSN())), sqlpool.Config{MaxConns: 4, MinIdle: 4})
+		ok(t, err)
+		defer p.Close()
+		ok(t, p.Ready(t.Context()))
+		proxy.SetDialDelay(0)
+		db := p.DB()
 		ok(t, exec(db, "create table t (n int)"))
 		conns := []*sql.Conn{borrow(t, db), borrow(t, db), borrow(t, db), borrow(t, db)}
 		for _, conn := range conns {
