@@ -134,6 +134,10 @@ func (p *Pool[T]) discard(s *idle.Slot[slotData[T]], reason closeReason, cause e
 		p.recheckIdle(now)
 	} else {
 		p.reportLoan(s, breaker.Ignored, nil, now)
+		// A borrower that closes its connection makes the peer hang up, and that is no fault.
+		if conn := s.Data.conn; conn.closeReason == closeBroken {
+			conn.closeReason = reason
+		}
 	}
 	p.closeConn(s, reason)
 }

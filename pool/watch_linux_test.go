@@ -119,6 +119,19 @@ func TestAHangUpLeavesABusyConnectionToItsBorrower(t *testing.T) {
 	eventually(t, "the busy one is closed", func() bool { return p.Stats().ClosedBroken == 2 })
 }
 
+// A borrower that says goodbye to the server makes it hang up.
+func TestAHangUpIsNoFaultIfTheBorrowerDestroysTheConnection(t *testing.T) {
+	p := loopback(t, false, pool.Config[client]{SweepPeriod: 5 * ms})
+	busy, idle := borrow(t, p), borrow(t, p)
+	idle.Release()
+	_, _ = busy.Value().peer.Close(), idle.Value().peer.Close()
+	eventually(t, "the idle one is closed", func() bool { return p.Stats().ClosedBroken == 1 })
+	busy.Destroy()
+	if broken := p.Stats().ClosedBroken; broken != 1 {
+		t.Fatalf("%d are counted as broken", broken)
+	}
+}
+
 func TestANetConnIsWatchedWithoutASocketFunction(t *testing.T) {
 	server := httptest.NewServer(nil)
 	defer server.Close()

@@ -102,8 +102,7 @@ func TestConnectionOpenedFromAPooledOnesConfigIsItsOwn(t *testing.T) {
 	other, err := pgx.ConnectConfig(t.Context(), c.Conn().Config())
 	ok(t, err)
 	equal(t, "SQLSTATE", sqlState(second(other.Exec(t.Context(), "select pg_terminate_backend(pg_backend_pid()), pg_sleep(60)"))), "57P01")
-	// An open transaction has the release look for a fault. Closing would too, but the server's hang-up could count as one.
-	ok(t, second(c.Exec(t.Context(), "begin")))
+	ok(t, c.Conn().Close(t.Context())) // so that the release looks for a fault
 	c.Release()
 	equal(t, "counted as broken", p.Stats().ClosedBroken, 0)
 }
