@@ -98,7 +98,7 @@ func (p *Pool[T]) acquireSlow(c call, l Lease[T]) (Lease[T], error) {
 				l.slot.Data.trace.Store(newTrace(l.word, p.clock.Now()))
 			}
 			if c.member != nil && p.gate.has(queued|spinning) {
-				p.takeAlong(&c)
+				p.takeAlong(&c, l.slot)
 			}
 			return l, nil
 		case failed:

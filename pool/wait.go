@@ -190,11 +190,12 @@ func (p *Pool[T]) grant(w *waitq.Waiter[Lease[T]], s *idle.Slot[slotData[T]], lo
 }
 
 // takeAlong lets a member that has a usable connection share it with those next in line.
-// A half-open breaker counts its probes, so it lets nobody share.
-func (p *Pool[T]) takeAlong(leader *call) {
+// A half-open breaker counts its probes, so it lets nobody share. Nor is a connection shared that
+// is marked for closing: the others may have come after the Reset that marked it.
+func (p *Pool[T]) takeAlong(leader *call, s *idle.Slot[slotData[T]]) {
 	p.mu.Lock()
 	defer p.balanceAndUnlock()
-	if !p.gate.has(tripped) {
+	if !p.gate.has(tripped) && !isMarkedForClose(s) {
 		p.counters.unlent.Add(-int64(p.queue.TakeAlong(leader.member, leader.priority, p.clock.Now())))
 	}
 }

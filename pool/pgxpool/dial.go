@@ -48,8 +48,11 @@ func connectByConfig(c *Config) connector {
 		if c.ConnConfig.ConnectTimeout > 0 || cc.ConnectTimeout != defaultConnectTimeout || slices.ContainsFunc(cc.Fallbacks, isOtherHost) {
 			protect.Dial(ctx, protect.UntilItEnds)
 		}
-		install(monitor.Hooks{Frontend: &cc.BuildFrontend, Watcher: &cc.BuildContextWatcherHandler, OnError: &cc.OnPgError})
-		return pgfault.Connect(running, hosts, func(wrap func(pgfault.DialFunc) pgfault.DialFunc) (driver.Conn, error) {
+		install(monitor.Hooks{
+			Frontend: &cc.BuildFrontend, Watcher: &cc.BuildContextWatcherHandler,
+			OnError: &cc.OnPgError, OnNotice: &cc.OnNotice, OnNotification: &cc.OnNotification,
+		})
+		return pgfault.Connect(ctx, running, hosts, func(ctx context.Context, wrap func(pgfault.DialFunc) pgfault.DialFunc) (driver.Conn, error) {
 			wrapped := *cc
 			wrapped.DialFunc = wrap(cc.DialFunc)
 			return stdlib.GetConnector(wrapped).Connect(ctx)
@@ -78,8 +81,11 @@ func connectByOptions(c *Config) connector {
 			protect.Dial(ctx, protect.UntilItEnds)
 		}
 		o := *c.ConnConfig.Connect2Options
-		install(monitor.Hooks{Frontend: &o.BuildFrontend, Watcher: &o.BuildContextWatcherHandler, OnError: &o.OnPgError})
-		return pgfault.Connect(running, hosts, func(wrap func(pgfault.DialFunc) pgfault.DialFunc) (driver.Conn, error) {
+		install(monitor.Hooks{
+			Frontend: &o.BuildFrontend, Watcher: &o.BuildContextWatcherHandler,
+			OnError: &o.OnPgError, OnNotice: &o.OnNotice, OnNotification: &o.OnNotification,
+		})
+		return pgfault.Connect(ctx, running, hosts, func(ctx context.Context, wrap func(pgfault.DialFunc) pgfault.DialFunc) (driver.Conn, error) {
 			o.DialFunc = wrap(dial)
 			return stdlib.GetConnector2(c.ConnConfig.Connect2String, stdlib.Options2{Connection: o}).Connect(ctx)
 		})

@@ -93,6 +93,19 @@ func TestADarkHostServesIfNoOtherHasTheRightRole(t *testing.T) {
 	})
 }
 
+// pgconn sends a cancel request to a host that stalls over its role, and does so beside the rest of the dial.
+// The race detector sees it if the two share any state.
+func TestACancelRequestDuringADialIsNoPartOfIt(t *testing.T) {
+	withTwoHosts(t, "target_session_attrs=read-write", func(t *testing.T, h *twoHosts, p *pgxpool.Pool) {
+		h.a.Set(fakepg.Behaviour{Paused: true})
+		h.b.Set(fakepg.Behaviour{RoundTrip: ms})
+		acquire(t, p)
+		equal(t, "sessions on the second host", h.b.Counts().Open, 1)
+		h.a.Set(fakepg.Behaviour{})
+		pass(time.Minute)
+	})
+}
+
 func TestTheLastFreeSlotsDialRunsToItsTimeout(t *testing.T) {
 	withTwoHosts(t, "", func(t *testing.T, h *twoHosts, p *pgxpool.Pool) {
 		hold(t, p, 3)

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"runtime"
+	"runtime/debug"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
@@ -31,6 +33,7 @@ var ErrResultTooLarge = pipeline.ErrResultTooLarge
 type Pipelined struct {
 	pool     *Pool
 	load     batch.Load
+	calls    pipeline.Calls
 	unshared atomic.Bool // the pool's settings rule sharing out
 }
 
@@ -109,7 +112,7 @@ func (q *Pipelined) do(ctx context.Context, kind pipeline.Kind, sql string, args
 	if q.unshared.Load() {
 		return nil, nil
 	}
-	call := pipeline.NewCall(ctx, kind, sql, args)
+	call := q.calls.New(ctx, kind, sql, args)
 	if call == nil {
 		return nil, nil
 	}
@@ -164,7 +167,7 @@ func (q *Pipelined) share(ctx context.Context, call *pipeline.Call) (err error) 
 			q.run(lease, call, nil)
 		default:
 			// The leader may leave like any member, so the batch needs a goroutine of its own.
-			go q.run(lease, nil, m.Batch())
+			go q.runBatch(lease, m.Batch())
 		}
 		if err := m.Await(); err != nil {
 			return call.Abandon(err)
@@ -194,6 +197,23 @@ func (q *Pipelined) traceLoan(ctx context.Context, call *pipeline.Call) (_ conte
 	}
 }
 
+// runBatch is the body of a batch's goroutine. A panic in the program's code that belongs to
+// no statement would end the process there, with no caller to recover it.
+func (q *Pipelined) runBatch(lease pool.Lease[*session], b *batch.Batch) {
+	returned := false
+	defer func() {
+		if !returned {
+			q.logUnclaimed(fmt.Errorf("%v\n%s", recover(), debug.Stack()))
+		}
+	}()
+	q.run(lease, nil, b)
+	returned = true
+}
+
+func (q *Pipelined) logUnclaimed(panicked error) {
+	q.logger().Error("a hook of a shared connection panicked", "error", panicked.Error())
+}
+
 // run runs a lone call or a batch, and ends the lease.
 func (q *Pipelined) run(lease pool.Lease[*session], lone *pipeline.Call, b *batch.Batch) {
 	q.load.Conns.Add(1)
@@ -204,24 +224,32 @@ func (q *Pipelined) run(lease pool.Lease[*session], lone *pipeline.Call, b *batc
 	} else {
 		ctx = b.Context()
 	}
+	// Until the connection takes the calls on, every way out must hand them back, a panic too.
+	takenOn, outcome := false, pipeline.Alone
+	defer func() {
+		if !takenOn {
+			pipeline.HandBack(lone, b, outcome)
+		}
+	}()
 	if !tidy(ctx, lease) {
-		pipeline.HandBack(lone, b, pipeline.Again)
+		outcome = pipeline.Again
 		return
 	}
 	s := lease.Value()
 	s.lease = lease
-	conn := q.pipelineOf(s)
 	defer func() {
-		s.discarded = s.discarded || conn != nil && conn.Broken()
+		s.discarded = s.discarded || s.pipeline != nil && s.pipeline.Broken()
 		s.endLease()
 	}()
-	switch {
-	case conn == nil || !q.checkPooler(ctx, conn):
-		pipeline.HandBack(lone, b, pipeline.Alone)
+	conn := q.pipelineOf(s)
+	switch takenOn = conn != nil && q.checkPooler(ctx, conn); {
+	case !takenOn:
 	case b == nil:
 		conn.RunAlone(lone)
 	default:
-		conn.Run(b)
+		if err := conn.Run(b); err != nil {
+			q.logUnclaimed(err)
+		}
 		// Those who were just woken often come straight back, and can then share the next batch.
 		runtime.Gosched()
 	}
@@ -231,7 +259,7 @@ func (q *Pipelined) run(lease pool.Lease[*session], lone *pipeline.Call, b *batc
 func (q *Pipelined) pipelineOf(s *session) *pipeline.Conn {
 	if s.pipeline == nil {
 		var err error
-		if s.pipeline, err = pipeline.NewConn(s.conn); err != nil {
+		if s.pipeline, err = pipeline.NewConn(s.conn, s.monitor.Severed); err != nil {
 			q.stopSharing(err)
 		}
 	}

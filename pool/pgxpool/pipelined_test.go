@@ -13,11 +13,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/tidemark-pool/tidemark/internal/fakepg"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
@@ -31,6 +33,7 @@ type pipe struct {
 	db     testserver.Login
 	writes atomic.Int32
 	dials  atomic.Int32 // cancel requests included
+	delay  atomic.Int64 // of the next dial
 }
 
 func newPipe(t *testing.T, settings string, edits ...edit) *pipe {
@@ -45,6 +48,7 @@ func pipeOn(t *testing.T, db testserver.Login, settings string, edits ...edit) *
 		c.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // it would count as a write
 		c.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 			p.dials.Add(1)
+			time.Sleep(time.Duration(p.delay.Swap(0)))
 			conn, err := new(net.Dialer).DialContext(ctx, network, address)
 			if err != nil {
 				return nil, err
@@ -185,6 +189,38 @@ func TestPipelinedStatementsObeyTheQueuesBoundAndClose(t *testing.T) {
 	release()
 	is(t, err[0], pool.ErrClosed)
 	is(t, err[1], pool.ErrClosed)
+}
+
+func TestPipelinedStatementFromAfterAResetGetsANewConnection(t *testing.T) {
+	p := newPipe(t, "")
+	var (
+		old, got uint32
+		late     sync.WaitGroup
+		once     sync.Once
+	)
+	old = pid(t, p.pool)
+	release, wait := p.line(p.echo(1))
+	// The observer runs when the leader has its connection, but has yet to take anyone along.
+	defer p.pool.Observe(pool.Observer{Acquired: func(time.Duration) {
+		once.Do(func() {
+			p.pool.Reset()
+			late.Go(func() { ok(t, p.QueryRow(t.Context(), "select pg_backend_pid()").Scan(&got)) })
+			eventually(t, "a caller waits", func() bool { return p.pool.Stats().WaitingRequests == 1 })
+		})
+	}})()
+	release()
+	wait()
+	late.Wait()
+	equal(t, "it ran on the old connection", got == old, false)
+}
+
+// A channel that was made in one bubble must not be used in another, so pools can share none.
+func TestPipelinedWorksInOneSynctestBubbleAfterAnother(t *testing.T) {
+	for range 10 {
+		synctest.Test(t, func(t *testing.T) {
+			ok(t, second(newRig(t, "").Pipelined().Exec(t.Context(), fakepg.Read(0))))
+		})
+	}
 }
 
 func TestPipelinedStatementsFailAlone(t *testing.T) {

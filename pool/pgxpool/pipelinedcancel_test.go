@@ -30,6 +30,21 @@ func TestPipelinedAbandonedBatchLeavesNoBackendWaiting(t *testing.T) {
 	}
 }
 
+// A busy server is slow to take a cancel request, and is the one that can least afford backends that stay.
+func TestPipelinedAbandonedBatchWaitsForASlowCancelRequest(t *testing.T) {
+	p := newPipe(t, "")
+	p.lock()
+	ctx, cancel := context.WithCancel(t.Context())
+	release, wait := p.line(p.exec(ctx, new(error), lockSQL), p.exec(ctx, new(error), lockSQL), p.exec(ctx, new(error), lockSQL))
+	release()
+	p.awaitLockWaiters(1)
+	p.delay.Store(int64(1100 * ms))
+	cancel()
+	wait()
+	p.echo(1)()
+	p.awaitLockWaiters(0)
+}
+
 // A probe that is cancelled as it runs leaves its statement prepared.
 func TestPipelinedSharesAfterAnInterruptedProbe(t *testing.T) {
 	p := newPipe(t, "")

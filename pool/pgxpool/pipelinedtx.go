@@ -35,7 +35,7 @@ func (q *Pipelined) BeginTx(ctx context.Context, txOptions pgx.TxOptions) (pgx.T
 		return q.pool.BeginTx(ctx, txOptions)
 	}
 	unsent, begin := s.pipeline.UnsentTx(txOptions)
-	tx := &lazyTx{Tx: Tx{unsent, c}, unsent: unsent, ctx: ctx, begin: begin}
+	tx := &lazyTx{Tx: Tx{unsent, c}, calls: &q.calls, unsent: unsent, ctx: ctx, begin: begin}
 	if s.owner.keepOnCancel {
 		tx.transaction = &cancelTx{unsent, s.monitor.Grace()}
 	}
@@ -45,6 +45,7 @@ func (q *Pipelined) BeginTx(ctx context.Context, txOptions pgx.TxOptions) (pgx.T
 // A lazyTx is a transaction whose BEGIN waits for its first use. From then on it is the pool's own.
 type lazyTx struct {
 	Tx
+	calls  *pipeline.Calls
 	unsent pgx.Tx          // nil once BEGIN has been sent, or never will be
 	ctx    context.Context //nolint:containedctx // BEGIN is traced under the context of Begin
 	begin  string
@@ -84,7 +85,7 @@ func (tx *lazyTx) sendBegin(ctx context.Context) error {
 func (tx *lazyTx) first(ctx context.Context, kind pipeline.Kind, sql string, args []any) (*pipeline.Stream, error) {
 	if tx.unsent != nil {
 		conn := tx.conn.session.pipeline
-		if call := pipeline.NewCall(ctx, kind, sql, args); call != nil && conn.CanCarryBegin(call) {
+		if call := tx.calls.New(ctx, kind, sql, args); call != nil && conn.CanCarryBegin(call) {
 			return conn.SendWithBegin(tx.ctx, tx.begin, call, tx.began)
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	upstream "github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tidemark-pool/tidemark/pool"
 )
 
 // An AcquireTracer that is set as ConnConfig.Tracer sees every Acquire. So does a
@@ -31,9 +33,23 @@ type (
 
 func (p *Pool) acquireTraced(ctx context.Context) (*Conn, error) {
 	ctx = p.acquireTracer.TraceAcquireStart(ctx, p, TraceAcquireStartData{})
-	var end TraceAcquireEndData
-	defer func() { p.acquireTracer.TraceAcquireEnd(ctx, p, end) }() // It runs also if a hook panics.
-	lease, err := p.core.Acquire(ctx)
+	var (
+		end   TraceAcquireEndData
+		lease pool.Lease[*session]
+		err   error
+	)
+	defer func() { // It runs also if a hook panics.
+		traced := false
+		defer func() {
+			if !traced { // The tracer panicked, so the caller gets nothing to release.
+				lease.Destroy()
+			}
+		}()
+		p.acquireTracer.TraceAcquireEnd(ctx, p, end)
+		traced = true
+	}()
+
+	lease, err = p.core.Acquire(ctx)
 	if err == nil && lease.Value().sql != nil {
 		lease, err = p.acquireTidy(ctx, lease)
 	}

@@ -88,11 +88,11 @@ func (m *Member) Watch(ctx context.Context) {
 	}
 }
 
-// Finish gives the work back to its caller, unless that has left. The runner must
-// not touch the member or its work afterwards.
-func (m *Member) Finish() {
+// Finish gives the work back to its caller, or returns false if that has left. The runner
+// must not touch the member or its work afterwards.
+func (m *Member) Finish() bool {
 	if !m.Hold() {
-		return
+		return false
 	}
 	b, queued, wake := m.batch, m.queued, m.wake
 	m.finished = true
@@ -101,6 +101,7 @@ func (m *Member) Finish() {
 	if b != nil {
 		b.settle()
 	}
+	return true
 }
 
 // notify wakes a member wherever it sleeps. Both signals tolerate a spare notification.

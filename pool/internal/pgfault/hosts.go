@@ -6,7 +6,6 @@ import (
 	"net"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool"
@@ -38,16 +37,13 @@ type Hosts struct {
 
 type endpoint struct{ network, address string }
 
-// Connect calls connect, which must give pgconn its DialFunc as wrapped. The dark addresses
-// fail at once. If no other serves, connect is called again and tries them all.
+// Connect calls connect, which must give pgconn its context, and its DialFunc as wrapped. The dark
+// addresses fail at once. If no other serves, connect is called again and tries them all.
 // The dark ones are checked in the background until running ends.
-func Connect[C any](running context.Context, h *Hosts, connect func(wrap func(DialFunc) DialFunc) (C, error)) (C, error) {
+func Connect[C any](ctx, running context.Context, h *Hosts, connect func(ctx context.Context, wrap func(DialFunc) DialFunc) (C, error)) (C, error) {
 	try := func(w *walk) (C, error) {
-		defer func() {
-			w.over.Store(true)
-			w.timedOut = nil // It would keep the values of the caller's context alive.
-		}()
-		return connect(w.wrap)
+		defer func() { w.timedOut = nil }() // It would keep the values of the caller's context alive.
+		return connect(context.WithValue(ctx, w, w), w.wrap)
 	}
 	first := &walk{hosts: h, running: running, passOver: true}
 	conn, err := try(first)
@@ -63,10 +59,7 @@ type walk struct {
 	running  context.Context //nolint:containedctx // It is the pool's.
 	passOver bool
 
-	// pgconn keeps its DialFunc for cancel requests, which are no part of the walk.
-	over atomic.Bool
-
-	// Until then these belong to the goroutine that connects.
+	// These belong to the goroutine that connects.
 	passedOver bool
 	last       endpoint
 	timedOut   func() bool // of the last address
@@ -74,7 +67,9 @@ type walk struct {
 
 func (w *walk) wrap(dial DialFunc) DialFunc {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		if w.over.Load() {
+		// pgconn also dials for cancel requests, under a context of its own. One can run
+		// beside the walk, for a host that stalled when it was asked for its role.
+		if ctx.Value(w) == nil {
 			return dial(ctx, network, address)
 		}
 		to := endpoint{network, address}

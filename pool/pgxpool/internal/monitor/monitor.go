@@ -31,9 +31,11 @@ type Monitor struct {
 
 // Hooks points to the fields that pgconn's two kinds of configuration have in common.
 type Hooks struct {
-	Frontend *pgconn.BuildFrontendFunc
-	Watcher  *func(*pgconn.PgConn) ctxwatch.Handler
-	OnError  *pgconn.PgErrorHandler
+	Frontend       *pgconn.BuildFrontendFunc
+	Watcher        *func(*pgconn.PgConn) ctxwatch.Handler
+	OnError        *pgconn.PgErrorHandler
+	OnNotice       *pgconn.NoticeHandler
+	OnNotification *pgconn.NotificationHandler
 }
 
 // Install chains m to the hooks. A nil hook stands for pgconn's default.
@@ -57,8 +59,9 @@ func (m *Monitor) Install(h Hooks, keepOnCancel bool) {
 		}
 		return frontend(stream, stream)
 	}
-	*h.OnError = func(conn *pgconn.PgConn, err *pgconn.PgError) bool {
-		keep := onError(conn, err)
+	*h.OnNotice, *h.OnNotification = guarded(m, *h.OnNotice), guarded(m, *h.OnNotification)
+	*h.OnError = func(conn *pgconn.PgConn, err *pgconn.PgError) (keep bool) {
+		m.inMidReply(conn, func() { keep = onError(conn, err) })
 		if conn == m.conn.Load() {
 			m.refusedWrite = m.refusedWrite || pgfault.RefusedWrite(err)
 			if !keep {
@@ -76,6 +79,27 @@ func (m *Monitor) Install(h Hooks, keepOnCancel bool) {
 			return w
 		}
 	}
+}
+
+// guarded returns a hook that runs the given one through inMidReply. It keeps nil, which asks for pgx's default.
+func guarded[Message any](m *Monitor, hook func(*pgconn.PgConn, Message)) func(*pgconn.PgConn, Message) {
+	if hook == nil {
+		return nil
+	}
+	return func(conn *pgconn.PgConn, message Message) { m.inMidReply(conn, func() { hook(conn, message) }) }
+}
+
+// inMidReply runs a hook that pgconn calls while it reads a reply. After a panic there pgconn may
+// call the connection idle, and the next statement would get the rest of that reply for its own.
+func (m *Monitor) inMidReply(conn *pgconn.PgConn, hook func()) {
+	returned := false
+	defer func() {
+		if !returned && conn == m.conn.Load() {
+			m.severed.Store(true)
+		}
+	}()
+	hook()
+	returned = true
 }
 
 // Attach starts the watch on the connection that the dial produced.
@@ -104,8 +128,8 @@ func (m *Monitor) RefusedWrite() bool { return m.refusedWrite }
 // ForgetRefusal clears RefusedWrite.
 func (m *Monitor) ForgetRefusal() { m.refusedWrite = false }
 
-// Severed says whether a cancellation has left the connection unusable, although
-// pgconn may not have noticed yet.
+// Severed says whether a cancellation or a panic has left the connection unusable,
+// although pgconn may not have noticed.
 func (m *Monitor) Severed() bool { return m.severed.Load() }
 
 // Ping runs ping so that it gives up as soon as its context ends. A server that

@@ -14,8 +14,11 @@ const (
 	// A server drops a cancel request that arrives between two statements, so the request
 	// is repeated after pauses that double.
 	firstPause = 2 * time.Millisecond
-	// A server that ends no statement for this long is given up on.
+	// A statement is given up on once a pause would be this long, as the earlier ones are together.
+	// The time of the requests is not counted, or a busy server would be the one to keep the backends.
 	cancelPatience = time.Second
+	// A server that takes this long to answer one request is given up on too.
+	requestTimeout = 5 * time.Second
 )
 
 // watch returns the context for a run. Once abandoned has ended, that context ends too, but
@@ -42,10 +45,8 @@ func (c *Conn) watch(abandoned context.Context) (ctx context.Context, end func()
 
 // cancelOldest reports whether the statement that the server is running has ended.
 func (c *Conn) cancelOldest(ctx context.Context) bool {
-	ctx, stop := context.WithTimeout(ctx, cancelPatience)
-	defer stop()
 	before := c.unanswered.Load()
-	for pause := firstPause; before > 0 && c.pg.CancelRequest(ctx) == nil; pause *= 2 {
+	for pause := firstPause; before > 0 && pause < cancelPatience && c.requestCancel(ctx); pause *= 2 {
 		select {
 		case <-ctx.Done():
 			return false
@@ -56,4 +57,12 @@ func (c *Conn) cancelOldest(ctx context.Context) bool {
 		}
 	}
 	return false
+}
+
+// requestCancel reports whether the server answered a cancel request.
+func (c *Conn) requestCancel(ctx context.Context) bool {
+	ctx, stop := context.WithTimeout(ctx, requestTimeout)
+	defer stop()
+	// CancelRequest also returns nil when it gave up waiting for the server.
+	return c.pg.CancelRequest(ctx) == nil && ctx.Err() == nil
 }

@@ -40,6 +40,7 @@ type Call struct {
 	// OnAcquire and OnRelease may be set to trace the call's use of a connection.
 	OnAcquire, OnRelease func(*pgx.Conn)
 
+	home *Calls
 	kind Kind
 	sql  string // as the caller gave them, for the tracer
 	args []any
@@ -60,14 +61,12 @@ type Call struct {
 	result      result
 }
 
-var calls = sync.Pool{New: func() any {
-	c := new(Call)
-	c.Member = batch.NewMember(c)
-	return c
-}}
+// Calls keeps the calls of one pool for reuse. Its zero value is ready. Pools cannot share
+// them, since a member's channel belongs to the synctest bubble in which it was made.
+type Calls struct{ free sync.Pool }
 
-// NewCall returns nil for a statement that pgx must run itself.
-func NewCall(ctx context.Context, kind Kind, sql string, args []any) *Call {
+// New returns a call, or nil for a statement that pgx must run itself.
+func (calls *Calls) New(ctx context.Context, kind Kind, sql string, args []any) *Call {
 	text, vals, ok := rewrite(ctx, sql, args)
 	if !ok || !shareable(text) || bulky(vals) {
 		return nil
@@ -76,7 +75,11 @@ func NewCall(ctx context.Context, kind Kind, sql string, args []any) *Call {
 	if kind == Exec && len(vals) == 0 && strings.Contains(text, "$") {
 		return nil
 	}
-	c, _ := calls.Get().(*Call)
+	c, reused := calls.free.Get().(*Call)
+	if !reused {
+		c = &Call{home: calls}
+		c.Member = batch.NewMember(c)
+	}
 	c.ctx, c.kind, c.sql, c.args, c.text, c.vals = ctx, kind, sql, args, text, vals
 	return c
 }
@@ -140,8 +143,8 @@ func (c *Call) Explain(f func(context.Context, error) error) { c.result.err = f(
 func (c *Call) End(tag pgconn.CommandTag, err error) {
 	c.endTraces(tag, err)
 	c.Member.Reset(context.Background(), nil)
-	*c = Call{Member: c.Member, result: c.result.emptied()}
-	calls.Put(c)
+	*c = Call{Member: c.Member, home: c.home, result: c.result.emptied()}
+	c.home.free.Put(c)
 }
 
 // Abandon ends the traces of a call whose member has left because of ctxErr, and

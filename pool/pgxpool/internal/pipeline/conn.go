@@ -21,6 +21,7 @@ type Conn struct {
 	tracer  pgx.QueryTracer
 	mode    pgx.QueryExecMode
 	timeout error
+	severed func() bool
 	privates
 
 	typeSet *typeSet
@@ -43,9 +44,10 @@ func CheckMode(mode pgx.QueryExecMode) error {
 
 // NewConn takes on an idle connection. Its error says why that cannot be pipelined. If
 // the query mode is the reason, it returns a Conn too, which finds every call unfit.
-func NewConn(conn *pgx.Conn) (*Conn, error) {
+// severed says whether a hook of the connection has panicked in the middle of a reply.
+func NewConn(conn *pgx.Conn, severed func() bool) (*Conn, error) {
 	config := conn.Config() // BeforeConnect may have changed the pool's
-	c := &Conn{conn: conn, pg: conn.PgConn(), tracer: config.Tracer, mode: config.DefaultQueryExecMode}
+	c := &Conn{conn: conn, pg: conn.PgConn(), tracer: config.Tracer, mode: config.DefaultQueryExecMode, severed: severed}
 	var ok bool
 	tx, _ := c.UnsentTx(pgx.TxOptions{})
 	if c.privates, ok = findPrivates(conn); !ok || !EndTx(tx) {

@@ -47,7 +47,7 @@ func connect(t *testing.T) *Conn {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = conn.Close(context.Background()) })
-	c, err := NewConn(conn)
+	c, err := NewConn(conn, func() bool { return false })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,14 +63,16 @@ func TestNothingInsideAStrayTransactionSucceeds(t *testing.T) {
 	load.Members.Store(batch.MaxSize)
 	var calls []*Call
 	for _, text := range []string{"select 1", "begin", "select 2", "commit", "select 3"} {
-		call := NewCall(t.Context(), Exec, "select 0", nil)
+		call := new(Calls).New(t.Context(), Exec, "select 0", nil)
 		call.text = text
 		call.Member.Reset(t.Context(), &load)
 		if calls = append(calls, call); len(calls) > 1 {
 			calls[0].Member.Take(call.Member, make(chan struct{}), 0)
 		}
 	}
-	c.Run(calls[0].Member.Batch())
+	if err := c.Run(calls[0].Member.Batch()); err != nil {
+		t.Fatal(err)
+	}
 	for i, call := range calls {
 		if _, err := call.Tag(); errors.Is(err, errInTransaction) != (i > 0) {
 			t.Errorf("statement %d: %v", i, err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"runtime/debug"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -21,20 +22,23 @@ const maxWrite = 32 << 10
 // A run is the state of one batch on a connection.
 type run struct {
 	*Conn
-	ctx      context.Context //nolint:containedctx // it lasts for one call of Run
-	shared   bool
-	calls    []*Call // each is nil once it has been finished
-	current  int     // the call whose turn it is
-	holding  bool    // its member is held
-	pipeline *pgconn.Pipeline
-	failure  error // why the connection can carry nothing more
+	ctx       context.Context //nolint:containedctx // it lasts for one call of Run
+	shared    bool
+	calls     []*Call // each is nil once it has been finished
+	current   int     // the call whose turn it is
+	holding   bool    // its member is held
+	pipeline  *pgconn.Pipeline
+	failure   error // why the connection can carry nothing more
+	unclaimed error // a panic that reached no caller
 }
 
-// Run runs a batch, and finishes every member of it whatever happens.
-func (c *Conn) Run(b *batch.Batch) {
+// Run runs a batch, and finishes every member of it whatever happens. Its error
+// describes a panic that it could hand to nobody, since the caller had left.
+func (c *Conn) Run(b *batch.Batch) (unclaimed error) {
 	ctx, end := c.watch(b.Context())
 	defer end()
 	c.run.all(ctx, true, b.Members...)
+	return c.run.unclaimed
 }
 
 // RunAlone is Run for one call on its caller's goroutine. Its context acts on the
@@ -42,7 +46,7 @@ func (c *Conn) Run(b *batch.Batch) {
 func (c *Conn) RunAlone(call *Call) { c.run.all(call.ctx, false, call.Member) }
 
 func (r *run) all(ctx context.Context, shared bool, members ...*batch.Member) {
-	r.ctx, r.shared, r.calls, r.current, r.failure = ctx, shared, r.calls[:0], 0, nil
+	r.ctx, r.shared, r.calls, r.current, r.failure, r.unclaimed = ctx, shared, r.calls[:0], 0, nil, nil
 	for _, m := range members {
 		r.calls = append(r.calls, m.Work.(*Call))
 	}
@@ -79,7 +83,9 @@ func (r *run) guard(step func(*run, *Call)) {
 	}
 	defer func() {
 		if value := recover(); value != nil {
-			r.blame(value)
+			if r.blame(value); r.severed() {
+				r.failure = errPanic
+			}
 		}
 	}()
 	step(r, call)
@@ -93,20 +99,24 @@ func (r *run) unhold() {
 	}
 }
 
-// blame hands a panic to the current call.
+// blame hands a panic to the current call, if its caller is still there.
 func (r *run) blame(value any) {
+	stack := debug.Stack()
 	if call := r.calls[r.current]; call != nil {
-		call.Panic, call.Stack = value, debug.Stack()
-		r.finish(Panicked, nil)
+		if call.Panic, call.Stack = value, stack; r.finish(Panicked, nil) {
+			return
+		}
 	}
+	r.unclaimed = fmt.Errorf("%v\n%s", value, stack)
 }
 
-func (r *run) finish(outcome Outcome, err error) {
+// finish gives the current call back, and reports whether its caller was still there.
+func (r *run) finish(outcome Outcome, err error) (delivered bool) {
 	r.unhold()
 	call := r.calls[r.current]
 	r.calls[r.current] = nil
 	call.Outcome, call.result.err = outcome, err
-	call.Member.Finish()
+	return call.Member.Finish()
 }
 
 // begin gives a call its turn on the connection, and sees to it that its statement is prepared.
