@@ -5,6 +5,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // A Watcher watches any number of sockets with one epoll descriptor and one
@@ -19,10 +20,11 @@ type Watcher struct {
 
 // Watch calls hungUp once, on the watcher's goroutine, when conn's peer hangs
 // up. It may still do so just after stop, which does not wait. A conn that has
-// no socket, or that the kernel will not watch, is never reported.
+// no socket, or that the kernel will not watch, is never reported. Nor is
+// any in a synctest bubble.
 func (w *Watcher) Watch(conn net.Conn, hungUp func()) (stop func()) {
 	socket := socketOf(conn)
-	if socket == nil {
+	if socket == nil || inBubble() {
 		return func() {}
 	}
 	w.mu.Lock()
@@ -44,6 +46,14 @@ func (w *Watcher) Watch(conn net.Conn, hungUp func()) (stop func()) {
 			w.epoll = nil
 		}
 	}
+}
+
+// inBubble reports whether the caller is in a bubble of testing/synctest, whose clock alone has no
+// monotonic reading. Time stands still there while a goroutine waits for the network, so the
+// watcher's goroutine would make a program's tests sleep for ever.
+func inBubble() bool {
+	now := time.Now()
+	return now == now.Round(0) //nolint:staticcheck // Equal would ignore the monotonic reading.
 }
 
 // socketOf looks through TLS, and any other wrapper that has a NetConn method.
