@@ -7,6 +7,6 @@
 //	Open      admits nobody       turns half-open after Config.OpenFor
 //	HalfOpen  admits a few probes one success closes it, one failure opens it
 //
-// A breaker starts no goroutine and no timer, so it needs no closing. It reads
-// the clock only while something is wrong.
+// A breaker starts no goroutine and no timer, so it needs no closing. While it
+// is closed and calls succeed, it does not read the clock.
 package breaker

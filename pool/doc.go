@@ -5,17 +5,20 @@
 // for each route under one overall limit. Packages pgxpool and sqlpool put the
 // same pool under pgx and database/sql.
 //
-// With a connection idle, Acquire and Release are one compare-and-swap each: they
-// take no lock and allocate nothing. A caller that has to wait takes a mutex, and
-// one that makes a refill due starts a goroutine. Memory follows the connections
-// that have been opened, not the limit.
+// With a connection idle, Acquire and Release take no lock and allocate nothing.
+// If it is the connection that was released last, each is one compare-and-swap.
+// A caller that has to wait, or has [Low] priority, takes a mutex. One that takes
+// the pool below MinIdle starts a goroutine for the refill. Memory grows with the
+// connections that have been opened, not with the limit.
 //
 // These always hold:
-//   - Open, opening and closing connections together stay within the limit, except
-//     for a surplus that is being closed after the limit fell.
-//   - No connection has two holders, and each is closed exactly once.
-//   - No waiter sleeps beside an idle connection, or beside room for a new one
-//     with no dial under way or due.
-//   - A hook that panics loses no slot. In Acquire the panic reaches the caller; on
-//     one of the pool's goroutines it is logged and reported as an event.
+//   - Open, opening and closing connections together stay within the limit. After
+//     the limit has been lowered, the surplus may stay open for a while.
+//   - No connection has two holders, and each is closed exactly once, unless it
+//     was detached.
+//   - If the limit and its priority allow a waiter a connection, it never sleeps
+//     while one is idle, or while there is room for one and no dial is under way or planned.
+//   - A hook that panics costs the pool no capacity. The panic of Prepare or
+//     ShouldPing reaches the caller. On one of the pool's own goroutines, a panic
+//     is logged and reported as an event.
 package pool

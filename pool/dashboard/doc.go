@@ -1,4 +1,4 @@
-// Package dashboard is a page, and the same as JSON, to watch and steer pools from.
+// Package dashboard serves a web page and a JSON API to watch and steer pools.
 //
 // [New] returns an [net/http.Handler] for the program's own server. It opens no port,
 // and answers on whatever path it is given:
