@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/tidemark-pool/tidemark/internal/fakepg"
 	"github.com/tidemark-pool/tidemark/internal/faultproxy"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool"
@@ -173,18 +174,19 @@ func TestNetworkConnectionKeepsItsType(t *testing.T) {
 }
 
 func TestSlowNetworkLosesNoConnection(t *testing.T) {
-	t.Parallel()
-	proxy := faultproxy.New(t, postgres.Addr())
-	proxy.SetLatency(150 * ms)
-	p := open(t, postgres.Via(proxy.Addr()).DSN("pool_max_conns=1", "pool_heartbeat=100ms", "pool_keep_on_cancel=on"), hairTrigger)
-	ok(t, p.Ping(t.Context()))
-	c := acquire(t, p)
-	equal(t, "SQLSTATE", sqlState(second(c.Exec(within(t, 100*ms), "select pg_sleep(60)"))), "57014")
-	c.Release()
-	trips := proxy.Counts().RoundTrips
-	eventually(t, "two heartbeats", func() bool { return proxy.Counts().RoundTrips >= trips+2 })
-	ok(t, p.Ping(t.Context()))
-	equal(t, "dials", p.Stat().NewConnsCount(), 1)
+	bubble(t, func(t *testing.T) {
+		r := newRig(t, "pool_max_conns=1 pool_heartbeat=100ms pool_keep_on_cancel=on", hairTrigger)
+		r.server.Set(fakepg.Behaviour{RoundTrip: 150 * ms})
+		c := acquire(t, r.Pool)
+		equal(t, "SQLSTATE", sqlState(second(c.Exec(within(t, 100*ms), fakepg.Read(time.Minute)))), "57014")
+		c.Release()
+		pass(time.Second)
+		if beats := r.server.Counts().Pings; beats < 2 {
+			t.Errorf("%d heartbeats in a second", beats)
+		}
+		ok(t, r.Ping(t.Context()))
+		equal(t, "dials", r.Stat().NewConnsCount(), 1)
+	})
 }
 
 func TestSessionsLeftReadOnlyAreReplacedTogether(t *testing.T) {
@@ -193,8 +195,12 @@ func TestSessionsLeftReadOnlyAreReplacedTogether(t *testing.T) {
 			t.Parallel()
 			db := postgres.NewDatabase(t)
 			ok(t, db.Exec("create table sink (n int)"))
-			p := open(t, db.DSN("pool_max_conns=4"))
-			fill(t, p, 4)
+			// The pool keeps its old sessions back for a few times its fastest dial. That must outlast a loaded machine's.
+			proxy := faultproxy.New(t, postgres.Addr())
+			proxy.SetDialDelay(400 * ms)
+			p := open(t, db.Via(proxy.Addr()).DSN("pool_max_conns=4", "pool_min_conns=4"))
+			ok(t, p.Ready(t.Context()))
+			proxy.SetDialDelay(0)
 			for _, c := range p.AcquireAllIdle(t.Context()) {
 				ok(t, second(c.Exec(t.Context(), "set default_transaction_read_only = on")))
 				c.Release()
