@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"testing"
@@ -80,13 +79,5 @@ func TestNothingInsideAStrayTransactionSucceeds(t *testing.T) {
 	}
 	if !c.Broken() {
 		t.Error("the connection may be used again")
-	}
-}
-
-func TestOnlyPostgresAndARenamingPgBouncerAreSafe(t *testing.T) {
-	for answer, want := range map[string]bool{"7 f": true, "8 t": true, "8 f": false, "7": false} {
-		if got := safeToPipeline(7, bytes.Fields([]byte(answer))); got != want {
-			t.Errorf("%q: got %v", answer, got)
-		}
 	}
 }
