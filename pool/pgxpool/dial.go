@@ -159,7 +159,6 @@ func (d *dialer) setUp(ctx context.Context, s *session) (err error) {
 
 func (d *dialer) close(s *session) error {
 	if s.sql != nil {
-		s.sql.Wait()
 		defer s.sql.Close() // It runs last, so that its statements cost no round trip
 	}
 	defer func() { // It runs also if BeforeClose panics.

@@ -20,11 +20,9 @@ import (
 // Connections expire as the pool's settings say, not the DB's. The argument of
 // [sql.Conn.Raw] has a method Unwrap() driver.Conn, which returns a [*stdlib.Conn].
 func (p *Pool) OpenDB() *sql.DB {
-	options := sqlhandle.Options{MaxStatements: sqlhandle.NoBound, Shared: true}
-	if p.config.AfterRelease != nil {
-		options.MaxStatements = 0 // the hook may run DISCARD ALL
-	}
-	return sqlhandle.Open(sqlSource{p}, options)
+	// As under OpenDBFromPool, no statement outlives its loan. One that did would keep the types of a
+	// schema that has changed, and pgx would use it for the pool's own queries with the same text.
+	return sqlhandle.Open(sqlSource{p}, sqlhandle.Options{MaxStatements: 0, Shared: true})
 }
 
 // A sqlSource is the pool as the handles of a DB see it.
@@ -53,9 +51,6 @@ func (s sqlSource) TryBorrow(ctx context.Context) (*sqlhandle.Conn, error) {
 	if err != nil {
 		return nil, translateError(err)
 	}
-	if !tidy(ctx, lease) {
-		return nil, pool.ErrNoneIdle
-	}
 	return newConn(lease).session.sqlConn(), nil
 }
 
@@ -69,28 +64,9 @@ func (s *session) sqlConn() *sqlhandle.Conn {
 	return s.sql
 }
 
-// End ends a loan to a DB. The monitor has seen any fault for itself.
+// End closes the statements of a loan to a DB, and ends it. The monitor has seen any fault for itself.
 func (s *session) End(end sqlhandle.Ending) {
-	s.discarded = !end.Reuse
-	s.releaseSlow()
-}
-
-// tidy closes the statements of a DB that have ended since the last loan. pgx
-// would go on using them for any query with the same text. If that fails, it ends
-// the lease and returns false.
-func tidy(ctx context.Context, lease pool.Lease[*session]) bool {
-	c := lease.Value().sql
-	if c == nil || !c.Untidy() || c.Interruptibly(ctx, c.Tidy) == nil {
-		return true
-	}
-	lease.Destroy()
-	return false
-}
-
-// acquireTidy goes on from an acquire of a connection that a DB has used.
-func (p *Pool) acquireTidy(ctx context.Context, lease pool.Lease[*session]) (_ pool.Lease[*session], err error) {
-	for err == nil && !tidy(ctx, lease) {
-		lease, err = p.core.Acquire(ctx)
-	}
-	return lease, err
+	s.discarded = true // in case a hook of the connection panics
+	defer s.releaseSlow()
+	s.discarded = !end.Reuse || s.sql.Untidy() && s.sql.Tidy() != nil
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	upstream "github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/tidemark-pool/tidemark/pool"
@@ -69,6 +70,36 @@ func TestAStatementThatADBHasClosedDoesNotServeThePoolsOwnQueries(t *testing.T) 
 	var stored string
 	ok(t, errors.Join(alterErr, err, p.QueryRow(t.Context(), "select a::text from t").Scan(&stored)))
 	equal(t, "the stored value", stored, "1234567.89")
+}
+
+func TestADBsOpenStatementsFollowASchemaChange(t *testing.T) {
+	t.Parallel()
+	const insert, read = "insert into t values ($1)", "select a from t"
+	check := func(t *testing.T, db *sql.DB, queryRow func(context.Context, string, ...any) pgx.Row) {
+		ok(t, second(db.Exec("create table t (a real)")))
+		inserter, insertErr := db.Prepare(insert)
+		reader, readErr := db.Prepare(read)
+		ok(t, errors.Join(insertErr, readErr))
+		defer inserter.Close()
+		defer reader.Close()
+		ok(t, second(db.Exec("alter table t alter a type numeric")))
+		ok(t, second(inserter.Exec(1234567.89)))
+		var byStmt, byPool float64
+		ok(t, errors.Join(reader.QueryRow().Scan(&byStmt), queryRow(t.Context(), read).Scan(&byPool)))
+		equal(t, "the stored value", [2]float64{byStmt, byPool}, [2]float64{1234567.89, 1234567.89})
+	}
+	t.Run("pgx's pool", func(t *testing.T) {
+		p, err := upstream.New(t.Context(), postgres.NewDatabase(t).DSN("pool_max_conns=1"))
+		ok(t, err)
+		defer p.Close()
+		db := stdlib.OpenDBFromPool(p)
+		defer db.Close()
+		check(t, db, p.QueryRow)
+	})
+	t.Run("this pool", func(t *testing.T) {
+		p := open(t, postgres.NewDatabase(t).DSN("pool_max_conns=1"))
+		check(t, openDB(t, p), p.QueryRow)
+	})
 }
 
 func TestADBsStatementsSurviveAnAfterReleaseThatDiscardsAll(t *testing.T) {

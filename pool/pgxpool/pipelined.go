@@ -225,16 +225,12 @@ func (q *Pipelined) run(lease pool.Lease[*session], lone *pipeline.Call, b *batc
 		ctx = b.Context()
 	}
 	// Until the connection takes the calls on, every way out must hand them back, a panic too.
-	takenOn, outcome := false, pipeline.Alone
+	takenOn := false
 	defer func() {
 		if !takenOn {
-			pipeline.HandBack(lone, b, outcome)
+			pipeline.HandBack(lone, b)
 		}
 	}()
-	if !tidy(ctx, lease) {
-		outcome = pipeline.Again
-		return
-	}
 	s := lease.Value()
 	s.lease = lease
 	defer func() {

@@ -44,12 +44,3 @@ func TestPipelinedAbandonedBatchWaitsForASlowCancelRequest(t *testing.T) {
 	p.echo(1)()
 	p.awaitLockWaiters(0)
 }
-
-// A probe that is cancelled as it runs leaves its statement prepared.
-func TestPipelinedSharesAfterAnInterruptedProbe(t *testing.T) {
-	p := newPipe(t, "")
-	_, err := p.pool.Exec(t.Context(), "prepare tidemark_probe as select 1")
-	ok(t, err)
-	p.echo(0)()
-	equal(t, "writes", p.together(p.echo(1), p.echo(2), p.echo(3)), 1)
-}

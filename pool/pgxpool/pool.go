@@ -84,9 +84,6 @@ func (p *Pool) Acquire(ctx context.Context) (c *Conn, err error) {
 		return p.acquireTraced(ctx)
 	}
 	lease, err := p.core.Acquire(ctx)
-	if err == nil && lease.Value().sql != nil {
-		lease, err = p.acquireTidy(ctx, lease)
-	}
 	if err != nil {
 		return nil, translateError(err)
 	}
@@ -109,9 +106,7 @@ func (p *Pool) AcquireAllIdle(ctx context.Context) []*Conn {
 	leases := p.core.AcquireIdle(ctx)
 	conns := make([]*Conn, 0, len(leases))
 	for _, lease := range leases {
-		if tidy(ctx, lease) {
-			conns = append(conns, newConn(lease))
-		}
+		conns = append(conns, newConn(lease))
 	}
 	return conns
 }

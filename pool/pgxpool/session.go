@@ -22,7 +22,6 @@ type session struct {
 	conns   slab[Conn]
 	pg      *pgconn.PgConn
 	tracer  ReleaseTracer
-	sql     *sqlhandle.Conn // nil until a DB from OpenDB borrows it
 	monitor monitor.Monitor
 
 	conn       *pgx.Conn
@@ -31,8 +30,9 @@ type session struct {
 	rows       slab[poolRows]
 	row        slab[poolRow]
 	era        pgfault.Era
-	discarded  bool           // by a DB or a pipeline
-	pipeline   *pipeline.Conn // nil until Pipelined borrows it
+	discarded  bool            // by a DB or a pipeline
+	sql        *sqlhandle.Conn // nil until a DB from OpenDB borrows it
+	pipeline   *pipeline.Conn  // nil until Pipelined borrows it
 }
 
 // A slab hands out values that are never reused, many to an allocation. So a

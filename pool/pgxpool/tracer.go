@@ -50,9 +50,6 @@ func (p *Pool) acquireTraced(ctx context.Context) (*Conn, error) {
 	}()
 
 	lease, err = p.core.Acquire(ctx)
-	if err == nil && lease.Value().sql != nil {
-		lease, err = p.acquireTidy(ctx, lease)
-	}
 	if err != nil {
 		end.Err = translateError(err)
 		return nil, end.Err

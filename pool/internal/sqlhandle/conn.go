@@ -96,16 +96,9 @@ func (c *Conn) Close() error {
 // Hung says whether Interruptibly has given up on a call.
 func (c *Conn) Hung() bool { return c.hung }
 
-// Wait returns when the calls that Interruptibly has given up on have ended.
-func (c *Conn) Wait() {
-	if c.background != nil {
-		<-c.background
-	}
-}
-
 // Interruptibly makes driver calls for the pool, and returns when ctx ends even if
 // they do not: some take no context, and some drivers ignore theirs. After that
-// the connection is fit only to be closed, through this function or after Wait,
+// the connection is fit only to be closed, through this function,
 // since drivers allow one call at a time. A database in this process is never
 // given up on: it has no network to wait for, and may live in its connection.
 func (c *Conn) Interruptibly(ctx context.Context, calls func() error) error {

@@ -177,13 +177,13 @@ func (c *Call) EndAfterPanic() {
 	c.End(pgconn.CommandTag{}, nil)
 }
 
-// HandBack finishes a lone call, or else the members of a batch, without running them.
-func HandBack(lone *Call, b *batch.Batch, outcome Outcome) {
+// HandBack finishes a lone call, or else the members of a batch, for their callers to run alone.
+func HandBack(lone *Call, b *batch.Batch) {
 	if b == nil {
 		b = &batch.Batch{Members: []*batch.Member{lone.Member}}
 	}
 	for _, m := range b.Members {
-		m.Work.(*Call).Outcome = outcome
+		m.Work.(*Call).Outcome = Alone
 		m.Finish()
 	}
 }
