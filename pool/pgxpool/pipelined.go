@@ -42,9 +42,9 @@ type Pipelined struct {
 func (p *Pool) Pipelined() *Pipelined {
 	p.pipelinedOnce.Do(func() {
 		p.pipelined = &Pipelined{pool: p}
-		if c := p.config; c.PrepareConn != nil || c.BeforeAcquire != nil || c.AfterRelease != nil {
+		if p.hasLoanHook {
 			p.pipelined.stopSharing(errors.New("PrepareConn, BeforeAcquire or AfterRelease must run for each caller"))
-		} else if err := pipeline.CheckMode(c.ConnConfig.DefaultQueryExecMode); err != nil {
+		} else if err := pipeline.CheckMode(p.config.ConnConfig.DefaultQueryExecMode); err != nil {
 			p.pipelined.stopSharing(err)
 		}
 	})
@@ -249,13 +249,16 @@ func (q *Pipelined) run(lease pool.Lease[*session], lone *pipeline.Call, b *batc
 		// Those who were just woken often come straight back, and can then share the next batch.
 		runtime.Gosched()
 	}
+	if takenOn && conn.UsedByTracer() {
+		q.stopSharing(pipeline.ErrUsedByTracer)
+	}
 }
 
 // pipelineOf ends all sharing if the session cannot be pipelined. It returns nil if pgx's version is to blame.
 func (q *Pipelined) pipelineOf(s *session) *pipeline.Conn {
 	if s.pipeline == nil {
 		var err error
-		if s.pipeline, err = pipeline.NewConn(s.conn, s.monitor.Severed); err != nil {
+		if s.pipeline, err = pipeline.NewConn(s.conn, &s.monitor); err != nil {
 			q.stopSharing(err)
 		}
 	}

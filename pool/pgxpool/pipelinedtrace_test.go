@@ -114,3 +114,82 @@ func TestPipelinedWithTracelog(t *testing.T) {
 	}
 	equal(t, "releases", log.count("msg=Release"), log.count("msg=Acquire"))
 }
+
+type tenantKey struct{}
+
+// setTenant gives the session, or only its transaction, the tenant of the context.
+func setTenant(ctx context.Context, conn *pgx.Conn, scope string) error {
+	tenant, isSet := ctx.Value(tenantKey{}).(string)
+	if !isSet {
+		return nil
+	}
+	return conn.PgConn().Exec(ctx, "set "+scope+" app.tenant = "+tenant).Close()
+}
+
+// seesOwnTenant is a call that must run under its own tenant.
+func seesOwnTenant(t *testing.T, queryRow func(context.Context, string, ...any) pgx.Row, tenant string) func() {
+	return func() {
+		var got string
+		err := queryRow(context.WithValue(t.Context(), tenantKey{}, tenant), "select current_setting('app.tenant')").Scan(&got)
+		if err != nil || got != tenant {
+			t.Errorf("tenant %s got %q and %v", tenant, got, err)
+		}
+	}
+}
+
+// A tenantTracer sets the tenant when a query starts, or with no scope when a loan does.
+type tenantTracer struct {
+	storyTracer
+	scope string
+}
+
+func (tr tenantTracer) TraceQueryStart(ctx context.Context, conn *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	if tr.scope != "" {
+		_ = setTenant(ctx, conn, tr.scope) // The query shows whether it worked.
+	}
+	return ctx
+}
+
+func (tr tenantTracer) TraceAcquireEnd(ctx context.Context, _ *pgxpool.Pool, d pgxpool.TraceAcquireEndData) {
+	if tr.scope == "" {
+		_ = setTenant(ctx, d.Conn, "session")
+	}
+}
+
+func TestPipelinedSharesNothingWithATracerThatRunsStatements(t *testing.T) {
+	for name, tracer := range map[string]tenantTracer{"for a loan": {}, "for a query": {scope: "session"}} {
+		t.Run(name, func(t *testing.T) {
+			var log lockedLog
+			p := newPipe(t, "", func(c *pgxpool.Config) {
+				c.ConnConfig.Tracer, c.Logger = tracer, slog.New(slog.NewTextHandler(&log, nil))
+			})
+			for _, queryRow := range []func(context.Context, string, ...any) pgx.Row{p.pool.QueryRow, p.QueryRow} {
+				p.together(seesOwnTenant(t, queryRow, "a"), seesOwnTenant(t, queryRow, "b"), seesOwnTenant(t, queryRow, "c"))
+			}
+			equal(t, "warnings", log.count("not pipelined"), 1)
+		})
+	}
+}
+
+func TestPipelinedTransactionHoldsWhatItsTracerRuns(t *testing.T) {
+	p := newPipe(t, "", func(c *pgxpool.Config) { c.ConnConfig.Tracer = tenantTracer{scope: "local"} })
+	for _, begin := range []func(context.Context) (pgx.Tx, error){p.pool.Begin, p.Begin, p.Begin} {
+		tx, err := begin(t.Context())
+		ok(t, err)
+		seesOwnTenant(t, tx.QueryRow, "a")()
+		ok(t, tx.Commit(t.Context()))
+	}
+}
+
+// A program may take a hook out of its Config to make a second pool.
+func TestPipelinedSharesNothingUnderAHookThatHasLeftTheConfig(t *testing.T) {
+	t.Parallel()
+	config := parse(t, postgres.DSN("pool_max_conns=1"))
+	config.PrepareConn = func(ctx context.Context, conn *pgx.Conn) (bool, error) { return true, setTenant(ctx, conn, "session") }
+	hooked, err := pgxpool.NewWithConfig(t.Context(), config)
+	ok(t, err)
+	t.Cleanup(hooked.Close)
+	config.PrepareConn = nil
+	p := &pipe{t: t, pool: hooked, Pipelined: hooked.Pipelined()}
+	p.together(seesOwnTenant(t, p.QueryRow, "a"), seesOwnTenant(t, p.QueryRow, "b"), seesOwnTenant(t, p.QueryRow, "c"))
+}

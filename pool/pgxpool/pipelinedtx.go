@@ -86,7 +86,9 @@ func (tx *lazyTx) first(ctx context.Context, kind pipeline.Kind, sql string, arg
 	if tx.unsent != nil {
 		conn := tx.conn.session.pipeline
 		if call := tx.calls.New(ctx, kind, sql, args); call != nil && conn.CanCarryBegin(call) {
-			return conn.SendWithBegin(tx.ctx, tx.begin, call, tx.began)
+			if rows, err := conn.SendWithBegin(tx.ctx, tx.begin, call, tx.began); rows != nil {
+				return rows, err
+			}
 		}
 	}
 	return nil, tx.sendBegin(ctx)

@@ -22,6 +22,7 @@ type Pool struct {
 	acquireTracer AcquireTracer
 	releaseTracer ReleaseTracer
 	keepOnCancel  bool
+	hasLoanHook   bool // as the core was told: the program may change its Config afterwards
 
 	config *Config
 	// These are the sizes as the user gave them, which may be above the core's ceiling.
@@ -69,6 +70,7 @@ func start(ctx context.Context, c *Config, connect connector, dialTimeout time.D
 
 	d := &dialer{owner: p, connect: connect, timeout: dialTimeout, afterConnect: c.AfterConnect, beforeClose: c.BeforeClose}
 	core := c.coreConfig(ctx)
+	p.hasLoanHook = core.Prepare != nil || core.AfterRelease != nil
 	core.Dial, core.Close = d.open, d.close
 	if p.core, err = pool.New(core); err != nil {
 		return nil, err

@@ -21,6 +21,7 @@ type Monitor struct {
 	// Only the connection's holder touches these.
 	refusedWrite, failedPing bool
 
+	reads   atomic.Uint32
 	pinging atomic.Bool
 	severed atomic.Bool
 	noReply atomic.Bool // A cancelled call gave up waiting for its reply.
@@ -132,6 +133,9 @@ func (m *Monitor) ForgetRefusal() { m.refusedWrite = false }
 // although pgconn may not have noticed.
 func (m *Monitor) Severed() bool { return m.severed.Load() }
 
+// Reads counts the reads from the network, and so changes whenever a statement is answered.
+func (m *Monitor) Reads() uint32 { return m.reads.Load() }
+
 // Ping runs ping so that it gives up as soon as its context ends. A server that
 // does not answer a ping would not answer a cancel request either.
 func (m *Monitor) Ping(ctx context.Context, ping func(context.Context) error) error {
@@ -162,6 +166,7 @@ type tap struct {
 }
 
 func (t *tap) Read(b []byte) (int, error) {
+	t.monitor.reads.Add(1)
 	n, err := t.r.Read(b)
 	if err != nil {
 		t.monitor.noteFault(err)

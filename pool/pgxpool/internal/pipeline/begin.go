@@ -31,17 +31,21 @@ func (c *Conn) UnsentTx(options pgx.TxOptions) (tx pgx.Tx, begin string) {
 // prepared is not: that must happen inside the transaction, so that a failure aborts it.
 func (c *Conn) CanCarryBegin(call *Call) bool {
 	ready, ok := c.lookUp(call)
-	return ready && ok
+	return ready && ok && !c.usedByTracer
 }
 
 // SendWithBegin sends BEGIN and a call in one write. They share one Sync, so the server
 // skips the call if BEGIN fails. Unless the call fails before the write, began is
-// told how BEGIN went, which is traced under beginCtx.
+// told how BEGIN went, which is traced under beginCtx. It sends and returns nothing if the
+// call's tracer uses the connection, since that must happen inside the transaction.
 //
 // The rows are read from the connection as pgx's are, so no limit applies to their size.
 func (c *Conn) SendWithBegin(beginCtx context.Context, begin string, call *Call, began func(error)) (*Stream, error) {
 	call.conn = c
-	call.startTrace()
+	if call.startTrace(); c.usedByTracer {
+		call.End(pgconn.CommandTag{}, ErrUsedByTracer)
+		return nil, nil
+	}
 	s := &Stream{conn: c, call: call}
 	if s.err = c.encode(call); s.err != nil {
 		s.Close()

@@ -25,7 +25,7 @@ const (
 // An Outcome is what the runner did with a call.
 type Outcome uint8
 
-// The outcomes. After Again and Alone nothing has been written, and no query trace has begun.
+// The outcomes. After Again and Alone nothing has been written, and no query trace is open.
 const (
 	Again    Outcome = iota // the connection broke first, so the call must wait for another
 	Alone                   // the call proved unfit to share the connection
@@ -157,6 +157,7 @@ func (c *Call) Abandon(ctxErr error) error {
 
 func (c *Call) startTrace() {
 	if tracer := c.conn.tracer; tracer != nil {
+		defer c.conn.noteUse(c.conn.monitor.Reads())
 		c.ctx = tracer.TraceQueryStart(c.ctx, c.conn.conn, pgx.TraceQueryStartData{SQL: c.sql, Args: c.args})
 		c.traced = true
 	}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/monitor"
 )
 
 // A Conn is what pipelining keeps for one connection. It belongs to the connection's
@@ -21,7 +23,7 @@ type Conn struct {
 	tracer  pgx.QueryTracer
 	mode    pgx.QueryExecMode
 	timeout error
-	severed func() bool
+	monitor *monitor.Monitor
 	privates
 
 	typeSet *typeSet
@@ -31,6 +33,7 @@ type Conn struct {
 
 	unanswered   atomic.Int32 // statements of this run that have been sent: see watch
 	pipelineSafe bool         // see CheckPooler
+	usedByTracer bool         // see noteUse
 	broken       bool
 }
 
@@ -44,10 +47,9 @@ func CheckMode(mode pgx.QueryExecMode) error {
 
 // NewConn takes on an idle connection. Its error says why that cannot be pipelined. If
 // the query mode is the reason, it returns a Conn too, which finds every call unfit.
-// severed says whether a hook of the connection has panicked in the middle of a reply.
-func NewConn(conn *pgx.Conn, severed func() bool) (*Conn, error) {
+func NewConn(conn *pgx.Conn, m *monitor.Monitor) (*Conn, error) {
 	config := conn.Config() // BeforeConnect may have changed the pool's
-	c := &Conn{conn: conn, pg: conn.PgConn(), tracer: config.Tracer, mode: config.DefaultQueryExecMode, severed: severed}
+	c := &Conn{conn: conn, pg: conn.PgConn(), tracer: config.Tracer, mode: config.DefaultQueryExecMode, monitor: m}
 	var ok bool
 	tx, _ := c.UnsentTx(pgx.TxOptions{})
 	if c.privates, ok = findPrivates(conn); !ok || !EndTx(tx) {

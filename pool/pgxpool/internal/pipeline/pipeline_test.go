@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool/internal/batch"
+	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/monitor"
 )
 
 func TestShareable(t *testing.T) {
@@ -46,7 +47,7 @@ func connect(t *testing.T) *Conn {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = conn.Close(context.Background()) })
-	c, err := NewConn(conn, func() bool { return false })
+	c, err := NewConn(conn, new(monitor.Monitor))
 	if err != nil {
 		t.Fatal(err)
 	}

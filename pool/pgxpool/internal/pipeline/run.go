@@ -63,6 +63,11 @@ func (r *run) all(ctx context.Context, shared bool, members ...*batch.Member) {
 	for r.current = range r.calls {
 		r.guard((*run).begin)
 	}
+	if r.usedByTracer {
+		for r.current = range r.calls {
+			r.guard((*run).withdraw)
+		}
+	}
 	if r.failure == nil {
 		r.pipeline = r.pg.StartPipeline(r.ctx)
 		r.sendAll()
@@ -83,7 +88,7 @@ func (r *run) guard(step func(*run, *Call)) {
 	}
 	defer func() {
 		if value := recover(); value != nil {
-			if r.blame(value); r.severed() {
+			if r.blame(value); r.monitor.Severed() {
 				r.failure = errPanic
 			}
 		}
@@ -126,7 +131,12 @@ func (r *run) begin(call *Call) {
 		return
 	}
 	if call.conn = r.Conn; call.OnAcquire != nil {
+		reads := r.monitor.Reads()
 		call.OnAcquire(r.conn)
+		r.noteUse(reads)
+	}
+	if r.usedByTracer {
+		return
 	}
 	ready, ok := r.lookUp(call)
 	if !ok || !r.canScanLater(call) {
@@ -140,7 +150,7 @@ func (r *run) begin(call *Call) {
 	} else {
 		r.ctx = ctx
 	}
-	if ready || ctx.Err() != nil {
+	if ready || r.usedByTracer || ctx.Err() != nil {
 		return
 	}
 
