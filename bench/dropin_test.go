@@ -71,29 +71,6 @@ func watch(b *testing.B, p pool.Managed) {
 	}(b.Context())
 }
 
-// Both pools run the hook on a goroutine of its own.
-func BenchmarkAfterRelease(b *testing.B) {
-	pg := testserver.NewPostgres(b, testserver.PostgresOptions{})
-	keep := func(*pgx.Conn) bool { return true }
-	cycle.RunAll(b, cycle.Shapes()[:3], cycle.Subject{Name: "tidemark", Run: func(b *testing.B, shape cycle.Shape) {
-		config, err := pgxpool.ParseConfig(pg.DSN())
-		check(b, err)
-		config.MaxConns, config.AfterRelease = int32(shape.Conns), keep
-		p, err := pgxpool.NewWithConfig(b.Context(), config)
-		check(b, err)
-		b.Cleanup(p.Close)
-		cycle.Time(b, shape, func(ctx context.Context) (*pgxpool.Conn, error) { return p.Acquire(ctx) }, (*pgxpool.Conn).Release)
-	}}, cycle.Subject{Name: "pgxpool", Run: func(b *testing.B, shape cycle.Shape) {
-		config, err := upstream.ParseConfig(pg.DSN())
-		check(b, err)
-		config.MaxConns, config.AfterRelease = int32(shape.Conns), keep
-		p, err := upstream.NewWithConfig(b.Context(), config)
-		check(b, err)
-		b.Cleanup(p.Close)
-		cycle.Time(b, shape, func(ctx context.Context) (*upstream.Conn, error) { return p.Acquire(ctx) }, (*upstream.Conn).Release)
-	}})
-}
-
 func BenchmarkStat(b *testing.B) {
 	dsn := testserver.NewPostgres(b, testserver.PostgresOptions{}).DSN("pool_max_conns=16", "pool_min_conns=16")
 	ours, theirs := newDropIn(b, dsn), newUpstream(b, dsn)

@@ -18,9 +18,10 @@ type corePool = pool.Pool[*cycle.Conn]
 
 var quiet = slog.New(slog.DiscardHandler)
 
-func check(b *testing.B, err error) {
-	b.Helper()
+// check is called inside timed loops, so it must cost nothing on success. Helper takes 100 ns.
+func check(b *testing.B, err error) { //nolint:thelper // see above
 	if err != nil {
+		b.Helper()
 		b.Fatal(err)
 	}
 }

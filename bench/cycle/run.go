@@ -51,7 +51,7 @@ func Time[H any](b *testing.B, shape Shape, acquire func(context.Context) (H, er
 	batch := int64(unit * max(1, min(1024, b.N/unit/shape.Callers/64)))
 	b.ReportAllocs()
 	b.ResetTimer()
-	inParallel(b, shape.Callers, func(ctx context.Context, _ int) {
+	inParallel(b, shape, func(ctx context.Context, _ int) {
 		c := caller[H]{b, shape, acquire, release}
 		for n := left.Add(-batch) + batch; n > 0; n = left.Add(-batch) + batch {
 			c.run(ctx, int(min(n, batch)))
@@ -61,7 +61,7 @@ func Time[H any](b *testing.B, shape Shape, acquire func(context.Context) (H, er
 
 	waits := make([]histogram, shape.Callers)
 	pass, start := min(latencyPass, b.Elapsed()), time.Now()
-	inParallel(b, shape.Callers, func(ctx context.Context, i int) {
+	inParallel(b, shape, func(ctx context.Context, i int) {
 		c := caller[H]{b, shape, func(ctx context.Context) (H, error) {
 			asked := time.Since(start)
 			h, err := acquire(ctx)
@@ -81,12 +81,15 @@ func Time[H any](b *testing.B, shape Shape, acquire func(context.Context) (H, er
 	b.ReportMetric(float64(waits[0].worst), "worst-ns")
 }
 
-func inParallel(b *testing.B, n int, run func(ctx context.Context, i int)) {
+func inParallel(b *testing.B, shape Shape, run func(ctx context.Context, i int)) {
 	var wg sync.WaitGroup
-	for i := range n {
+	for i := range shape.Callers {
 		wg.Go(func() {
 			ctx, cancel := context.WithTimeout(b.Context(), time.Hour)
 			defer cancel()
+			if shape.Context != nil {
+				ctx = shape.Context(ctx)
+			}
 			run(ctx, i)
 		})
 	}

@@ -1,6 +1,7 @@
 package cycle
 
 import (
+	"context"
 	"runtime"
 	"time"
 )
@@ -18,6 +19,8 @@ type Shape struct {
 	Relay bool
 	// Holding runs while a connection is held, and After once it is released.
 	Holding, After func()
+	// Context, if set, adds to each caller's context.
+	Context func(context.Context) context.Context
 }
 
 // Shapes returns the workloads that every pool is timed on.
