@@ -186,9 +186,10 @@ linters:
             - github.com/tidemark-pool/tidemark/wm$
         otelpool:
           list-mode: strict
-          files: ["${base-path}/pool/otelpool/**", "!$test"]
+          files: ["${base-path}/pool/otelpool/**", "!${base-path}/pool/otelpool/producer/**", "!$test"]
           allow:
             - $gostd
+            - github.com/tidemark-pool/tidemark/pool/otelpool/internal/
             - github.com/tidemark-pool/tidemark/pool$
             - github.com/tidemark-pool/tidemark/pool/internal/
             - github.com/tidemark-pool/tidemark/ring$

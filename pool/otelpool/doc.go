@@ -7,4 +7,5 @@
 // Gauges and counters are read from the pool's statistics at each collection, and
 // cost callers nothing. The histograms get every acquire, release and dial, in
 // lock-free batches that are recorded in the background and at each collection.
+// Package producer, below this one, makes them cheaper.
 package otelpool

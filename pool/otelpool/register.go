@@ -11,9 +11,8 @@ import (
 
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/internal/setting"
+	"github.com/tidemark-pool/tidemark/pool/otelpool/internal/histogram"
 )
-
-const scope = "github.com/tidemark-pool/tidemark/pool/otelpool"
 
 // Register reports p through provider until unregister is called. The pool needs
 // a name that no other pool of the program has. Once it is closed, only its
@@ -57,27 +56,32 @@ func register(provider metric.MeterProvider, name string, observe func(pool.Obse
 		return nil, errors.New("otelpool: the pool needs a name: set Name in its Config, or pool_name in its connection string")
 	}
 	poolName := semconv.DBClientConnectionPoolName(labelValue(name))
-	meter := provider.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL))
+	meter := provider.Meter(histogram.Scope, metric.WithSchemaURL(histogram.SchemaURL))
 	in, err := newInstruments(meter)
 	if err != nil {
 		return nil, fmt.Errorf("otelpool: %w", err)
 	}
-	timings, err := newTimings(meter, poolName)
-	if err != nil {
-		return nil, fmt.Errorf("otelpool: %w", err)
+	inSDK := &sdkHistograms{meter: meter}
+	keeper, ok := provider.(histogram.Keeper)
+	if !ok {
+		keeper = inSDK
+	}
+	observer := newObserver(keeper, poolName)
+	if inSDK.err != nil {
+		return nil, fmt.Errorf("otelpool: %w", inSDK.err)
 	}
 	callback, err := meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
-		timings.flush() // the SDK runs callbacks before it reads the histograms
+		inSDK.flush() // the SDK runs callbacks before it reads the histograms
 		collect(ctx, report{in, o, []attribute.KeyValue{poolName}})
 		return nil
 	}, in.all...)
 	if err != nil {
 		return nil, fmt.Errorf("otelpool: %w", err)
 	}
-	stop := observe(timings.observer())
+	stop := observe(observer)
 	return func() error {
 		stop()
-		timings.flush()
+		inSDK.flush()
 		return callback.Unregister()
 	}, nil
 }

@@ -2,11 +2,13 @@ package sdktest_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/exaring/otelpgx"
 	"github.com/jackc/pgx/v5"
 	upstream "github.com/jackc/pgx/v5/pgxpool"
+	"go.opentelemetry.io/otel/metric"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
@@ -20,30 +22,36 @@ import (
 // shapes are one goroutine, and one a core.
 func shapes() []cycle.Shape { return cycle.Shapes()[:2] }
 
-// BenchmarkMetrics times acquire plus release with otelpool on the real SDK,
-// beside pgx's pool with no metrics. The SDK's work is done in the background,
+// BenchmarkMetrics times acquire plus release with otelpool on the real SDK, beside
+// pgx's pool with no metrics. Without a producer the SDK's work is done in the background,
 // and keeps pace with the loop: with -cpu 1 the figure is the whole CPU cost.
 func BenchmarkMetrics(b *testing.B) {
 	dsn := testserver.NewPostgres(b, testserver.PostgresOptions{}).DSN()
-	measure := func(b *testing.B, p pool.Managed) {
-		unregister := must(otelpool.Register(newBackend(), p))(b)
-		b.Cleanup(func() { check(b, unregister()) })
+	measured := func(how string, provider func() metric.MeterProvider) []cycle.Subject {
+		measure := func(b *testing.B, p pool.Managed) {
+			unregister := must(otelpool.Register(provider(), p))(b)
+			b.Cleanup(func() { check(b, unregister()) })
+		}
+		return []cycle.Subject{
+			{Name: "core+" + how, Run: func(b *testing.B, shape cycle.Shape) {
+				p := cycle.NewCore(b, pool.Config[*cycle.Conn]{Name: "db", MaxConns: shape.Conns})
+				measure(b, p)
+				cycle.Time(b, shape, p.Acquire, pool.Lease[*cycle.Conn].Release)
+			}},
+			{Name: "dropin+" + how, Run: func(b *testing.B, shape cycle.Shape) {
+				p := newDropIn(b, dsn, shape.Conns, nil)
+				measure(b, p)
+				cycle.Time(b, shape, p.Acquire, (*pgxpool.Conn).Release)
+			}},
+		}
 	}
-	cycle.RunAll(b, shapes(),
-		cycle.Subject{Name: "core+metrics", Run: func(b *testing.B, shape cycle.Shape) {
-			p := cycle.NewCore(b, pool.Config[*cycle.Conn]{Name: "db", MaxConns: shape.Conns})
-			measure(b, p)
-			cycle.Time(b, shape, p.Acquire, pool.Lease[*cycle.Conn].Release)
-		}},
-		cycle.Subject{Name: "dropin+metrics", Run: func(b *testing.B, shape cycle.Shape) {
-			p := newDropIn(b, dsn, shape.Conns, nil)
-			measure(b, p)
-			cycle.Time(b, shape, p.Acquire, (*pgxpool.Conn).Release)
-		}},
-		cycle.Subject{Name: "pgxpool", Run: func(b *testing.B, shape cycle.Shape) {
+	cycle.RunAll(b, cycle.Shapes()[:3], slices.Concat(
+		measured("metrics", func() metric.MeterProvider { return newBackend() }),
+		measured("producer", func() metric.MeterProvider { _, provider := newProducing(); return provider }),
+		[]cycle.Subject{{Name: "pgxpool", Run: func(b *testing.B, shape cycle.Shape) {
 			cycle.Time(b, shape, newUpstream(b, dsn, shape.Conns, nil).Acquire, (*upstream.Conn).Release)
-		}},
-	)
+		}}},
+	)...)
 }
 
 // BenchmarkTracing times both pools under otelpgx, with every acquire in a

@@ -69,8 +69,8 @@ type backend struct {
 	reader *sdk.ManualReader
 }
 
-func newBackend() backend {
-	reader := sdk.NewManualReader()
+func newBackend(options ...sdk.ManualReaderOption) backend {
+	reader := sdk.NewManualReader(options...)
 	return backend{sdk.NewMeterProvider(sdk.WithReader(reader)), reader}
 }
 

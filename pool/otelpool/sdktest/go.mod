@@ -31,6 +31,7 @@ require (
 	github.com/prometheus/otlptranslator v1.0.0 // indirect
 	github.com/prometheus/procfs v0.21.1 // indirect
 	github.com/puzpuzpuz/xsync/v3 v3.5.1 // indirect
+	github.com/tidemark-pool/tidemark/pool/otelpool/producer v0.0.0
 	go.opentelemetry.io/auto/sdk v1.2.1 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
 	golang.org/x/sync v0.22.0 // indirect
@@ -40,3 +41,5 @@ require (
 )
 
 replace github.com/tidemark-pool/tidemark => ../../..
+
+replace github.com/tidemark-pool/tidemark/pool/otelpool/producer => ../producer

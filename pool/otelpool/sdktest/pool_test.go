@@ -133,7 +133,9 @@ func TestHistogramsHaveEveryAcquireReleaseAndDialInSeconds(t *testing.T) {
 
 func TestHistogramsLoseNothingToConcurrentCallersAndCollections(t *testing.T) {
 	b, p := newBackend(), newPool(t, healthy(t), config{Name: "db", MaxConns: 3})
+	producing, provider := newProducing()
 	must(otelpool.Register(b, p))(t)
+	must(otelpool.Register(provider, p))(t)
 	var wg sync.WaitGroup
 	for range 8 {
 		wg.Go(func() {
@@ -148,9 +150,12 @@ func TestHistogramsLoseNothingToConcurrentCallersAndCollections(t *testing.T) {
 	}
 	for range 20 {
 		b.points(t)
+		producing.points(t)
 	}
 	wg.Wait()
-	b.points(t).expect(t, points{"db.client.connection.wait_time db count": 16000, "db.client.connection.use_time db count": 16000})
+	want := points{"db.client.connection.wait_time db count": 16000, "db.client.connection.use_time db count": 16000}
+	b.points(t).expect(t, want)
+	producing.points(t).expect(t, want)
 }
 
 func TestCountersTellWhatWentWrong(t *testing.T) {
@@ -281,7 +286,9 @@ func TestRegisterNamesWhatIsWrong(t *testing.T) {
 
 func TestMetricsAllocateNothingForACaller(t *testing.T) {
 	p := newPool(t, healthy(t), config{Name: "db", DisableController: true})
+	_, producing := newProducing()
 	must(otelpool.Register(newBackend(), p))(t)
+	must(otelpool.Register(producing, p))(t)
 	ctx := t.Context()
 	if n := testing.AllocsPerRun(1000, func() { must(p.Acquire(ctx))(t).Release() }); n > 0 {
 		t.Errorf("%v allocations a cycle", n)
