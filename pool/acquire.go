@@ -35,7 +35,7 @@ func (p *Pool[T]) Acquire(ctx context.Context) (Lease[T], error) {
 			return p.acquireSlow(call{ctx: ctx}, Lease[T]{})
 		}
 	}
-	if loan&idle.MustClose != 0 || p.pingAfter != 0 && !p.recentlyAlive(s) {
+	if loan&idle.MustClose != 0 || p.gate.has(slowLoan) || p.pingAfter != 0 && !p.recentlyAlive(s) {
 		return p.acquireSlow(call{ctx: ctx}, newLease(s, loan))
 	}
 	return newLease(s, loan), nil

@@ -24,7 +24,8 @@ const (
 	acquireHooks             // Prepare or ShouldPing is set
 	releaseHooks             // AfterRelease or ShouldPing is set
 
-	slowAcquire   = closed | tripped | capped | observed | tracing | sampling | acquireHooks
+	slowAcquire   = closed | tripped | capped | sampling // these come before the search for a connection
+	slowLoan      = observed | tracing | acquireHooks    // and these after it
 	lockedRelease = closed | tripped | failureStreak | queued | surplus
 	slowRelease   = lockedRelease | observed | releaseHooks
 )

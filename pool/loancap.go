@@ -45,6 +45,9 @@ func (c *loanCap[T]) nextWaiter(held *idle.Slot[slotData[T]], now clock.Instant)
 	}
 	return c.queue.Next(now, func(overdue bool) bool {
 		most := c.lowMost()
+		if c.slots.Active() < most { // This spares a large pool the count of its slots.
+			return true
+		}
 		// Others could keep the pool at the mark for ever, so their loans do not hold up an overdue turn.
 		all, low := countLoans(c.slots, held)
 		return all < most || overdue && low < most
