@@ -54,6 +54,17 @@ func TestAfterReleaseRunsOffTheReleaserAndIsWaitedForBriefly(t *testing.T) {
 	}
 }
 
+// Releases that are this rapid would otherwise leave the connection idle for whoever comes first.
+func TestACallerLetInForAReturningConnectionGetsIt(t *testing.T) {
+	afterRelease := func(conn) bool { time.Sleep(time.Microsecond); return true }
+	bubble(t, config{MaxConns: 1, MaxWaiters: pool.NoWaiting, AfterRelease: afterRelease}, behaviour{}, func(r *rig) {
+		for range 100 {
+			r.take().Release()
+		}
+		r.equal("rejected", r.Stats().Rejected, int64(0))
+	})
+}
+
 // everyHook returns a pool of one whose functions each call enter with their name.
 func everyHook(t *testing.T, enter func(r *rig, hook string)) *rig {
 	t.Helper()

@@ -54,6 +54,7 @@ func (p *Pool[T]) tick() {
 		p.counters.leaks += reportLeaks(tracesOfLoans(&p.slots), p.cfg.LeakThreshold, now, &p.events)
 	}
 	p.tracer.timeLeft(now)
+	p.returning.dismiss()
 	p.circuit.Sync()
 	p.gate.set(sampling, true)
 }

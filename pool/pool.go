@@ -113,7 +113,7 @@ func build[T any](cfg *Config[T], name string, dial func(context.Context) (T, er
 
 	_, highMark := cfg.Controller.Marks()
 	p.loanCap = loanCap[T]{&p.gauges, &p.gate, highMark}
-	p.returning.run = p.runAfterRelease
+	p.returning.run, p.returning.gate = p.runAfterRelease, &p.gate
 	p.slots.Init(cfg.MaxCapacity, p.rebalance)
 	p.queue.LIFO, p.queue.ShareTurns, p.queue.MaxWaiters = cfg.LIFO, cfg.ShareTurns, cfg.MaxWaiters
 	p.gauges.init(&p.slots, &p.queue, cfg.MaxConns)
@@ -159,7 +159,8 @@ func (p *Pool[T]) balance(now clock.Instant) {
 		p.gate.set(surplus, p.excess() > 0)
 	}
 	p.gate.set(capped, p.keepsSurplus && p.room() < 0)
-	p.serveQueue(now)
+	for p.serveNext(now) {
+	}
 	if !p.gate.has(closed) {
 		p.dialForQueue(now)
 		p.renew(now)
@@ -256,6 +257,7 @@ func (p *Pool[T]) beginClose() {
 	p.queue.FailAll(p.gauges.newError(ErrClosed, nil))
 	p.closeAll()
 	p.pinger.stop()
+	p.returning.dismiss()
 	p.dials.AbandonAllBut(0)
 	p.slots.AlertAbove(idle.NoAlert)
 	p.dialAlarm.Clear()

@@ -63,8 +63,9 @@ func (p *Pool[T]) giveBack(s *idle.Slot[slotData[T]]) (handOff waitq.HandOff) {
 	now := p.clock.Now()
 	s.Data.lastAlive = now
 	p.reportLoan(s, breaker.Success, nil, now)
-	// After a hook the releaser has moved on, so nobody would gain by going ahead of the queue.
-	if p.queue.NoteRelease(now) && p.cfg.AfterRelease == nil && p.excess() <= 0 && s.MakeIdle() {
+	// A queue with a low bound lets callers in for the connections inside AfterRelease, and they must not lose those.
+	promised := p.cfg.AfterRelease != nil && p.cfg.MaxWaiters != 0 && p.cfg.MaxWaiters < p.cfg.MaxCapacity
+	if p.queue.NoteRelease(now) && !promised && p.excess() <= 0 && s.MakeIdle() {
 		p.slots.Put(s)
 		p.queue.StartSpinner()
 		p.gate.flagQueue(p.queue.Len(), p.queue.HasSpinner())

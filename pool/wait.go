@@ -77,7 +77,14 @@ func (p *Pool[T]) wait(c *call) (Lease[T], error) {
 			p.mu.Lock()
 			now = p.clock.Now()
 			p.queue.EndSpin(w, now)
-			p.balance(now)
+			// After AfterRelease the releaser cannot take its own connection back, so a waiter that was
+			// given just one would sleep again after one loan. It is left the other idle ones to go on with.
+			if p.cfg.AfterRelease != nil && p.queue.MayBypass(now) && p.serveNext(now) && p.queue.Len() > 0 {
+				p.queue.StartSpinner()
+				p.gate.flagQueue(p.queue.Len(), true)
+			} else {
+				p.balance(now)
+			}
 			p.mu.Unlock()
 		}
 	}
@@ -97,7 +104,9 @@ func (p *Pool[T]) enqueue(c *call, w *waitq.Waiter[Lease[T]]) clock.Instant {
 	w.Pass, w.Sequence, w.Arrived, w.GiveUpAt = c.pass, p.sequence.next(), c.arrived, c.giveUpAt(p.cfg.AcquireTimeout)
 	p.queue.Add(w, now, again)
 	if c.noWait {
-		if p.serveQueue(now); w.Queued() {
+		for p.serveNext(now) {
+		}
+		if w.Queued() {
 			p.queue.Fail(w, ErrNoneIdle)
 		}
 	}
@@ -149,25 +158,24 @@ func (p *Pool[T]) interrupted(ctxErr error) error {
 	return p.gauges.newError(ErrTimeout, cmp.Or(p.dials.Err(), p.share.Err()))
 }
 
-// serveQueue gives the idle connections to the waiters. It raises the gate's flag before
-// each search, so a release that the search misses sees the flag: see publish. It needs p.mu.
-func (p *Pool[T]) serveQueue(now clock.Instant) {
-	for {
-		p.gate.flagQueue(p.queue.Len(), p.queue.HasSpinner())
-		if p.queue.Len() == 0 || !p.slots.MayHaveIdle() {
-			return
-		}
-		w := p.loanCap.nextWaiter(nil, now)
-		if w == nil {
-			return
-		}
-		s, loan := p.takeUnmarked()
-		if s == nil {
-			return
-		}
-		p.queue.NoteReturn(now)
-		p.grant(w, s, loan, now)
+// serveNext gives an idle connection to a waiter, and reports whether it did. It raises the gate's flag
+// before its search, so a release that the search misses sees the flag: see publish. It needs p.mu.
+func (p *Pool[T]) serveNext(now clock.Instant) bool {
+	p.gate.flagQueue(p.queue.Len(), p.queue.HasSpinner())
+	if p.queue.Len() == 0 || !p.slots.MayHaveIdle() {
+		return false
 	}
+	w := p.loanCap.nextWaiter(nil, now)
+	if w == nil {
+		return false
+	}
+	s, loan := p.takeUnmarked()
+	if s == nil {
+		return false
+	}
+	p.queue.NoteReturn(now)
+	p.grant(w, s, loan, now)
+	return true
 }
 
 // takeUnmarked lends an idle connection, and closes any that it meets that is marked for closing. It needs p.mu.

@@ -117,9 +117,13 @@ var poolScenarios = []scenario{
 		r.play(r.close, r.cycle, r.cycle)
 	}, 1, 2},
 	{"pool/release-close", func() {
-		r := newPool(config{MaxConns: 1, AfterRelease: oneOf(nil, (*conn).works)}, 1)
+		r := newPool(config{MaxConns: 1}, 1)
 		r.play(r.hold(1)[0].release, r.close, r.close)
 	}, 2, 2},
+	{"pool/hook-close", func() {
+		r := newPool(config{MaxConns: 1, AfterRelease: (*conn).works}, 1)
+		r.play(r.hold(1)[0].release, r.close)
+	}, 2, 3},
 	{"pool/release-shutdown", func() {
 		r := newPool(config{MaxConns: 1}, 1)
 		ctx, cancel := sched.WithCancel(context.Background())

@@ -43,7 +43,12 @@ func (q *Queue[L]) NoteRelease(now clock.Instant) (mayBypass bool) {
 	}
 	r.last, r.streak = now, min(r.streak+1, rapidStreak)
 	q.NoteReturn(now)
-	return r.streak == rapidStreak && now-q.Oldest().Arrived < maxBypass
+	return q.MayBypass(now)
+}
+
+// MayBypass reports whether callers wait, and running goroutines may still go ahead of them.
+func (q *Queue[L]) MayBypass(now clock.Instant) bool {
+	return q.Len() > 0 && q.releases.streak == rapidStreak && now-q.Oldest().Arrived < maxBypass
 }
 
 // HasSpinner reports whether a waiter is awake and will look for idle connections itself.
