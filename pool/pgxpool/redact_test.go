@@ -57,6 +57,8 @@ func TestNoErrorShowsAPassword(t *testing.T) {
 		"pool_max_conns= password=hush",
 		"host=db;password=hush;port=1",
 		"host=db,password=hush",
+		"user=app;Pwd=hush",
+		"postgres://app%3Ahush@db/shop",
 		"user=app password=hush",
 		"postgres://app:hush@db/shop",
 		"postgres://app:hush@db/shop?pool_max_conns=x",

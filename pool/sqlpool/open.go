@@ -12,18 +12,15 @@ import (
 
 // Open is [New] for a driver that is registered under driverName, as in [sql.Open].
 // If the driver may read part of a URL's password as something else, such as the
-// host, its errors in connecting are replaced by one that says so.
+// host, its errors in connecting are replaced by one that says so. One that quotes a
+// password setting is wrapped in an error that hides it.
 func Open(driverName, dataSourceName string, cfg Config) (*Pool, error) {
 	connector, err := openConnector(driverName, dataSourceName)
-	if risk := redact.CheckURL(dataSourceName); risk != nil && err != nil {
-		err = redact.Replace(err, risk)
-	} else if risk != nil {
-		connector = redactingConnector{connector, risk}
-	}
+	redacting := redactingConnector{connector, redact.CheckURL(dataSourceName)}
 	if err != nil {
-		return nil, err
+		return nil, redacting.hidePassword(err)
 	}
-	p, err := New(connector, cfg)
+	p, err := New(redacting, cfg)
 	if err != nil {
 		return nil, errors.Join(err, closeConnector(connector))
 	}
@@ -55,10 +52,10 @@ type nameConnector struct {
 func (c nameConnector) Connect(context.Context) (driver.Conn, error) { return c.driver.Open(c.name) }
 func (c nameConnector) Driver() driver.Driver                        { return c.driver }
 
-// A redactingConnector puts risk in the place of errors that may show a password.
+// A redactingConnector keeps the password out of a driver's errors, which the pool logs.
 type redactingConnector struct {
 	driver.Connector
-	risk error
+	risk error // It takes the place of every error, unless it is nil.
 }
 
 func (c redactingConnector) Close() error { return closeConnector(c.Connector) }
@@ -66,9 +63,16 @@ func (c redactingConnector) Close() error { return closeConnector(c.Connector) }
 func (c redactingConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	conn, err := c.Connector.Connect(ctx)
 	if err != nil {
-		return nil, redactedError{redact.Replace(err, c.risk), classify(err)}
+		return nil, c.hidePassword(err)
 	}
 	return conn, nil
+}
+
+func (c redactingConnector) hidePassword(err error) error {
+	if c.risk == nil {
+		return redact.MaskError(err)
+	}
+	return redactedError{redact.Replace(err, c.risk), classify(err)}
 }
 
 // A redactedError remembers what kind of dial error it stands for.

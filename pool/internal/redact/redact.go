@@ -12,7 +12,9 @@ import (
 var (
 	passwordSetting = regexp.MustCompile(`(?i)((?:password|passwd|\bpass|pwd|secret|token)["']?\s*[=:]\s*|[=:]\s*bearer\s+)(?:'(?:\\.|[^'\\])*'?|"(?:\\.|[^"\\])*"?|(?:\\.|[^\s\\])*)`)
 	passwordInURL   = regexp.MustCompile(`(?s)(:)(?:[^/]|/[^/]).*@|(://[^:]*:).*@`)
-	passwordInside  = regexp.MustCompile(`(?is)password\s*=|://.*:.*@`)
+	passwordInside  = regexp.MustCompile(`(?is)(?:password|passwd|pwd)\s*=|://.*:.*@`)
+	// pgx puts the settings in backquotes, and the cause after them.
+	passwordQuoted = regexp.MustCompile("(?is)((?:password|passwd|pwd)\\s*=)(?:.*(`:)|.*)")
 
 	// The credentials end at the first @, unless a / comes before it.
 	urlParts      = regexp.MustCompile(`(?s)^[\w+.-]+://((?:([^@/]*)@)?([^/?]*)([^?]*)(.*))`)
@@ -30,7 +32,8 @@ func Mask(text string) string {
 func HoldsPassword(value string) bool { return passwordInside.MatchString(value) }
 
 var errMisplaced = errors.New("the URL's host, port, database or settings are invalid, or may have part of the password in them: " +
-	"percent-encode any @, / or ? in the user name, the password and the settings, and begin the settings with /?")
+	"percent-encode any @, / or ? in the user name, the password and the settings, but not the : before the password, " +
+	"and begin the settings with /?")
 
 // CheckURL returns an error if a driver may read part of a URL's password as
 // something that its errors show, such as the host. The error quotes nothing.
@@ -41,15 +44,34 @@ func CheckURL(text string) error {
 		return nil
 	}
 	afterScheme, credentials, hosts, path, query := parts[1], parts[2], parts[3], parts[4], parts[5]
-	user, _, _ := strings.Cut(credentials, ":")
+	user, _, hasPassword := strings.Cut(credentials, ":")
+	encodedWhole := !hasPassword && strings.Contains(strings.ToUpper(user), "%3A")
 	// Whoever wrote the URL may have meant all from the first colon to the last @ as the password.
 	_, afterColon, _ := strings.Cut(afterScheme, ":")
 	endsInQuery := strings.Contains(query, "@") && strings.Contains(afterColon, "@")
-	if endsInQuery || HoldsPassword(user) || HoldsPassword(hosts+path) || !hostsAndPorts.MatchString(hosts) || strings.Contains(path, "@") {
+	if endsInQuery || encodedWhole || HoldsPassword(user) || HoldsPassword(hosts+path) || !hostsAndPorts.MatchString(hosts) || strings.Contains(path, "@") {
 		return errMisplaced
 	}
 	return nil
 }
+
+// MaskError returns err, or if its text quotes a password setting, an error that wraps it and
+// hides that. It hides the settings that follow too: a driver that has misread them, or has
+// masked them by itself, may have ended the password too early.
+func MaskError(err error) error {
+	if err == nil || !passwordQuoted.MatchString(err.Error()) {
+		return err
+	}
+	return maskedError{err}
+}
+
+type maskedError struct{ cause error }
+
+func (e maskedError) Error() string {
+	return passwordQuoted.ReplaceAllString(e.cause.Error(), "${1}xxxxx${2}")
+}
+
+func (e maskedError) Unwrap() error { return e.cause }
 
 // Replace returns an error to use in place of err, whose text may show a
 // password. Its text is that of reason, after the kind of network failure, if

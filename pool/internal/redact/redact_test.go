@@ -35,6 +35,8 @@ func TestCheckURLDoubtsAPasswordThatMayEndElsewhere(t *testing.T) {
 		"postgres://app:a?b@db/shop":                        false,
 		"postgres://db/shop?user=a@b":                       false,
 		"host=db user=a@b":                                  false,
+		"postgres://IAM%3Aapp:x@db/shop":                    false,
+		"postgres://app%3ax@db/shop":                        true,
 		"postgres://app:x1@part?k=z9@db/shop":               true,
 		"postgres://app:x1@part/more?k=z9@db/shop":          true,
 		"postgres://app:12/part?k=z9@db/shop":               true,
