@@ -324,15 +324,20 @@ func TestDefaultNeverOverrulesASizeThatWasSet(t *testing.T) {
 
 func TestSettingsPageNamesEveryField(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../docs/settings.md")
-	ok(t, err)
+	settings, settingsErr := os.ReadFile("../../docs/settings.md")
+	embedding, embeddingErr := os.ReadFile("../../docs/embedding.md")
+	ok(t, errors.Join(settingsErr, embeddingErr))
 	for _, config := range []reflect.Type{
 		reflect.TypeFor[pgxpool.Config](), reflect.TypeFor[pgxpool.Options](), reflect.TypeFor[pool.Config[int]](),
 		reflect.TypeFor[pool.GroupConfig[int, int]](), reflect.TypeFor[pool.RetryConfig](),
 		reflect.TypeFor[pool.BreakerConfig](), reflect.TypeFor[wm.Config](),
 	} {
 		for _, field := range reflect.VisibleFields(config) {
-			if field.IsExported() && !strings.Contains(string(page), "`"+field.Name+"`") {
+			page := string(settings)
+			if config == reflect.TypeFor[pool.Config[int]]() && field.Type.Kind() == reflect.Func {
+				page += string(embedding) // The settings page links to it for the core's functions.
+			}
+			if field.IsExported() && !strings.Contains(page, "`"+field.Name+"`") {
 				t.Errorf("%v.%s is missing", config, field.Name)
 			}
 		}
