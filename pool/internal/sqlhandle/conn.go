@@ -106,7 +106,7 @@ func (c *Conn) Interruptibly(ctx context.Context, calls func() error) error {
 		return calls()
 	}
 	var (
-		err      error
+		err      = errLost // unless the calls return, which they do not after runtime.Goexit
 		panicked any
 	)
 	previous, done := c.background, make(chan struct{})
