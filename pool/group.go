@@ -49,7 +49,7 @@ type Group[K comparable, T any] struct {
 	pruner    clock.Alarm
 }
 
-// A groupEntry is one route. The group uses the pool as any user would, and member for the rest.
+// A groupEntry is one route. Apart from a prefetch, the group uses the pool as any user would, and member for the rest.
 type groupEntry[T any] struct {
 	pool   *Pool[T]
 	member groupMember
@@ -123,6 +123,7 @@ func (g *Group[K, T]) Acquire(ctx context.Context, route K) (Lease[T], error) {
 				return Lease[T]{}, err
 			}
 		}
+		r.pool.slots.Prefetch() // Among thousands of routes, most of the time goes on cache misses.
 		// If the route was dropped during this call, the loop opens it again.
 		if l, err := r.pool.Acquire(ctx); err == nil || !r.member.isClosed() {
 			return l, err

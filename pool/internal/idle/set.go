@@ -28,7 +28,9 @@ type Set[D any] struct {
 	shards   atomic.Pointer[shards[D]] // nil until the hint is first sharded
 	ring     *ring.Deque
 	table    atomic.Pointer[[]*Slot[D]] // grows with the connections opened, and never shrinks
-	_        [cacheLine]byte
+
+	first Slot[D] // it is here, and not allocated apart, for Prefetch
+	_     [cacheLine]byte
 
 	// These are written when a caller misses the hint.
 	counts
@@ -49,6 +51,10 @@ func (t *Set[D]) Init(capacity int, onAlert func()) {
 	t.collisions.init()
 }
 
+// Prefetch is for a caller that is about to take from a set which is not in its cache. Most such sets have
+// one connection, and the processor can then fetch that slot together with the hint, instead of after it.
+func (t *Set[D]) Prefetch() { t.first.Load() }
+
 // Slots returns every slot made so far, vacant ones included.
 func (t *Set[D]) Slots() []*Slot[D] { return *t.table.Load() }
 
@@ -68,7 +74,10 @@ func (t *Set[D]) Occupy(fresh func(*D)) *Slot[D] {
 	if n := len(t.vacant); n > 0 {
 		s, t.vacant = t.vacant[n-1], t.vacant[:n-1]
 	} else {
-		s = &Slot[D]{index: uint32(len(t.Slots()))}
+		s = &t.first
+		if n := len(t.Slots()); n > 0 {
+			s = &Slot[D]{index: uint32(n)}
+		}
 		fresh(&s.Data)
 		// Readers of the old table never look past its length, so the array can be shared.
 		table := append(t.Slots(), s)
