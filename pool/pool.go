@@ -35,7 +35,7 @@ type Pool[T any] struct {
 	counters  counters
 	observers observers
 	pinger    pinger[T]
-	returning returning[*idle.Slot[slotData[T]]]
+	returning returning[idle.Slot[slotData[T]]]
 	tracer    tracer
 
 	// mu guards the rest, and the bookkeeping of each connection. It is never held while

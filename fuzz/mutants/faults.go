@@ -114,7 +114,7 @@ var mutants = []mutant{
 	{"pool: Low takes the hot path", "queue/low-race", in("pool/acquire.go",
 		"|| waitq.PriorityOf(ctx) == waitq.Low", "")},
 	{"pool: a hook that blocks holds up the rest", "queue/hook-blocks", in("pool/afterrelease.go",
-		"r.keepOneStarting()\n\t\t\tr.mu.Unlock()", "r.mu.Unlock()")},
+		"r.keepOneStarting()\n\t\tr.runUnlocked(s)", "r.runUnlocked(s)")},
 	{"pool: a hook's worker falls asleep after Close", "pool/hook-close", in("pool/afterrelease.go",
 		"r.gate.has(closed)", "false")},
 	{"pool: a hook's worker sleeps for ever", "queue/hook-worker-dismissed", in("pool/maintain.go",
