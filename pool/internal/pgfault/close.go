@@ -106,16 +106,34 @@ func awaitHangUp(ctx context.Context, conn Conn) bool {
 type abandoned struct {
 	mu    sync.Mutex
 	times []time.Time // within the last DrainTime, oldest first
+	// The backends that were left first may outlive DrainTime too. So while the pool waits for a
+	// session, and for DrainTime after such a wait ran out, it leaves no more.
+	waiting int
+	ranOut  time.Time
 }
 
-// addBelow counts another session, and reports true, if there are fewer than limit.
-func (a *abandoned) addBelow(limit int) bool {
+// leaveOrWait counts another session as left if there are fewer than limit. Otherwise it
+// calls wait, which reports whether the backend has ended.
+func (a *abandoned) leaveOrWait(limit int, wait func() (ended bool)) {
+	if a.mayLeave(limit) {
+		return
+	}
+	ended := wait()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.waiting--; !ended {
+		a.ranOut = time.Now()
+	}
+}
+
+func (a *abandoned) mayLeave(limit int) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for len(a.times) > 0 && time.Since(a.times[0]) >= DrainTime {
 		a.times = a.times[1:]
 	}
-	if len(a.times) >= limit {
+	if len(a.times) >= limit || a.waiting > 0 || time.Since(a.ranOut) < DrainTime {
+		a.waiting++
 		return false
 	}
 	a.times = append(a.times, time.Now())

@@ -2,7 +2,6 @@ package pgfault
 
 import (
 	"context"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -147,13 +146,10 @@ func (r *Recovery) Close(conn Conn) {
 	closeOr(conn, grace, func() {
 		r.attached.Wait()
 		r.pool.Recheck()
-		if r.abandoned.addBelow(r.stats().MaxConnections) {
-			return
-		}
-		ctx, cancel := context.WithTimeout(r.running, DrainTime-grace)
-		defer cancel()
-		if !awaitHangUp(ctx, conn) {
-			r.abandoned.addBelow(math.MaxInt)
-		}
+		r.abandoned.leaveOrWait(r.stats().MaxConnections, func() bool {
+			ctx, cancel := context.WithTimeout(r.running, DrainTime-grace)
+			defer cancel()
+			return awaitHangUp(ctx, conn)
+		})
 	})
 }
