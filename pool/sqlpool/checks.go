@@ -15,7 +15,7 @@ import (
 const (
 	pingAfter = time.Second
 
-	// pgx's ResetSession pings by itself when it last ran over a second ago. The
+	// pgx's ResetSession pings by itself unless it has run within a second. The
 	// margin makes sure that this happens inside check.
 	pgxPingsAfter = 900 * time.Millisecond
 )
@@ -28,6 +28,8 @@ type checks struct {
 	needsPing  bool
 	needsReset bool
 	refused    bool // ResetSession has returned ErrBadConn before the first loan
+
+	dialedFor uint64 // the borrower whose context the dial had, until any is given the connection
 
 	// Times count from the dial, which takes half the clock reads that time.Now does.
 	dialed               time.Time
@@ -44,6 +46,12 @@ func plan(ctx context.Context, c *conn, idle time.Duration) bool {
 	c.needsPing = idle > c.pool.trustFor && c.age()-c.lastHeartbeat > c.pool.trustFor && !c.InProcess()
 	// Closing statements takes round trips too, and a caller who leaves meanwhile must not cost the connection.
 	c.forCaller = c.needsPing || c.Untidy() && ctx.Done() != nil && !c.InProcess()
+	// pgx's first reset costs a round trip, which the plain DB spares the caller who dialled.
+	// A deadline that just covers a dial and a statement would otherwise never be met.
+	if b, waited := ctx.(*borrower); waited && b.number == c.dialedFor && c.PG != nil {
+		c.needsReset = false
+	}
+	c.dialedFor = 0
 	if c.needsReset && c.PG != nil {
 		c.needsPing = false // one ping will do, and stdlib.OptionShouldPing decides on it
 		c.plannedAt = c.age()

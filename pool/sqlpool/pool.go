@@ -24,7 +24,8 @@ type Pool struct {
 	trustFor  time.Duration // how long a connection may go unheard without a ping
 	recovery  *pgfault.Recovery
 	follower  follower
-	drained   atomic.Bool // Shutdown has done all the waiting that it was allowed
+	borrowers atomic.Uint64 // numbers them
+	drained   atomic.Bool   // Shutdown has done all the waiting that it was allowed
 }
 
 // New returns a pool of the connections that connector opens. It dials nothing
