@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net"
-	"slices"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/circuit"
@@ -26,6 +25,7 @@ const defaultDialTimeout = time.Minute
 // A dial is one attempt to open a connection.
 type dial[T any] struct {
 	*dialplan.Dial
+	waiter    uint64 // the Sequence of the waiter whose context values it has, or zero
 	isRenewal bool
 	replaces  *connInfo[T] // the connection to close once the dial has worked, if any
 }
@@ -43,7 +43,7 @@ func (p *Pool[T]) dialSummary(now clock.Instant) dialplan.Summary {
 // dialForQueue carries out the plan for the callers who wait. Each dial gets the context
 // values of one of the newest of them.
 func (p *Pool[T]) dialForQueue(now clock.Instant) {
-	breakerWaits, lookAgain := p.circuit.Recover(p.counters.refused.Load(), now)
+	breakerWaits, lookAgain := p.circuit.Recover(p.counters.refused.Load(), p.dials.Hanging(now), now)
 	p.dialAlarm.Set(now, lookAgain)
 	if p.queue.Len() == 0 && !breakerWaits {
 		return
@@ -62,7 +62,7 @@ func (p *Pool[T]) dialForQueue(now clock.Instant) {
 			plan, room = p.dials.WithoutRoom(summary), 0
 			break
 		}
-		p.startDial(w.Ctx, clock.Never, now)
+		p.startDial(w.Ctx, clock.Never, now).waiter = w.Sequence
 		plan.Start--
 	}
 	if p.queue.Len() == 0 && plan.Start > 0 && p.share.TakeSpare() {
@@ -222,12 +222,32 @@ func (p *Pool[T]) dialSucceeded(d *dial[T], value T, conn *connInfo[T]) {
 			}
 		}
 	}
+	if w := d.ownWaiter(p, s, now); w != nil {
+		p.grant(w, s, p.slots.Lend(s), now)
+		return
+	}
 	p.place(s, now, false)
+}
+
+// ownWaiter returns the waiter whom d was started for, if its connection, in s, should go to that
+// one. Under database/sql any other would need the session reset first, which may cost a round
+// trip. That is reason to depart from the queue's order only while every waiter has a dial.
+func (d *dial[T]) ownWaiter(p *Pool[T], s *idle.Slot[slotData[T]], now clock.Instant) *waitq.Waiter[Lease[T]] {
+	if !p.dials.ForDatabaseSQL || p.queue.Len() > p.dials.InFlight()+1 || isMarkedForClose(s) || p.excess() > 0 {
+		return nil
+	}
+	next := p.loanCap.nextWaiter(s, now)
+	for w := range p.queue.All {
+		if w.Sequence == d.waiter && next != nil && w.Priority == next.Priority {
+			return w
+		}
+	}
+	return nil
 }
 
 func (p *Pool[T]) dialFailed(d *dialplan.Dial, err error, failure DialFailure) {
 	now := p.clock.Now()
-	p.dials.Failed(d, err, dialplan.Failure(failure), p.sequence.next(), now)
+	p.dials.Failed(d, err, dialplan.Failure(failure), now)
 	p.share.DialFailed(d.Abandoned())
 	if d.Abandoned() {
 		return
@@ -245,15 +265,12 @@ func (p *Pool[T]) dialFailed(d *dialplan.Dial, err error, failure DialFailure) {
 	if verdict.AtMost == 0 || summary.Queue.Length == 0 {
 		return
 	}
-	var covered []*waitq.Waiter[Lease[T]]
-	for w := range p.queue.All {
-		if verdict.Covers(&w.Caller) {
-			covered = append(covered, w)
-		}
-	}
-	slices.SortFunc(covered, func(a, b *waitq.Waiter[Lease[T]]) int { return cmp.Compare(a.Sequence, b.Sequence) })
 	refusal := p.gauges.newError(errDialFailed, err)
-	for _, w := range covered[:min(len(covered), verdict.AtMost)] {
+	for range verdict.AtMost {
+		w := p.queue.Oldest()
+		if w == nil || !verdict.Covers(&w.Caller) {
+			return
+		}
 		p.queue.Fail(w, refusal)
 	}
 }

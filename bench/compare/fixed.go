@@ -44,6 +44,7 @@ func Fixed() (all []Workload) {
 		}
 		sql := w
 		sql.Name, sql.Pool.SQL = "sql/"+w.Name, true
+		w.Targets = slices.Concat(w.Targets, w.DropInTargets)
 		all = append(all, w, sql)
 	}
 	return all
@@ -147,6 +148,34 @@ func dialWorkloads() []Workload {
 		Faults:  []Fault{oneRefusal.during(second, 0)},
 		Targets: []Target{failAtMost(0, 1)},
 	}, lostCancels("dials/cancels-dropped", droppedCancels), lostCancels("dials/cancels-unanswered", unansweredCancels), {
+		// The backends that were left first are still there when their 15 s are over.
+		Name: "dials/cancels-dropped-for-long", Pool: Settings{Size: 2}, Duration: 120 * second,
+		Classes: []Class{{Name: "sparse", Arrivals: even(45, 0, 120*second), Hold: 200 * ms, Limit: Deadline, Allowance: second}},
+		Faults:  []Fault{droppedCancels.during(0, forever), locked.during(10*second, 100*second)},
+	}, {
+		Name: "dials/sparse-in-the-dark", Pool: Settings{Size: 32, Keywords: "connect_timeout=5"}, Duration: 60 * second,
+		Classes: []Class{{Name: "sparse", Arrivals: even(40, 0, 60*second), Hold: 100 * ms, Limit: Deadline, Allowance: 4500 * ms}},
+		Faults:  []Fault{dark.during(4*second, 50*second)},
+	}, {
+		// Every slot has a hung dial, and no dial has shown how long one takes.
+		Name: "dials/first-ones-hang", Pool: Settings{Size: 4}, Duration: 10 * second,
+		Classes: []Class{
+			{Name: "patient", Arrivals: even(2, 0, 0), Hold: 5 * ms, Limit: Deadline, Allowance: 30 * second},
+			{Name: "hasty", Arrivals: even(100, ms, 10*second), Hold: 5 * ms, Limit: Deadline, Allowance: second},
+		},
+		Faults:  []Fault{hungDials.during(0, 500*ms)},
+		Targets: []Target{failAtMost(0, 0), failShareAtMost(1, 2*second, 0)},
+	}, {
+		// database/sql dials for a backlog one caller at a time, so most of these outlast the outage.
+		Name: "dials/backlog-in-an-outage", Pool: Settings{Size: 3, Warm: true}, Server: fakepg.Behaviour{DialTime: 140 * ms}, Duration: 10 * second,
+		Classes: []Class{{Name: "callers", Arrivals: even(400, 0, 10*second), Hold: 5 * ms}},
+		Faults:  []Fault{outage.during(2010*ms, 5*second)},
+	}, {
+		// The deadline covers a dial and a statement, but no ping between them.
+		Name: "pings/none-after-a-dial", Pool: Settings{Size: 8}, Server: fakepg.Behaviour{RoundTrip: 100 * ms}, Duration: second,
+		Classes: []Class{{Name: "burst", Arrivals: even(8, 0, 0), Hold: 5 * ms, Limit: Deadline, Allowance: 470 * ms}},
+		Targets: []Target{failAtMost(0, 0)},
+	}, {
 		Name: "dials/supavisor-full", Pool: Settings{Size: 60}, Duration: 2 * second,
 		Server: fakepg.Behaviour{
 			MaxSessions: 15, FullError: &pgproto3.ErrorResponse{Severity: "FATAL", Code: "XX000", Message: "Max client connections reached"},
@@ -187,13 +216,14 @@ func failoverWorkloads() []Workload {
 		Targets: []Target{failAtMost(0, 0), latencyAtMost(0, 1, 10100*ms)},
 	}, {
 		// The first caller pays one connect timeout. The later ones need dials too, and must not pay it again.
+		// A driver.Connector hides its hosts, so sqlpool need only do as well as the plain DB.
 		Name: "failover/dark-host-remembered", Pool: Settings{Size: 4, TwoHosts: true, Keywords: "connect_timeout=10"}, Duration: 20 * second,
 		Classes: []Class{
 			{Name: "first", Arrivals: even(1, 0, 0), Hold: 30 * second},
 			{Name: "later", Arrivals: even(3, 15*second, 18*second), Hold: 5 * second},
 		},
 		Faults:  []Fault{dark.during(0, forever)},
-		Targets: []Target{failAtMost(1, 0), latencyAtMost(1, 1, 5100*ms)},
+		Targets: []Target{failAtMost(1, 0)}, DropInTargets: []Target{latencyAtMost(1, 1, 5100*ms)},
 	}, {
 		Name: "failover/stays-read-only", Pool: Settings{Size: 32, Warm: true}, Server: fakepg.Behaviour{RoundTrip: 80 * ms}, Duration: 60 * second,
 		Classes: []Class{
@@ -261,5 +291,13 @@ func breakerWorkloads() []Workload {
 		},
 		Faults:  []Fault{outage.during(2*second, 30*second)},
 		Targets: []Target{breakerOpens(0)},
+	}, {
+		Name: "breaker/burst-after-the-cure", Pool: Settings{Size: 4, Preset: true}, Duration: 12 * second,
+		Classes: []Class{
+			{Name: "callers", Arrivals: even(80, 0, 8*second), Hold: 5 * ms},
+			{Name: "burst", Arrivals: even(20, 11*second, 11*second), Hold: 5 * ms},
+		},
+		Faults:  []Fault{outage.during(0, 10*second)},
+		Targets: []Target{breakerOpens(0), failAtMost(1, 0)},
 	}, lookups("breaker/payments-beside-lookups", false), lookups("breaker/payments-beside-lookups-off", true)}
 }

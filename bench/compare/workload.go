@@ -23,6 +23,8 @@ type Workload struct {
 	Faults   []Fault
 	// Targets are what the new pool must reach, whatever the old one does.
 	Targets []Target
+	// DropInTargets are further ones that sqlpool has no means to meet. [Fixed] adds them to the Targets of the drop-in.
+	DropInTargets []Target
 }
 
 // Settings describe both pools. The old pool gets those that it has.

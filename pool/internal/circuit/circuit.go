@@ -81,7 +81,7 @@ func (c *Circuit) sync(cause error) {
 	}
 	c.status.Store(&status{to, cause})
 	c.setStreak(false)
-	c.setOpen, c.recovery.movedAt = false, 0
+	c.setOpen, c.recovery.movedAt, c.recovery.resting = false, 0, false
 	c.dialsFailing = c.dialsFailing && to != breaker.Closed
 	c.listener.Moved(from.state, to, cause)
 }
@@ -112,13 +112,17 @@ type Pass struct {
 func (p Pass) IsProbe() bool { return p.isProbe }
 
 // Admit decides on a call while the breaker is not closed, and updates its pass. A call
-// that is a probe already stays one. If the call is refused, cause is what opened the breaker.
+// that is a probe already stays one. A resting breaker lets more in than its probes, since the next
+// dial either closes it or opens it and wakes them. If the call is refused, cause is what opened the breaker.
 func (c *Circuit) Admit(pass *Pass) (admitted bool, cause error) {
 	c.Sync()
 	if pass.isProbe && c.State() == breaker.HalfOpen {
 		return true, nil
 	}
 	if pass.ticket, pass.isProbe = c.breaker.Allow(); !pass.isProbe {
+		if c.State() == breaker.HalfOpen && c.recovery.resting {
+			return true, nil
+		}
 		return false, c.status.Load().cause
 	}
 	c.Sync() // it may have turned half-open just now

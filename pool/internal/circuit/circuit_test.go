@@ -124,18 +124,44 @@ func TestAnOpenBreakerLooksForTheCure(t *testing.T) {
 			refusals int64
 			probe    bool
 		}{{0, 1, true}, {149 * ms, 1, true}, {150 * ms, 1, false}, {5000 * ms, 2, true}} {
-			if probe, _ := r.Recover(step.refusals, time.Hour+step.at); probe != step.probe || (r.State() == breaker.Open) != (step.at < 150*ms) {
+			if probe, _ := r.Recover(step.refusals, false, time.Hour+step.at); probe != step.probe || (r.State() == breaker.Open) != (step.at < 150*ms) {
 				t.Errorf("after failed dials: %+v", step)
 			}
 		}
 	})
 	run(t, true, func(t *testing.T, r *rig) {
 		r.trip()
-		probe, at := r.Recover(1, time.Hour)
-		if r.Recover(1, at); probe || at != time.Hour+100*ms || r.State() != breaker.HalfOpen {
+		probe, at := r.Recover(1, false, time.Hour)
+		if r.Recover(1, false, at); probe || at != time.Hour+100*ms || r.State() != breaker.HalfOpen {
 			t.Errorf("after broken loans: probe %v, and %v after %v", probe, r.State(), at-time.Hour)
 		}
 	})
+}
+
+func TestOnlyARestingBreakerAdmitsMoreThanItsProbes(t *testing.T) {
+	for name, c := range map[string]struct {
+		fail      func(*rig)
+		refusals  int64 // by the time that it is half-open
+		dialsHang bool
+		admitted  bool
+	}{
+		"nobody has asked":    {fail: (*rig).failDial, admitted: true},
+		"callers keep coming": {fail: (*rig).failDial, refusals: 1},
+		"dials hang":          {fail: (*rig).failDial, dialsHang: true},
+		"loans broke":         {fail: (*rig).fail},
+	} {
+		run(t, true, func(t *testing.T, r *rig) {
+			c.fail(r)
+			c.fail(r)
+			time.Sleep(time.Second)
+			var first, second circuit.Pass
+			_, _ = r.Admit(&first)
+			r.Recover(c.refusals, c.dialsHang, time.Hour)
+			if admitted, _ := r.Admit(&second); !first.IsProbe() || second.IsProbe() || admitted != c.admitted {
+				t.Errorf("%s: admitted %v", name, admitted)
+			}
+		})
+	}
 }
 
 func run(t *testing.T, automatic bool, test func(*testing.T, *rig)) {

@@ -23,12 +23,15 @@ type recovery struct {
 	movedAt    clock.Instant // zero until the first call after the breaker's last move
 	refusals   int64
 	refusedAt  clock.Instant
+	// resting says that failed dials opened the breaker, but that nobody has asked since and no
+	// dial hangs. The server may long be back, so callers wait for the probes' dial: see Admit.
+	resting bool
 }
 
 // Recover helps a breaker that opened by itself to close again. It reports whether the pool
 // should probe the server with dials of its own, and when to call again. refusals counts the
 // callers who have ever been refused: they take no lock, so only the count shows that any came.
-func (c *Circuit) Recover(refusals int64, now clock.Instant) (probe bool, lookAgain clock.Instant) {
+func (c *Circuit) Recover(refusals int64, dialsHang bool, now clock.Instant) (probe bool, lookAgain clock.Instant) {
 	if c.State() == breaker.Closed || c.setOpen {
 		return false, clock.Never
 	}
@@ -43,6 +46,7 @@ func (c *Circuit) Recover(refusals int64, now clock.Instant) (probe bool, lookAg
 	if c.dialsFailing {
 		halfOpenAt = r.refusedAt + probeFor
 	}
+	r.resting = c.dialsFailing && !dialsHang && now >= halfOpenAt
 	if now < halfOpenAt {
 		return c.dialsFailing, halfOpenAt
 	}

@@ -55,8 +55,7 @@ func (r *rig) begin(age time.Duration) *dialplan.Dial {
 }
 
 func (r *rig) fail(d *dialplan.Dial, kind dialplan.Failure) {
-	r.sequence++
-	r.Failed(d, errRefused, kind, r.sequence, now)
+	r.Failed(d, errRefused, kind, now)
 }
 
 // queue returns a pool with 4 connections and room for 100, where 20 have waited for the given time.
@@ -133,6 +132,60 @@ func TestProbesArePaced(t *testing.T) {
 	})
 }
 
+func TestProbesThatHaveNotFailedYetLengthenThePause(t *testing.T) {
+	checkPlans(t, map[string]planCase{
+		"three in flight": {history{failures: 1, inFlight: []time.Duration{0, 0, 0}}, queue(0), 0, 40 * ms},
+	})
+}
+
+func TestAFewCallersInALongOutageGetAProbeASecond(t *testing.T) {
+	for name, c := range map[string]struct {
+		outage            time.Duration
+		waiting, arrivals int
+		hangs, waitOut    bool
+		want              time.Duration
+	}{
+		"a short outage":           {4900 * ms, 9, 0, true, true, 100 * ms},
+		"probes hang":              {5 * sec, 9, 0, true, false, sec},
+		"errors are waited out":    {5 * sec, 9, 0, false, true, sec},
+		"callers are due an error": {5 * sec, 9, 0, false, false, 100 * ms},
+		"many callers":             {5 * sec, 10, 0, true, true, 100 * ms},
+		"a new caller":             {5 * sec, 9, 1, true, true, 100 * ms},
+	} {
+		r, s := history{failures: 9}.play(), queue(0, empty)
+		r.WaitOutErrors = c.waitOut
+		r.Failed(r.begin(sec-c.outage), errRefused, dialplan.Transient, now+c.outage-sec)
+		s.Now, s.Queue.Length, s.Arrivals = now+c.outage, c.waiting, 50
+		if r.ForQueue(s).Start != 1 {
+			t.Fatalf("%s: no probe is due", name)
+		}
+		if probe := r.begin(-c.outage); !c.hangs {
+			r.Failed(probe, errRefused, dialplan.Transient, s.Now)
+		}
+		s.Now, s.Arrivals = s.Now+ms, s.Arrivals+int64(c.arrivals)
+		if got := r.ForQueue(s).LookAgain - now - c.outage; got != c.want {
+			t.Errorf("%s: the next probe is due after %v, want %v", name, got, c.want)
+		}
+	}
+}
+
+func TestRefillsBackOff(t *testing.T) {
+	r := history{failures: 1}.play()
+	r.RefillPause = sec
+	pauseAfter := func(outage time.Duration) time.Duration {
+		r.Failed(r.begin(-outage), errRefused, dialplan.Transient, now+outage)
+		return r.RefillAt() - now - outage
+	}
+	var got []time.Duration
+	for _, at := range []int{5, 6, 26, 47, 53} { // The fourth is too late to be part of the same outage.
+		got = append(got, pauseAfter(time.Duration(at)*sec)/sec)
+	}
+	r.Succeeded(r.begin(-54*sec), now+54*sec)
+	if got = append(got, pauseAfter(55*sec)/sec); !slices.Equal(got, []time.Duration{1, 4, 4, 1, 4, 1}) {
+		t.Errorf("the pauses are %d seconds", got)
+	}
+}
+
 func TestArrivalsCountInTheDemand(t *testing.T) {
 	for arrivals, want := range map[int64]int{0: 1, 3: 15, 4: 20} {
 		r := history{dialTime: 120 * ms}.play()
@@ -153,6 +206,7 @@ func TestWhomAFailedDialFails(t *testing.T) {
 		history
 		kind    dialplan.Failure
 		waitOut bool
+		sql     bool
 		took    time.Duration // by the dial, which ends a second after the history
 		summary dialplan.Summary
 		covers  string // of three callers: from a second ago, from just before the dial, and from after it
@@ -161,8 +215,9 @@ func TestWhomAFailedDialFails(t *testing.T) {
 		"one who came before it":        {summary: queue(sec, empty), covers: "xx.", atMost: 1},
 		"still one, after three":        {history: history{failures: 3}, summary: queue(sec, empty), covers: "xx.", atMost: 1},
 		"all, after several":            {history: several, summary: queue(sec, empty), covers: "xx.", atMost: 20},
-		"as many as the slots would":    {history: several, took: 500 * ms, summary: queue(sec, empty, room(3)), covers: "xx.", atMost: 6},
-		"a backlog, as one slot would":  {history: several, took: 500 * ms, summary: queue(sec, empty, served(1, 0)), covers: "xx.", atMost: 2},
+		"as many as the slots would":    {history: several, took: 400 * ms, summary: queue(sec, empty, room(3)), covers: "xx.", atMost: 7},
+		"a backlog, as one slot would":  {history: several, sql: true, took: 400 * ms, summary: queue(sec, empty, room(15)), covers: "xx.", atMost: 2},
+		"no backlog among many slots":   {history: several, sql: true, took: 400 * ms, summary: queue(sec, empty, room(16)), covers: "xx.", atMost: 20},
 		"all, beside held connections":  {history: several, summary: queue(sec), covers: "xx.", atMost: 20},
 		"one, if they may come back":    {history: several, summary: queue(sec, longHolds), covers: "xx.", atMost: 1},
 		"not while another may work":    {history: history{inFlight: []time.Duration{-ms}}, summary: queue(sec), covers: "..."},
@@ -178,9 +233,9 @@ func TestWhomAFailedDialFails(t *testing.T) {
 		"a full server":                 {history: several, kind: dialplan.ServerFull, summary: queue(sec), covers: "x..", atMost: 20},
 	} {
 		r := c.play()
-		r.WaitOutErrors, r.ForDatabaseSQL, c.summary.Now = c.waitOut, true, now+sec
+		r.WaitOutErrors, r.ForDatabaseSQL, c.summary.Now = c.waitOut, c.sql, now+sec
 		d := r.begin(c.took - sec)
-		r.Failed(d, errRefused, c.kind, d.Sequence+1, now+sec)
+		r.Failed(d, errRefused, c.kind, now+sec)
 		verdict, got := r.WhomToFail(d, c.summary), ""
 		for _, caller := range []waitq.Caller{{Arrived: now}, {Arrived: now + sec}, {Sequence: d.Sequence + 1, Arrived: now + sec}} {
 			got += map[bool]string{true: "x", false: "."}[verdict.Covers(&caller)]
@@ -216,7 +271,7 @@ func TestWhenFailedDialsAreAnOutage(t *testing.T) {
 	}
 }
 
-func TestOnlyADialThatBeganAfterAFailureEndsIt(t *testing.T) {
+func TestOnlyADialThatBeganAfterTheFailedOnesEndsTheFailure(t *testing.T) {
 	r := history{inFlight: []time.Duration{0, 0, 0}}.play()
 	r.RefillPause = sec
 	r.AbandonAllBut(2)
@@ -230,7 +285,9 @@ func TestOnlyADialThatBeganAfterAFailureEndsIt(t *testing.T) {
 	if r.Succeeded(r.dials[0], now); r.Err() == nil {
 		t.Error("an older dial ended the failure")
 	}
-	if r.Succeeded(r.begin(0), now); r.Err() != nil || r.RefillAt() > now {
+	failing, later := r.begin(0), r.begin(0)
+	r.fail(failing, dialplan.Transient)
+	if r.Succeeded(later, now); r.Err() != nil || r.RefillAt() > now {
 		t.Error("a newer dial did not end it")
 	}
 }
@@ -269,6 +326,21 @@ func TestStalledDialsAreAbandoned(t *testing.T) {
 		"not while the queue moves":          {history{dialTime: ms, inFlight: old}, queue(time.Minute, room(0), served(1, 0)), 0, sec},
 		"nor the first, if its callers stay": {history{inFlight: old}, queue(time.Minute, room(0)), 0, never - now},
 	})
+}
+
+func TestOneOfAPoolsFirstDialsIsAbandonedOnceACallerHasGivenUp(t *testing.T) {
+	for name, c := range map[string]struct {
+		dials     int
+		gaveUp    int64
+		abandoned bool
+	}{"all still wait": {2, 0, false}, "one gave up": {2, 1, true}, "a sole dial": {1, 1, false}} {
+		r := history{inFlight: slices.Repeat([]time.Duration{time.Minute}, c.dials)}.play()
+		s := queue(time.Minute, empty, room(0))
+		s.Arrivals = int64(s.Queue.Length) + c.gaveUp
+		if plan := r.ForQueue(s); (plan.Abandon == r.dials[c.dials-1]) != c.abandoned || plan.Hanging {
+			t.Errorf("%s: the plan is %+v", name, plan)
+		}
+	}
 }
 
 func TestAProtectedDialIsCutShortOnlyBesideAnother(t *testing.T) {

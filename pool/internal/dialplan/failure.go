@@ -1,7 +1,6 @@
 package dialplan
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -30,6 +29,15 @@ const (
 	// On a full server it grows by this much with each probe, up to stuckAfter.
 	fullPausePerProbe = 15 * time.Millisecond
 
+	// Once dials have failed for longOutage, a few callers who have each had a probe get another only
+	// every stuckAfter. Ten a second would be many times what they would dial by themselves.
+	longOutage = 5 * time.Second
+	fewWaiters = int(stuckAfter / probeInterval)
+	// Refills that are due every stuckAfter or more often then become this many times rarer.
+	slowerRefills = 4
+	// Two failures with no dial between them for this long belong to different outages.
+	outageForgottenAfter = 20 * time.Second
+
 	// A queue is stuck once no waiter has been served for this long. Until then its
 	// callers are spared a dial error. See TestWhomAFailedDialFails.
 	stuckAfter = time.Second
@@ -46,8 +54,8 @@ const (
 type failureStreak struct {
 	err          error // the latest
 	kind         Failure
-	lastSequence uint64 // when the latest ended, in the pool's sequence
-	probes       int    // how many of them were probes
+	lastSequence uint64 // the highest Sequence among them
+	probes       int    // how many probes have begun since the first
 }
 
 // A failureRun is the evidence that the server is down. Unlike a failureStreak it ends with
@@ -63,23 +71,27 @@ type failureRun struct {
 // Err returns the latest error if dials are failing, and otherwise nil.
 func (p *Planner) Err() error { return p.failing.err }
 
-// Failed records that d ended with an error, at the given place in the pool's sequence.
-func (p *Planner) Failed(d *Dial, err error, kind Failure, sequence uint64, now clock.Instant) {
+// Failed records that d ended with an error.
+func (p *Planner) Failed(d *Dial, err error, kind Failure, now clock.Instant) {
 	p.remove(d, now)
 	if d.abandoned {
 		return
 	}
 	p.failures.Add(1)
-	p.failing.err, p.failing.kind, p.failing.lastSequence = err, kind, sequence
+	p.failing.err, p.failing.kind, p.failing.lastSequence = err, kind, max(p.failing.lastSequence, d.Sequence)
+	if p.run.latest == 0 || d.Started-p.run.latest > outageForgottenAfter {
+		p.failingSince = now
+	}
 	if p.run.latest == 0 || d.Started-p.run.latest > stuckAfter {
 		p.run = failureRun{began: now, latest: now}
 	}
 	p.run.beforeTheLatest, p.run.latest = p.run.latest, now
 	if d.isProbe {
-		p.failing.probes++
 		p.run.probes++
 	}
-	p.PostponeRefill(now)
+	if p.PostponeRefill(now); now-p.failingSince > longOutage {
+		p.refillAt = max(p.refillAt, now+slowerRefills*min(p.RefillPause, stuckAfter))
+	}
 }
 
 // NoteLoans takes the count of all loans so far, after a failed dial. Loans that needed no
@@ -105,18 +117,29 @@ func (p *Planner) probe(s Summary) Plan {
 		pause = probeInterval
 	}
 	due := p.lastStart + pause
-	if p.failing.kind == ServerFull && s.Open > 0 {
+	switch {
+	case p.failing.kind == ServerFull && s.Open > 0:
 		// While the open connections keep the queue moving there is less hurry, so the pause grows further.
 		pause = min(time.Duration(p.failing.probes)*fullPausePerProbe, stuckAfter)
 		due = max(due, min(p.lastStart+pause, s.Queue.LastGrant+stuckAfter))
+	case p.fewWaitOutALongOutage(s):
+		due = p.lastStart + stuckAfter
 	}
 	switch {
 	case s.Now < due:
 		return Plan{LookAgain: due}
 	case s.Room > 0:
+		p.arrivalsAtProbe = s.Arrivals
 		return Plan{Start: 1, LookAgain: s.Now + probeInterval}
 	}
 	return p.WithoutRoom(s)
+}
+
+// fewWaitOutALongOutage reports whether the next probe can wait. It cannot if its error would end a caller's wait.
+func (p *Planner) fewWaitOutALongOutage(s Summary) bool {
+	few := !s.BreakerWaits && s.Queue.Length < fewWaiters && s.Arrivals == p.arrivalsAtProbe
+	waitOut := len(p.inFlight) > 0 || p.WaitOutErrors && p.failing.kind != Permanent
+	return few && waitOut && s.Now-p.failingSince > longOutage
 }
 
 // A Verdict says which waiters get the error of a failed dial. The zero Verdict fails none.
@@ -170,15 +193,15 @@ func (p *Planner) anotherMayWork(d *Dial, now clock.Instant) bool {
 
 // callersFor returns how many callers a failed probe stands for: as many as would have failed
 // since the last one, had every free slot dialled for a caller of its own. So sharing probes
-// never empties the queue sooner than pgxpool would. database/sql dials for a
-// backlog one caller at a time, so in its place one from before the outage counts as one slot.
+// never empties the queue sooner than pgxpool would. database/sql dials for a backlog one caller
+// at a time, and has one for good once chance has filled its slots. Half full is near enough for that.
 func (p *Planner) callersFor(d *Dial, s Summary) int {
 	slots := max(1, s.Room+len(p.inFlight))
-	if p.ForDatabaseSQL && s.Queue.OldestArrival < s.Queue.LastGrant {
+	rounds := float64(s.Now-p.run.beforeTheLatest) / float64(max(1, s.Now-d.Started))
+	if p.ForDatabaseSQL && float64(s.Queue.Length) > max(1, rounds)*float64(slots)/2 {
 		slots = 1
 	}
-	rounds := float64(s.Now-p.run.beforeTheLatest) / float64(max(1, s.Now-d.Started))
-	return int(max(1, min(math.Ceil(rounds*float64(slots)), float64(s.Queue.Length))))
+	return int(max(1, min(rounds*float64(slots), float64(s.Queue.Length))))
 }
 
 // IsOutage reports whether a dial that has just failed or hung should count against the

@@ -59,6 +59,8 @@ type Planner struct {
 	started            int64
 	refillAt           clock.Instant
 	failing            failureStreak
+	failingSince       clock.Instant // the first failure of the latest outage
+	arrivalsAtProbe    int64         // Summary.Arrivals when the latest probe was planned
 	run                failureRun
 	lastWorked         uint64 // the highest Sequence of a dial that worked
 	burst              burst
@@ -126,6 +128,9 @@ func (p *Planner) Unprovided(waiting int) int {
 // Begin records a new dial, which cancel can cut short.
 func (p *Planner) Begin(sequence uint64, now clock.Instant, cancel context.CancelFunc) *Dial {
 	d := &Dial{Sequence: sequence, Started: now, cancel: cancel, isProbe: p.Err() != nil}
+	if d.isProbe {
+		p.failing.probes++
+	}
 	if p.UserTimeout {
 		d.Protection.Set(protect.UntilItEnds)
 	}
@@ -142,7 +147,7 @@ func (p *Planner) Succeeded(d *Dial, now clock.Instant) {
 	p.average.Add(now - d.Started)
 	p.soleAbandoned, p.soleAbandonedForGroup = 0, 0
 	p.run, p.lastWorked = failureRun{}, max(p.lastWorked, d.Sequence)
-	// A dial that began before the last failure does not show that the trouble is over.
+	// A dial that began before one that failed does not show that the trouble is over.
 	if p.Err() != nil && d.Sequence > p.failing.lastSequence {
 		p.failing, p.refillAt = failureStreak{}, 0
 	}

@@ -35,6 +35,11 @@ func (p *Planner) canCallStalled(d *Dial, s Summary) bool {
 	return p.AverageTime() > 0 || p.Err() != nil || s.BreakerWaits || outlastedItsCallers(d, s)
 }
 
+// Hanging reports whether a dial in flight has taken so long that it may never end.
+func (p *Planner) Hanging(now clock.Instant) bool {
+	return len(p.inFlight) > 0 && now-p.inFlight[0].Started >= stallTimeout(probeInterval, p.AverageTime())
+}
+
 // outlastedItsCallers reports whether all who were waiting when d began have left the queue.
 func outlastedItsCallers(d *Dial, s Summary) bool {
 	return s.Queue.Since > d.Started || s.Queue.OldestArrival > d.Started
@@ -57,7 +62,10 @@ func (p *Planner) WithoutRoom(s Summary) Plan {
 	if due := since + p.abandonTimeout(d, s); s.Now < due {
 		return Plan{LookAgain: due}
 	}
-	if !p.canCallStalled(d, s) || len(p.inFlight) == 1 && d.isProtected(s) {
+	// Beside other dials little is lost with the newest, so it is enough that any caller has given up.
+	sole := len(p.inFlight) == 1
+	stalled := p.canCallStalled(d, s) || !sole && s.Arrivals > int64(s.Queue.Length)
+	if !stalled || sole && d.isProtected(s) {
 		return nothing
 	}
 	return Plan{Abandon: d, Hanging: d.Sequence > p.lastWorked && outlastedItsCallers(p.inFlight[0], s), LookAgain: clock.Never}
