@@ -1,6 +1,7 @@
 package bench_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -20,6 +21,10 @@ func BenchmarkFeature(b *testing.B) {
 		cycle.Core("default", pool.Config[*cycle.Conn]{}),
 		cycle.Core("expiry", pool.Config[*cycle.Conn]{MinIdle: 4, MaxIdleTime: time.Minute, MaxLifetime: time.Hour}),
 		cycle.Core("leaks", pool.Config[*cycle.Conn]{LeakThreshold: time.Minute}),
+	)
+	cycle.RunAll(b, cycle.Shapes()[:1],
+		cycle.Core("Prepare", pool.Config[*cycle.Conn]{Prepare: func(context.Context, *cycle.Conn) (bool, error) { return true, nil }}),
+		cycle.Core("AfterRelease", pool.Config[*cycle.Conn]{AfterRelease: func(*cycle.Conn) bool { return true }}),
 	)
 }
 

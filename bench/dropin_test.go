@@ -51,7 +51,6 @@ func BenchmarkDropIn(b *testing.B) {
 	}})
 	cycle.RunAll(b, cycle.Shapes()[:2],
 		dropIn("controlled", "pool_watermarks=on", "pool_breaker=on"),
-		dropIn("leaks", "pool_leak_threshold=1m"),
 		cycle.Subject{Name: "dashboard", Run: func(b *testing.B, shape cycle.Shape) {
 			p := newDropIn(b, pg.DSN(size(shape)))
 			watch(b, p)
