@@ -59,7 +59,8 @@ func TestEachConnectionPreparesAStatementOnceHoweverManyCallersWait(t *testing.T
 		bubble(t, func(t *testing.T, f *fake) {
 			_, db := f.pool(sqlpool.Config{MaxConns: 3})
 			db.SetMaxIdleConns(maxIdle)
-			ok(t, exec(db, "y"))
+			// The pool learns of the setting from the first handle that it closes, which may take statements with it.
+			fill(t, db, 3)
 			synctest.Wait()
 			f.on("run", takes(time.Millisecond))
 			stmts := make([]*sql.Stmt, 150)
@@ -77,6 +78,9 @@ func TestEachConnectionPreparesAStatementOnceHoweverManyCallersWait(t *testing.T
 			callers.Wait()
 			if n := len(f.log("prepare")); n > 3*len(stmts) {
 				t.Errorf("after SetMaxIdleConns(%d), 3 connections prepared %d statements %d times", maxIdle, len(stmts), n)
+			}
+			if closed := db.Stats().MaxIdleClosed; closed > 1 {
+				t.Errorf("SetMaxIdleConns(%d) closed %d handles", maxIdle, closed)
 			}
 		})
 	}
