@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"runtime"
 	"testing"
+	"testing/synctest"
 
 	"github.com/tidemark-pool/tidemark/pool"
 )
@@ -16,29 +17,33 @@ func liveHeap() int64 {
 	return int64(stats.HeapAlloc)
 }
 
+// In real time a slow run would also count second connections, and the goroutines of timers that fired together.
 func TestMemoryFollowsTheConnectionsOpenedNotTheLimit(t *testing.T) {
-	const routes, most = 5000, 32 << 20
-	before := liveHeap()
-	g, err := pool.NewGroup(pool.GroupConfig[int, int]{
-		MaxConns: 10_000,
-		Dial:     func(_ context.Context, route int) (int, error) { return route, nil },
-		Route:    pool.Config[int]{Close: func(int) error { return nil }, Logger: slog.New(slog.DiscardHandler)},
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer g.Close()
-	for route := range routes {
-		l, err := g.Acquire(t.Context(), route)
+	synctest.Test(t, func(t *testing.T) {
+		const routes, most = 5000, 32 << 20
+		before := liveHeap()
+		g, err := pool.NewGroup(pool.GroupConfig[int, int]{
+			MaxConns: 10_000,
+			Dial:     func(_ context.Context, route int) (int, error) { return route, nil },
+			Route:    pool.Config[int]{Close: func(int) error { return nil }, Logger: slog.New(slog.DiscardHandler)},
+		})
 		if err != nil {
 			t.Fatal(err)
 		}
-		l.Release()
-	}
-	used := liveHeap() - before
-	if t.Logf("%d routes take %.1f MB", routes, float64(used)/(1<<20)); used > most {
-		t.Errorf("that is over %d MB", most>>20)
-	}
+		defer g.Close()
+		for route := range routes {
+			l, err := g.Acquire(t.Context(), route)
+			if err != nil {
+				t.Fatal(err)
+			}
+			l.Release()
+			synctest.Wait()
+		}
+		used := liveHeap() - before
+		if t.Logf("%d routes take %.1f MB", routes, float64(used)/(1<<20)); used > most {
+			t.Errorf("that is over %d MB", most>>20)
+		}
+	})
 }
 
 func TestAPoolWithTheLargestLimitIsCheapToMake(t *testing.T) {
