@@ -49,7 +49,7 @@ func plan(ctx context.Context, c *conn, idle time.Duration) bool {
 	// pgx's first reset costs a round trip, which the plain DB spares the caller who dialled.
 	// A deadline that just covers a dial and a statement would otherwise never be met.
 	if b, waited := ctx.(*borrower); waited && b.number == c.dialedFor && c.PG != nil {
-		c.needsReset = false
+		c.needsReset, c.lastReset = false, -pingAfter // The next borrower gets that ping.
 	}
 	c.dialedFor = 0
 	if c.needsReset && c.PG != nil {

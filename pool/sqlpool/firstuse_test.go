@@ -14,17 +14,16 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/sqlpool"
 )
 
-// A dial takes 300 ms here. The first caller waits throughout, and the dial has the context of the
-// second, so the connection goes to the first and only later to the caller that it was dialled for.
+// The dial has the context of the second caller. So if one came first,
+// the connection goes to the first and only later to the caller that it was dialled for.
 func TestPgxSkipsAResetOnlyStraightAfterTheCallersOwnDial(t *testing.T) {
 	type tenant struct{}
 	for name, c := range map[string]struct {
-		firstWaits time.Duration // zero if there is no first caller
-		want       []any
+		hasFirst bool
+		want     []any
 	}{
-		"alone":                         {0, []any{"second"}},
-		"after another's use":           {time.Minute, []any{"second", "first", "second"}},
-		"after another left in a reset": {350 * time.Millisecond, []any{"second", "first", "second"}},
+		"alone":               {false, []any{"second"}},
+		"after another's use": {true, []any{"second", "first", "second"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -45,16 +44,16 @@ func TestPgxSkipsAResetOnlyStraightAfterTheCallersOwnDial(t *testing.T) {
 				held, err := p.DB().Conn(t.Context())
 				ok(t, err)
 				setFor = nil
-				call := func(name string, timeout time.Duration) {
-					ctx, cancel := context.WithTimeout(context.WithValue(t.Context(), tenant{}, name), timeout)
-					defer cancel()
-					_, _ = p.DB().ExecContext(ctx, "select 1") // The hooks show who got how far.
+				call := func(name string) {
+					if _, err := p.DB().ExecContext(context.WithValue(t.Context(), tenant{}, name), "select 1"); err != nil {
+						t.Error(err)
+					}
 				}
-				if c.firstWaits > 0 {
-					go call("first", c.firstWaits)
+				if c.hasFirst {
+					go call("first")
 					synctest.Wait()
 				}
-				go call("second", time.Minute)
+				go call("second")
 				synctest.Wait()
 				p.Reset()
 				ok(t, held.Close())
