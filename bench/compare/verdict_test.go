@@ -9,23 +9,41 @@ import (
 	"github.com/tidemark-pool/tidemark/bench/compare"
 )
 
-// knownWorse has the workloads in which Tidemark is known to do worse, and why.
+// knownWorse has the seeds on which Tidemark is known to do worse, and why.
 var knownWorse = map[string]string{
-	"sql/failover/dark-host-remembered": "a driver.Connector hides its hosts",
-
-	"83":  "refused dials",
-	"94":  "killed sessions",
-	"112": "killed sessions",
-	"115": "silent sessions",
+	"83":  "after an outage that failed fewer callers, the queue is longer than one class can wait",
+	"94":  "a class that the old pool fails is served, and so the others wait longer",
 	"129": "a class that always failed is served, and takes longer turns",
-	"157": "killed sessions",
+	"157": "a class that always times out leaves no spare connections, since dials follow the queue",
 	"181": "quick and slow queries have the same deadline, and so are shed alike",
-	"199": "in some runs: a class that nearly always failed is served, and takes longer turns",
+	"199": "a class that nearly always failed is served, and takes longer turns",
 }
 
-// database/sql picks among its waiters by dice that cannot be seeded, so a seed near a margin
-// falls on either side of it. This many of sqlpool's may.
+// database/sql picks among its waiters by dice that cannot be seeded. So about one of sqlpool's seeds
+// in 150 gets another verdict in a second run, where none of 3,000 of the drop-in's did. This many
+// of sqlpool's may be worse. A fixed workload may not, and no pool may break.
 const mostByChance = 2
+
+var worseEntry = regexp.MustCompile(`(?m)^WORSE (\S+)\n(?: .*\n)*`)
+
+// unexplained returns the entries of a report that neither knownWorse nor chance accounts for.
+func unexplained(report string) (entries []string) {
+	var byChance []string
+	for _, match := range worseEntry.FindAllStringSubmatch(report, -1) {
+		entry, name := match[0], match[1]
+		switch seed, err := strconv.ParseUint(name, 10, 64); {
+		case knownWorse[name] != "":
+		case err == nil && compare.Random(seed).Pool.SQL:
+			byChance = append(byChance, entry)
+		default:
+			entries = append(entries, entry)
+		}
+	}
+	if len(byChance) > mostByChance {
+		entries = append(entries, byChance...)
+	}
+	return append(entries, regexp.MustCompile(`(?m)^`+compare.KindBroken+`, in .*`).FindAllString(report, -1)...)
+}
 
 // The command runs the workloads, since it is built without the race detector, which makes them ten times as slow.
 func TestTidemarkIsNoWorseThanTheOldPools(t *testing.T) {
@@ -33,18 +51,24 @@ func TestTidemarkIsNoWorseThanTheOldPools(t *testing.T) {
 	if !regexp.MustCompile(`(?m)^` + strconv.Itoa(200+len(compare.Fixed())) + ` workloads in`).Match(report) {
 		t.Fatalf("the comparison did not finish: %v\n%s", err, report)
 	}
-	byChance := 0
-	for _, worse := range regexp.MustCompile(`(?m)^WORSE (\S+)\n(?: .*\n)*`).FindAllSubmatch(report, -1) {
-		name := string(worse[1])
-		if knownWorse[name] != "" {
-			continue
+	t.Logf("%s", report)
+	for _, entry := range unexplained(string(report)) {
+		t.Error(entry)
+	}
+}
+
+func TestChanceExplainsOnlyAFewSeeds(t *testing.T) {
+	const two = "WORSE 754\n  - slower\n\nWORSE 1132\n  - slower\n\n" // These and 1379 are sqlpool's.
+	for report, want := range map[string]int{
+		two:                             0,
+		two + "WORSE 1379\n":            3,
+		two + "broken, in 1: 754":       1,
+		"WORSE 867\n":                   1,
+		"WORSE sql/dials/one-refused\n": 1,
+	} {
+		if got := unexplained(report); len(got) != want {
+			t.Errorf("%q: got %q, want %d entries", report, got, want)
 		}
-		if seed, err := strconv.ParseUint(name, 10, 64); err == nil && compare.Random(seed).Pool.SQL && byChance < mostByChance {
-			byChance++
-			t.Logf("%s", worse[0])
-			continue
-		}
-		t.Errorf("%s", worse[0])
 	}
 }
 
