@@ -15,8 +15,16 @@ const (
 	leastSwingShare = 7
 
 	// A half of a cycle lasts a second, doubled until it has room for these.
-	holdsPerHalf   = 1.25
+	holdsPerHalf   = 1.4
 	samplesPerHalf = 5
+
+	// Noise is reckoned for holds that vary by holdSpread of their mean, on a server whose speed varies by serverNoise.
+	holdSpread, serverNoise = 0.6, 0.015
+	// A crowded server's gain is lower than that of one with room by about this many widths.
+	crowdedLoss = 1.2
+	// The loans that a higher limit begins take a hold to end, which makes long holds look longer still, as on
+	// a full server. So this share of a change in the loans that are out counts as ended (longer_holds_few).
+	lagShare = 0.35
 )
 
 // swingAt returns how far apart the two limits of a cycle are, on average.
@@ -33,15 +41,16 @@ type cycle struct {
 	began     time.Time
 	half      time.Duration
 	high, low int
-	share     float64 // the swing before rounding, as a share of high
-	spared    bool    // the lower half is called off: see [harmGuard]
+	spared    bool // the lower half is called off: see [harmGuard]
 
 	atHigh, atLow measurement
+	lastHold      float64 // in seconds
+	lag           float64 // see lagShare
 	fullFor       float64 // the seconds of atHigh in which callers queued
 }
 
-// newCycle returns the cycle that the clock is in, for holds of so many seconds.
-func newCycle(o *observation, high, low int, swing, hold float64) cycle {
+// halfFor returns the length of a half, for holds of so many seconds.
+func halfFor(o *observation, hold float64) time.Duration {
 	half := time.Second
 	tooShort := func() bool {
 		return half.Seconds() < holdsPerHalf*hold || half/samplesPerHalf < o.cfg.Interval || o.stepWasSet && half < o.cfg.GrowCooldown
@@ -49,7 +58,12 @@ func newCycle(o *observation, high, low int, swing, hold float64) cycle {
 	for half < time.Hour && tooShort() {
 		half *= 2
 	}
-	return cycle{began: o.now.Truncate(2 * half), half: half, high: high, low: low, share: swing / float64(high)}
+	return half
+}
+
+// newCycle returns the cycle that the clock is in.
+func newCycle(o *observation, high, low int, half time.Duration, hold float64) cycle {
+	return cycle{began: o.now.Truncate(2 * half), half: half, high: high, low: low, lastHold: hold}
 }
 
 // over is also true if the clock was set back.
@@ -63,14 +77,19 @@ func (c *cycle) settling(o *observation) bool { return o.now.Sub(c.began)%c.half
 
 // observe takes in a sample.
 func (c *cycle) observe(o *observation) {
+	use := o.use
+	if c.lag += lagShare * float64(o.activeRose); use.seconds > 0 {
+		due := c.lag * min(1, 2*use.seconds/c.lastHold) // it is spread over half a hold
+		use.completed, c.lag = use.completed+due, c.lag-due
+	}
 	switch {
 	case c.settling(o):
 	case c.inFirstHalf(o.now):
-		if c.atHigh.add(o.use); o.excess() > 0 {
+		if c.atHigh.add(use); o.excess() > 0 {
 			c.fullFor += o.use.seconds
 		}
 	default:
-		c.atLow.add(o.use)
+		c.atLow.add(use)
 	}
 }
 
@@ -82,7 +101,7 @@ func (c *cycle) complete() bool {
 // hold returns the mean hold of both halves, or zero if no loan ended.
 func (c *cycle) hold() float64 {
 	both := c.atHigh
-	if both.add(c.atLow); both.completed == 0 {
+	if both.add(c.atLow); both.completed < 1 {
 		return 0
 	}
 	return both.hold()
@@ -91,22 +110,20 @@ func (c *cycle) hold() float64 {
 // width is the logarithm of the ratio of the two limits.
 func (c *cycle) width() float64 { return math.Log(float64(c.high) / float64(c.low)) }
 
-// gain returns the rise in throughput as a share of the rise in the limit: 1 if holds stayed the same,
-// 0 if they grew with the limit, and less if the server lost throughput. It is taken from the holds,
+// gain returns the logarithm of the rise in throughput that the higher limit bought: width if holds stayed the
+// same, 0 if they grew with the limit, and less if the server lost throughput. It is taken from the holds,
 // since those show a full server also to a pool that has no queue of its own.
-func (c *cycle) gain() float64 {
-	return min(max(1-math.Log(c.atHigh.hold()/c.atLow.hold())/c.width(), -1.5), 2)
+func (c *cycle) gain() float64 { return c.width() - math.Log(c.atHigh.hold()/c.atLow.hold()) }
+
+// noise returns the standard error of gain.
+func (c *cycle) noise() float64 {
+	return math.Hypot(holdSpread*math.Sqrt(1/max(1, c.atHigh.completed)+1/max(1, c.atLow.completed)), serverNoise)
 }
 
-// loans is the size of the sample behind gain. Its inverse is the variance of the ratio of the two counts.
-func (c *cycle) loans() float64 {
-	return 1 / (1/max(1, c.atHigh.completed) + 1/max(1, c.atLow.completed))
-}
-
-// trust says from 0 to 1 how little of gain is chance. It is a half when counting alone would make gain's error 0.8.
-func (c *cycle) trust() float64 {
-	precision := c.loans() * c.share * c.share
-	return precision / (precision + 1.6)
+// oddsOfRoom returns the logarithm of the odds that the server has room rather than
+// being crowded, given how far the gain was above the needed one.
+func (c *cycle) oddsOfRoom(surplus float64) float64 {
+	return crowdedLoss * c.width() * surplus / (c.noise() * c.noise())
 }
 
 // saturated says whether callers queued for a good part of the time at the higher limit.

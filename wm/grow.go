@@ -53,6 +53,7 @@ func (r *growRule) apply(o *observation, todo *plan, holds *holdTracker, sameSiz
 	case stands && measured && longer && mayLeap && room >= o.limit/3 && r.latest.completed >= trialLoans:
 		r.beforeTrial, r.reference = o.limit, r.latest.hold()
 		r.leap(o, todo, min((o.limit+1)/2, room), "%d callers wait, and holds are longer: trying whether more connections help")
+	case longer && mayLeap && r.latest.completed < trialLoans && r.latest.rate() >= 2*trialLoans: // a trial will soon be possible
 	case o.stepWasSet && !cooledDown:
 	case stands && measured && (longer || room <= 0):
 		return o.limit, true
@@ -86,7 +87,8 @@ func (r *growRule) measure(o *observation, usual float64) bool {
 	// The loans that a leap began take a hold to end. Until then they would make holds look longer.
 	settled := o.since(r.lastLeap).Seconds() - r.reference
 	if r.beforeTrial > 0 {
-		if o.Window.Opening > 0 && o.excess() > 0 {
+		// The trial begins once its dials are done. A pool that keeps losing connections always has some under way.
+		if o.Window.Opening > 0 && o.excess() > 0 && o.since(r.lastStep) < longestLull {
 			r.lastLeap = o.now
 		} else if settled >= o.elapsed.Seconds() {
 			r.latest.add(o.use)

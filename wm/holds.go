@@ -34,6 +34,14 @@ func (m *measurement) keep(share float64) {
 // hold returns the mean hold, in seconds.
 func (m *measurement) hold() float64 { return m.busy / max(m.completed, 1) }
 
+// rate returns the loans that ended in a second.
+func (m *measurement) rate() float64 {
+	if m.seconds <= 0 {
+		return 0
+	}
+	return m.completed / m.seconds
+}
+
 // inUse returns the mean number of connections in use.
 func (m *measurement) inUse() float64 { return m.busy / m.seconds }
 

@@ -71,6 +71,29 @@ func TestGrowFollowsHoldsThatLengthenAtNoCostToTheServer(t *testing.T) {
 	})
 }
 
+func TestATrialEndsThoughDialsNeverDo(t *testing.T) {
+	control(t, rich, wm.Bounds{MaxConns: 30, MaxCapacity: 200}, wm.Config{}, func(r *rig) {
+		r.load(20, minute)
+		r.edit(func() { r.throughput, r.window.Opening = bestAt(10), 1 })
+		r.wantLimitNear(10, 500, 30*second)
+	})
+}
+
+func TestRelieveTakesBackACutThatShortensNoHold(t *testing.T) {
+	control(t, rich, wm.Bounds{MaxConns: 40}, wm.Config{}, func(r *rig) {
+		r.load(30, minute)
+		r.serveWith(func(int) int64 { return 200 })
+		for r.load(100, 100*ms).MaxConnections > 20 {
+			if time.Since(r.start) > 2*minute {
+				t.Fatal("the limit was never cut")
+			}
+		}
+		r.serveWith(func(active int) int64 { return 5 * int64(active) })
+		_, highest := r.limitsDuring(100, 4*second)
+		r.want("highest limit", highest, 40)
+	})
+}
+
 func TestTheLimitStaysAtMaxConnsWhileLoansAreBeingDestroyed(t *testing.T) {
 	control(t, rich, wm.Bounds{MaxConns: 10, MaxCapacity: 40}, wm.Config{}, func(r *rig) {
 		r.want("limit on a sound server", r.load(39, minute).MaxConnections, 40)
@@ -147,8 +170,8 @@ func TestRelieveBacksOutOfADeadlockAndRemembersIt(t *testing.T) {
 		})
 		r.load(100, 5*minute)
 		r.edit(func() {
-			if n := len(slices.DeleteFunc(stalls, func(stalled bool) bool { return !stalled })); n == 0 || n > 30 {
-				t.Errorf("%d samples in five minutes found a deadlock, want some, and at most one in a hundred", n)
+			if n := len(slices.DeleteFunc(stalls, func(stalled bool) bool { return !stalled })); n == 0 || n > 15 {
+				t.Errorf("%d samples in five minutes found a deadlock, want a few", n)
 			}
 		})
 	})

@@ -19,7 +19,7 @@ type observation struct {
 	// These cover the time since the last sample.
 	elapsed                        time.Duration
 	completed, discarded, timedOut int64
-	peakActive                     int
+	peakActive, activeRose         int
 	use                            measurement
 
 	limit        int
@@ -47,7 +47,7 @@ func (h *history) observe(p *Policy, s Sample, now time.Time) observation {
 	o.size = o.open() + s.Window.Opening
 	o.peakActive = max(s.Current.ActiveConnections, s.Window.Peak.ActiveConnections)
 	if !h.at.IsZero() {
-		o.elapsed = now.Sub(h.at)
+		o.elapsed, o.activeRose = now.Sub(h.at), s.Current.ActiveConnections-h.active
 		o.completed = max(0, s.Window.Completions-h.window.Completions)
 		o.discarded = max(0, s.Window.Discards-h.window.Discards)
 		o.timedOut = max(0, s.Window.Timeouts-h.window.Timeouts)

@@ -96,7 +96,7 @@ func (s *State) moveLimit(o *observation, todo *plan, admitting bool, sameSizeFo
 		todo.resize(o, o.highest, "most loans are being destroyed")
 	case admitting:
 		if from, stuck := s.grow.apply(o, todo, &s.holds, sameSizeFor); stuck {
-			s.relieve.start(o, from, s.grow.latest.hold(), s.holds.usual())
+			s.relieve.start(o, from, s.grow.latest.hold(), &s.holds)
 		}
 	}
 	// The search only pauses for a trip, or a breaker that trips often would never let it get anywhere.

@@ -14,7 +14,7 @@ const (
 	// Loans have stalled if none ends in the time in which stallLoans should. The limit then stays
 	// above the one that stalled for stallMemory. If a higher limit is no help either, the search ends.
 	stallLoans  = 12
-	stallMemory = time.Minute
+	stallMemory = 2 * time.Minute
 	stallEnds   = time.Second
 )
 
@@ -32,10 +32,10 @@ type relieveRule struct {
 	stalledAt time.Time
 }
 
-// start begins a search from a limit, given the present hold and the usual one.
-func (r *relieveRule) start(o *observation, from int, hold, usual float64) {
+// start begins a search from a limit, given the present hold.
+func (r *relieveRule) start(o *observation, from int, hold float64, holds *holdTracker) {
 	if lowest := r.lowest(o); lowest < o.highest && lowest <= from {
-		r.active, r.search, r.lifted = true, newSearch(o, from, hold, usual), false
+		r.active, r.search, r.lifted = true, newSearch(o, from, hold, holds), false
 		r.noQueue, r.onlyLow = streak{}, streak{}
 		r.search.nextCycle(o, lowest)
 	}
@@ -60,7 +60,7 @@ func (r *relieveRule) apply(o *observation, todo *plan, stalledFor time.Duration
 		r.lifted = stalled
 		s.nextCycle(o, r.lowest(o))
 	case !r.lifted:
-		s.observe(o, r.lowest(o))
+		s.cycle.observe(o)
 	}
 
 	quiet := r.noQueue.lasted(o.Current.WaitingRequests == 0, o.now, quietFor)
@@ -69,11 +69,11 @@ func (r *relieveRule) apply(o *observation, todo *plan, stalledFor time.Duration
 	case r.lifted:
 		r.active = !stalled || overdue < stallEnds
 		todo.resize(o, safe, "no loan has ended for a while, as in a deadlock")
-	case quiet || onlyLow || s.foundRoom():
+	case quiet || onlyLow || s.done:
 		r.active = false
 		todo.resize(o, safe, "the pressure has ended")
 	default:
-		todo.resize(o, s.limit(o.now), "a queue has stood, with holds of %.3g s: comparing limits of %d and %d", s.hold, s.cycle.high, s.cycle.low)
+		todo.resize(o, s.limit(o), "a queue has stood, with holds of %.3g s: comparing limits of %d and %d", s.hold, s.cycle.high, s.cycle.low)
 	}
 }
 

@@ -135,6 +135,12 @@ func (z scaled) longerHolds(s scenario, rate float64) scenario {
 	return s.sends(z.rate(rate, 60))
 }
 
+// fewLongerHolds makes holds over three times as long at no cost to the server, in a pool that ends too few loans to measure them well.
+func (z scaled) fewLongerHolds(s scenario, rate float64) scenario {
+	s.stages = []stage{{from: z.at(20), extra: scale(s.hold, 2.5)}}
+	return s.sends(z.rate(rate, 80))
+}
+
 // saturated has more callers than the pool could ever serve at once.
 func (z scaled) saturated(maxConns, maxCapacity, knee int, contention float64) scenario {
 	s := z.base(maxConns, maxCapacity, 50, 0)
@@ -237,6 +243,8 @@ var pressureTraces = []pressureTrace{
 	{"longer_holds", func(z scaled) scenario { return z.longerHolds(z.payments(20), 700) }, nil, from(20, 20), nil},
 	{"longer_holds_from_10", func(z scaled) scenario { return z.longerHolds(z.base(10, 100, 50, 1000), 600) }, nil, from(20, 20), nil},
 	{"longer_holds_slow", func(z scaled) scenario { return z.longerHolds(z.base(4, 40, 20, 1000), 100) }, nil, from(20, 20), nil},
+	{"longer_holds_few", func(z scaled) scenario { return z.fewLongerHolds(z.base(20, 40, 300, 5000), 35) }, nil, from(20, 20), nil},
+	{"longer_holds_full", func(z scaled) scenario { return z.fewLongerHolds(z.base(20, 20, 110, 5000), 60) }, nil, from(20, 20), nil},
 	{"too_low", func(z scaled) scenario { return z.saturated(2, 100, 20, 0.2) }, lastKnee, scaled.steadyFigures, nil},
 	{"too_high", func(z scaled) scenario { return z.saturated(100, 100, 20, 0.2) }, lastKnee, scaled.steadyFigures, nil},
 	{"too_high_unsteady", scaled.unsteady, func(s scenario) int { return s.maxConns / 5 }, scaled.steadyFigures, nil},

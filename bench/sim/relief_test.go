@@ -26,6 +26,8 @@ func TestPromisesUnderPressure(t *testing.T) {
 		{"leap_preset", "ours", ours, func(f figures) bool { return f.p99 <= 70 }},
 		{"leap_from_16", "ours", ours, noneFails},
 		{"longer_holds", "ours", ours, noneFails},
+		{"longer_holds_few", "ours", ours, func(f figures) bool { return f.throughput >= 0.9*35 }},
+		{"longer_holds_full", "ours", ours, func(f figures) bool { return f.throughput >= 0.95*20/0.385 }},
 		{"too_low", "ours", ours, nearBest},
 		{"too_high", "ours", ours, nearBest},
 		{"no_knee", "ours", ours, func(f figures) bool { return f.throughput >= 0.97*200 }},
@@ -44,7 +46,7 @@ func TestCallersThatNeedTwoConnectionsKeepTheThroughputOfAFixedPool(t *testing.T
 	for _, name := range []string{"nested", "locked"} {
 		trace := traceNamed(name)
 		mine, fixed := trace.measure(t, z, ours), trace.measure(t, z, trace.bestFixed(z))
-		if mine.failed > 0 || mine.throughput < 0.95*fixed.throughput {
+		if mine.failed > 0 || mine.throughput < 0.97*fixed.throughput {
 			t.Errorf("%s: %+v, and on a fixed pool %+v", name, mine, fixed)
 		}
 	}

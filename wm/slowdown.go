@@ -1,0 +1,72 @@
+package wm
+
+import "math"
+
+const (
+	// Holds that have grown by this factor are a slowdown.
+	slowdownFrom = 1.5
+	// The cycle that tests it lowers the limit by this share, so that even a few dozen loans give an answer.
+	testSwing = 0.35
+	// The limit is not cut if the logarithm of the odds that the server has room is above roomOdds. It rises in full only
+	// from sureOdds, since a pool that rose by chance would make the cuts of the others on its server look useless (fleet).
+	roomOdds, sureOdds = 2.8, 10
+	// A cut divides the limit by the growth of the holds to the power of cutPower: by less than all of it,
+	// because a crowded server also wastes work (knee_falls). It leaves deepestCut of the limit at least.
+	cutPower, deepestCut = 0.7, 0.25
+	// A cut has helped once holds have fallen by the fall in the limit to this power. It has cutPatience
+	// cycles for that, because the other pools on the server may cut a cycle later (fleet).
+	cutHelps, cutPatience = 0.2, 2
+	// A limit that is worked out from throughput has this much to spare: in a cut, and once holds are short again.
+	cutSpare, afterSpare = 1.15, 1.4
+)
+
+// A slowdown is a time in which holds are much longer than they were. Either the server is crowded, and the limit must
+// fall far and at once, or the work is slower, and a lower limit does only harm. One wide swing tells which.
+// It can be wrong, so a cut that does not shorten the holds is taken back (longer_holds_few).
+type slowdown struct {
+	usual float64 // the good hold before it; zero if there is no slowdown
+	test  cycle   // the wide swing
+	// cycles counts from the test. It is zero again once longer holds have been accepted.
+	cycles int
+}
+
+func (s *search) slowedDown() bool { return s.goodHold > 0 && s.hold > slowdownFrom*s.goodHold }
+
+// judgeSlowdown cuts the limit, or accepts the longer holds, or waits for the last cut to show.
+func (s *search) judgeSlowdown(surplus float64) {
+	c, d := &s.cycle, &s.slowdown
+	if d.cycles == 0 {
+		*d = slowdown{usual: s.goodHold, test: *c}
+		s.rate = max(s.rate, c.atLow.rate())
+	}
+	uncut := float64(d.test.high)
+	inVain := d.cycles > 0 && c.atLow.hold() > d.test.atLow.hold()*math.Pow(s.level/uncut, cutHelps)
+	d.cycles++
+
+	switch odds := c.oddsOfRoom(surplus); {
+	case odds > roomOdds || inVain && d.cycles > cutPatience:
+		sure := min(max((odds-roomOdds)/(sureOdds-roomOdds), 0), 1)
+		if s.level *= math.Exp(sure * min(surplus, longestRise)); inVain {
+			s.level = max(s.level, uncut)
+		}
+		s.goodHold, d.cycles = max(s.hold, d.test.hold()), 0
+		s.restartTrend(clearTrend, boldTurns)
+	case !inVain:
+		low := float64(c.low) * min(max(math.Pow(s.goodHold/c.atLow.hold(), cutPower), deepestCut), 1)
+		// The server can do at least what it did while crowded.
+		low = max(low, cutSpare*d.test.atLow.rate()*d.usual)
+		s.level = low + swingAt(int(low))
+		s.restartTrend(0, 0)
+	}
+}
+
+// endSlowdown notes when holds are short again. A pool that kept a high limit while the others
+// on its server cut theirs then gives up what it does not need, or it would keep their share.
+func (s *search) endSlowdown(o *observation) {
+	if s.hold <= slowdownFrom*s.slowdown.usual {
+		needed := max(float64(o.bounds.MaxConns), afterSpare*s.rate*s.hold)
+		s.level = min(s.level, needed+swingAt(o.bounds.MaxConns))
+		s.goodHold, s.slowdown = s.slowdown.usual, slowdown{}
+		s.restartTrend(0, 0)
+	}
+}
