@@ -46,6 +46,7 @@ type cycle struct {
 	atHigh, atLow measurement
 	lastHold      float64 // in seconds
 	lag           float64 // see lagShare
+	queuedAtLow   bool
 	fullFor       float64 // the seconds of atHigh in which callers queued
 }
 
@@ -90,6 +91,7 @@ func (c *cycle) observe(o *observation) {
 		}
 	default:
 		c.atLow.add(use)
+		c.queuedAtLow = c.queuedAtLow || o.excess() > 0
 	}
 }
 

@@ -94,6 +94,17 @@ func TestRelieveTakesBackACutThatShortensNoHold(t *testing.T) {
 	})
 }
 
+func TestRelieveCutsNothingOnceTheQueueHasGone(t *testing.T) {
+	control(t, rich, wm.Bounds{MaxConns: 40}, wm.Config{}, func(r *rig) {
+		r.load(30, minute)
+		r.load(100, 5*second)
+		r.serveWith(func(int) int64 { return 1 }) // as when only a few long loans are left
+		if lowest, _ := r.limitsDuring(10, 15*second); lowest < 26 {
+			t.Errorf("the limit fell to %d, which is more than one swing", lowest)
+		}
+	})
+}
+
 func TestTheLimitStaysAtMaxConnsWhileLoansAreBeingDestroyed(t *testing.T) {
 	control(t, rich, wm.Bounds{MaxConns: 10, MaxCapacity: 40}, wm.Config{}, func(r *rig) {
 		r.want("limit on a sound server", r.load(39, minute).MaxConnections, 40)

@@ -130,6 +130,9 @@ func (s *search) judge(o *observation) {
 	} else if tested {
 		s.judgeSlowdown(surplus)
 	}
+	if !c.queuedAtLow { // only a queue is reason to go below what the user chose
+		s.level = max(s.level, min(before, float64(o.bounds.MaxConns)))
+	}
 	s.level = min(s.level, s.highestLevel(o, before))
 	s.done = !c.saturated() && s.trend > roomyTrend
 }
