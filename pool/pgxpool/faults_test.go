@@ -15,6 +15,7 @@ import (
 
 	"github.com/tidemark-pool/tidemark/internal/fakepg"
 	"github.com/tidemark-pool/tidemark/internal/faultproxy"
+	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
@@ -195,7 +196,7 @@ func TestSessionsLeftReadOnlyAreReplacedTogether(t *testing.T) {
 			t.Parallel()
 			db := postgres.NewDatabase(t)
 			ok(t, db.Exec("create table sink (n int)"))
-			// The pool keeps its old sessions back for a few times its fastest dial. That must outlast a loaded machine's.
+			// The pool awaits a new session for a few times its fastest dial. That must outlast a loaded machine's.
 			proxy := faultproxy.New(t, postgres.Addr())
 			proxy.SetDialDelay(400 * ms)
 			p := open(t, db.Via(proxy.Addr()).DSN("pool_max_conns=4", "pool_min_conns=4"))
@@ -207,6 +208,12 @@ func TestSessionsLeftReadOnlyAreReplacedTogether(t *testing.T) {
 			}
 			const insert = "insert into sink values (1) returning n"
 			equal(t, "SQLSTATE", sqlState(write(t.Context(), p, insert)), "25006")
+			ok(t, poll.Retry(patience, func() error {
+				if dials := p.Stat().NewConnsCount(); dials < 8 {
+					return fmt.Errorf("one refusal has replaced %d of the 4 sessions", dials-4)
+				}
+				return nil
+			}))
 			hold(t, p, 3)
 			ok(t, write(t.Context(), p, insert))
 			equal(t, "dials", p.Stat().NewConnsCount(), 8)
