@@ -13,10 +13,9 @@ import (
 var knownWorse = map[string]string{
 	"83":  "after an outage that failed fewer callers, the queue is longer than one class can wait",
 	"94":  "a class that the old pool fails is served, and so the others wait longer",
-	"129": "a class that always failed is served, and takes longer turns",
+	"131": "four calls of a class are served where the old pool serves one, and they make its 90th percentile",
 	"157": "a class that always times out leaves no spare connections, since dials follow the queue",
 	"181": "quick and slow queries have the same deadline, and so are shed alike",
-	"199": "a class that nearly always failed is served, and takes longer turns",
 }
 
 // database/sql picks among its waiters by dice that cannot be seeded. So about one of sqlpool's seeds

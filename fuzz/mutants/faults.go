@@ -109,6 +109,8 @@ var mutants = []mutant{
 		"highestFirst[Priorities-1-i]", "highestFirst[i]")},
 	{"waitq: a caller who leaves teaches nothing", "queue/passed-over-leaves", in("pool/internal/waitq/queue.go",
 		"w.class.noteLoss(now-w.Arrived, canceled, now)", "")},
+	{"waitq: a waiter who was passed over never gets its place back", "queue/passed-over-stays", in("pool/internal/waitq/place.go",
+		"c.addPlace(w, true)", "")},
 	{"pool: a loan under a cap is not checked again", "queue/cap-race", in("pool/loancap.go",
 		"c.slots.Active() <= most &&", "")},
 	{"pool: a waiter is served above the cap", "queue/cap-release", in("pool/loancap.go",

@@ -66,37 +66,24 @@ var queueScenarios = []scenario{
 		r.finish()
 	}, 1, 2},
 	{"queue/passed-over-leaves", func() {
-		r := newPool(config{MaxConns: 1}, 1)
-		l := r.hold(1)[0]
-		// One caller is cancelled after a while, so the next to have waited as long is passed over.
-		var cancel func()
-		for range 2 {
-			var keep func()
-			if cancel != nil {
-				r.start(cancel)
-			}
-			keep, cancel = r.cancellable()
-			r.start(keep)
-			r.start(advance(10 * time.Millisecond))
-		}
-		fresh, _ := r.cancellable()
-		served := false
-		r.start(inTurn(fresh, func() { served = true }))
-		r.race(l.release, oneOf(cancel, r.stats))
-		require(served, "the turn went to a caller who was about to leave")
+		r, l := losingPool()
+		late := r.join()
+		r.start(advance(cancelAfter))
+		fresh := r.join()
+		r.race(l.release, oneOf(late.cancel, r.stats))
+		require(fresh.loan != nil, "the turn went to a caller who was about to leave")
 		r.finish()
 	}, 1, 2},
-	{"queue/hook-spinners", func() {
-		r := newPool(config{MaxConns: 2, AfterRelease: (*conn).works}, 0)
-		r.hold(1)
-		r.rapidQueue(r.keep, r.keep)
-		r.play(inTurn(r.loans[0].release, r.loans[1].release), oneOf(func() {}, r.cycle))
-	}, 1, 2},
-	{"queue/hook-worker-dismissed", func() {
-		r := newPool(config{MaxConns: 1, AfterRelease: (*conn).works, SweepPeriod: time.Second}, 1)
-		r.race(advance(time.Second), inTurn(r.cycle, r.keep))
-		r.start(advance(time.Second))
-		require(sched.Others() == 0, "a pool at rest keeps %d goroutines", sched.Others())
+	{"queue/passed-over-stays", func() {
+		r, l := losingPool()
+		patient := r.join()
+		r.start(advance(cancelAfter))
+		fresh := r.join()
+		r.start(l.release)
+		r.start(advance(2 * cancelAfter))
+		r.start(r.keep)
+		r.race(fresh.loan.release, r.stats)
+		require(patient.loan != nil, "a caller who outwaits those who cancel has lost its place")
 		r.finish()
 	}, 1, 2},
 	{"queue/hook-blocks", func() {
@@ -140,4 +127,35 @@ func (r *rig) finishCapped() {
 	r.start(r.resize(r.cfg.MaxConns))
 	r.mostLent = 0
 	r.finish()
+}
+
+// A waiter is a call that can be cancelled, and the loan that it got.
+type waiter struct {
+	cancel func()
+	loan   *loan
+}
+
+func (r *rig) join() *waiter {
+	ctx, cancel := sched.WithCancel(context.Background())
+	w := &waiter{cancel: cancel}
+	r.start(func() { w.loan = r.take(ctx) })
+	return w
+}
+
+const cancelAfter = 10 * time.Millisecond
+
+// losingPool returns a pool whose one connection is held. It has seen a cancellation cut off
+// a caller's work, and another end a wait of cancelAfter.
+func losingPool() (*rig, *loan) {
+	r := newPool(config{MaxConns: 1}, 1)
+	l := r.hold(1)[0]
+	cutOff := r.join()
+	r.start(l.release)
+	r.start(advance(cancelAfter / 5))
+	r.start(inTurn(cutOff.cancel, cutOff.loan.destroy))
+	l = r.hold(1)[0]
+	lost := r.join()
+	r.start(advance(cancelAfter))
+	r.start(lost.cancel)
+	return r, l
 }

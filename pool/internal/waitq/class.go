@@ -41,12 +41,13 @@ func (p patience) distance(other patience) time.Duration {
 type class[L any] struct {
 	patience
 	history
+	ledger[L]
 
 	// The late waiters were found to have too little time left. They came before the timely ones.
-	late, timely list[L]
-	waiting      int
-	credit       float64 // see settleTurn
+	late, timely list[Waiter[L]]
 }
+
+func (c *class[L]) waiting() int { return c.late.len + c.timely.len }
 
 // classFor returns the class of a new waiter. If there are too many, it takes over one that is
 // out of use, or else joins the nearest.
@@ -57,7 +58,7 @@ func (l *level[L]) classFor(p patience, now clock.Instant) *class[L] {
 		if d := c.distance(p); d < distance {
 			nearest, distance = c, d
 		}
-		if c.waiting == 0 && !c.losing(now) && (unused == nil || c.lastTurn < unused.lastTurn) {
+		if c.waiting() == 0 && !c.losing(now) && (unused == nil || c.lastTurn < unused.lastTurn) {
 			unused = c
 		}
 	}
@@ -89,43 +90,8 @@ func (c *class[L]) last() *Waiter[L] {
 }
 
 func (c *class[L]) add(w *Waiter[L], asOldest bool, now clock.Instant) {
-	w.class, w.before = c, c.counts
-	if first := c.first(); first != nil && asOldest {
-		w.before = first.before
-	}
+	w.class = c
 	c.timely.push(&w.inClass, asOldest)
-	c.waiting++
-	c.noteArrival(c.backlog(now))
-}
-
-// demand returns how many callers the class would have waiting in order of arrival.
-func (c *class[L]) demand() int64 {
-	if c.waiting == 0 {
-		return 0
-	}
-	return c.arrivals - c.first().before.arrivals
-}
-
-// backlog describes a class that has waiters.
-func (c *class[L]) backlog(now clock.Instant) backlog {
-	first := c.first()
-	return backlog{waiting: c.waiting, age: now - first.Arrived, served: int(c.turns - first.before.turns)}
-}
-
-// next returns the waiter who gets the class's turn, of which there must be one.
-// Each waiter becomes late at most once, so this takes constant time on average.
-func (c *class[L]) next(now clock.Instant) *Waiter[L] {
-	first := c.first()
-	if !c.losing(now) || first.inClass.list == &c.late && !c.tooLate(&first.Caller, now) {
-		return first
-	}
-	w := c.timely.first()
-	for ; w != nil && c.tooLate(&w.Caller, now); w = c.timely.first() {
-		w.inClass.unlink()
-		c.late.push(&w.inClass, false)
-	}
-	if w == nil || c.overloaded(c.backlog(now), now) && !c.outlasted(now-w.Arrived) {
-		return c.last()
-	}
-	return w
+	c.flow.age(now-c.first().Arrived, now)
+	c.flow.arrived++
 }

@@ -5,13 +5,14 @@
 //
 //  1. It goes to the highest priority that has waiters, unless a lower one is
 //     overdue (priority.go).
-//  2. There it goes to the class of the waiter who came first (order.go). A class is
-//     the callers who give up in the same way, and after about as long (class.go).
-//  3. In the class it goes to that waiter, unless the class has lately lost callers to
-//     the queue. Then it may go to one with more time left (shed.go).
+//  2. There it goes to the class of the caller who came first (order.go, place.go). A class
+//     is the callers who give up in the same way, and after about as long (class.go).
+//  3. In the class it goes to that caller, unless the class has lately lost callers to
+//     the queue (history.go). Then it may go to one with more time left (shed.go).
 //
-// So overload changes the order only among like callers who are failing anyway. Nobody
-// is failed early: a waiter who is passed over leaves at its own time.
+// So overload changes the order only among like callers who are failing anyway, and no
+// class takes connection time from another. Nobody is failed early: a waiter who is
+// passed over leaves at its own time.
 //
 // While connections come back every few microseconds, running goroutines may take
 // them ahead of the queue for up to a millisecond (spinner.go).

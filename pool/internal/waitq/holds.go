@@ -1,50 +1,67 @@
 package waitq
 
 import (
-	"math"
 	"time"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 )
 
 const (
-	// The means follow about this many holds, and the shape many more.
-	meanOver, shapeOver = 16, 128
-	// Holds are uneven if their mean is this many times their geometric mean. That is
-	// 1.8 for exponential times, and 3.1 for lognormal ones with a σ of 1.5.
-	unevenRatio = 2.1
-	// A recentMax covers between one and two windows of this many samples.
-	maxWindow = 32
+	// holdsKept is how many holds describe a class, and how many make a window of a recentMax.
+	holdsKept = 32
+	// Holds are uneven if cutting them off at half their mean would serve this many times as many
+	// callers. That figure is 1 for exponential times, and 2 for lognormal ones with a σ of 1.5.
+	unevenGain = 1.6
 )
 
-// holds describes how long a class of callers keeps its connections.
+// holds are the latest times from a grant to the end of the loan, for one class.
 type holds struct {
-	samples      int
-	recent, long means
-	longest      recentMax
-}
-
-// means are moving averages of holds in nanoseconds, and of their logarithms.
-type means struct{ plain, log float64 }
-
-func (m *means) add(hold, log float64, over int) {
-	m.plain += (hold - m.plain) / float64(over)
-	m.log += (log - m.log) / float64(over)
+	latest []time.Duration
+	oldest int
 }
 
 func (h *holds) add(hold time.Duration) {
-	h.samples = min(h.samples+1, shapeOver)
-	log := math.Log(float64(hold + 1))
-	h.recent.add(float64(hold), log, min(h.samples, meanOver))
-	h.long.add(float64(hold), log, h.samples)
-	h.longest.add(hold)
+	if len(h.latest) < holdsKept {
+		h.latest = append(h.latest, hold)
+		return
+	}
+	h.latest[h.oldest], h.oldest = hold, (h.oldest+1)%holdsKept
 }
 
-func (h *holds) mean() time.Duration { return time.Duration(h.recent.plain) }
+// An outlook is what to expect of a loan.
+type outlook struct {
+	chance float64       // that the caller finishes its work
+	cost   time.Duration // the connection time that it takes, finished or not; never zero
+}
 
-// typical is the geometric mean, which is near the median.
-func (h *holds) typical() time.Duration { return time.Duration(math.Exp(h.recent.log)) }
+// yield is how many callers finish for each unit of connection time.
+func (o outlook) yield() float64 { return o.chance / float64(o.cost) }
+
+// within returns the outlook of a caller who is cut off after the given time.
+func (h *holds) within(left time.Duration) outlook {
+	if len(h.latest) == 0 {
+		return outlook{chance: 1, cost: 1}
+	}
+	finished, total := 0, time.Duration(0)
+	for _, hold := range h.latest {
+		if hold <= left {
+			finished++
+		}
+		total += min(hold, left)
+	}
+	return outlook{chance: float64(finished) / float64(len(h.latest)), cost: max(total/time.Duration(len(h.latest)), 1)}
+}
+
+// mostlyLonger reports whether the given hold is shorter than the usual one, or none is known.
+func (h *holds) mostlyLonger(hold time.Duration) bool {
+	return len(h.latest) == 0 || h.within(hold).chance < 0.5
+}
 
 // uneven reports whether a few long holds take most of the time.
-func (h *holds) uneven() bool { return h.long.plain > unevenRatio*math.Exp(h.long.log) }
+func (h *holds) uneven() bool {
+	all := h.within(clock.Never)
+	return h.within(all.cost/2).yield() > unevenGain*all.yield()
+}
 
 // A recentMax is the greatest of the latest samples.
 type recentMax struct {
@@ -53,7 +70,7 @@ type recentMax struct {
 }
 
 func (m *recentMax) add(sample time.Duration) {
-	if m.samples == maxWindow {
+	if m.samples == holdsKept {
 		*m = recentMax{previous: m.present}
 	}
 	m.samples++

@@ -12,17 +12,19 @@ const lifoMaxWait = time.Second
 
 // A level holds the waiters of one priority.
 type level[L any] struct {
-	waiters list[L]
+	waiters list[Waiter[L]]
 	classes []*class[L]
 	totals  LevelTotals
 
-	passedOver  int           // loans in a row that went to other levels
+	hasPlaces   bool          // see place.go
+	passedOver  int32         // loans in a row that went to other levels
 	losingUntil clock.Instant // the latest of its classes'
 }
 
 // Next returns the waiter to serve, or nil if there is none that may be served.
 // The caller need not serve it.
 func (q *Queue[L]) Next(now clock.Instant, mayServeLow LowRule) *Waiter[L] {
+	q.due = nil
 	l := q.nextLevel(mayServeLow)
 	switch {
 	case l == nil:
@@ -30,20 +32,10 @@ func (q *Queue[L]) Next(now clock.Instant, mayServeLow LowRule) *Waiter[L] {
 	case q.LIFO:
 		return l.nextLIFO(now)
 	case now >= l.losingUntil:
+		l.clearPlaces()
 		return l.waiters.first()
 	}
-	if q.ShareTurns {
-		return l.mostOwed().next(now)
-	}
-	turn, longest := l.waiters.first().class, time.Duration(-1)
-	for _, c := range l.classes {
-		if w := c.first(); w != nil {
-			if claim := c.claim(&w.Caller, now); claim > longest || claim == longest && w.Sequence < turn.first().Sequence {
-				turn, longest = c, claim
-			}
-		}
-	}
-	return turn.next(now)
+	return q.nextByPlace(l, now)
 }
 
 func (l *level[L]) nextLIFO(now clock.Instant) *Waiter[L] {
@@ -54,34 +46,4 @@ func (l *level[L]) nextLIFO(now clock.Instant) *Waiter[L] {
 		}
 	}
 	return next
-}
-
-// In order of arrival, a class that cannot wait as long as the queue takes gets nothing. In
-// the random order of database/sql it gets a share, in proportion to its waiters. With
-// ShareTurns each class earns that share of every turn as credit, and pays one for a turn.
-
-// maxCredit bounds what a class can save up, or owe.
-const maxCredit = 2
-
-// mostOwed returns the class with waiters that has the most credit.
-func (l *level[L]) mostOwed() *class[L] {
-	most := l.waiters.first().class
-	for _, c := range l.classes {
-		if c.waiting > 0 && c.credit > most.credit {
-			most = c
-		}
-	}
-	return most
-}
-
-// settleTurn shares out the credit for a turn that the given class is about to take.
-func (l *level[L]) settleTurn(served *class[L]) {
-	var all int64
-	for _, c := range l.classes {
-		all += c.demand()
-	}
-	served.credit--
-	for _, c := range l.classes {
-		c.credit = min(max(c.credit+float64(c.demand())/float64(all), -maxCredit), maxCredit)
-	}
 }

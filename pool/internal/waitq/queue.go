@@ -13,7 +13,7 @@ import (
 type Queue[L any] struct {
 	// LIFO serves the newest waiter first.
 	LIFO bool
-	// ShareTurns has the classes of a level share its turns while any of them loses callers: see settleTurn.
+	// ShareTurns has the classes of a level share its turns while any of them loses callers: see draw.
 	ShareTurns bool
 	// MaxWaiters is the bound that Overflow applies. Zero means none, and a
 	// negative value that nobody may wait for a connection that is in use.
@@ -26,10 +26,12 @@ type Queue[L any] struct {
 	waiting     atomic.Int32
 	lowWaiting  atomic.Int32
 	unpublished *Waiter[L]
+	due         *class[L] // the class whose first place pays for the turn that Next last gave, or nil
 
 	progress      Progress
 	totals        Totals
 	lastServed    uint64 // the highest Sequence of any waiter who was served
+	lastLeft      departure
 	longestHold   recentMax
 	spinner       *Waiter[L]
 	releases      rapidReleases
@@ -104,6 +106,9 @@ func (q *Queue[L]) Add(w *Waiter[L], now clock.Instant, again bool) {
 	l.totals.Waiting++
 	l.waiters.push(&w.inLevel, asOldest)
 	l.classFor(patienceOf(&w.Caller), now).add(w, asOldest, now)
+	if l.hasPlaces {
+		w.class.addPlace(w, asOldest)
+	}
 }
 
 // Publish includes new waiters in Waiting and its peak. The pool calls it once it has
@@ -122,11 +127,14 @@ func (q *Queue[L]) Publish() {
 func (q *Queue[L]) remove(w *Waiter[L]) {
 	w.inLevel.unlink()
 	w.inClass.unlink()
-	w.class.waiting--
+	if w.place != nil {
+		w.place.remove()
+	}
 	w.class = nil
 	l := &q.levels[w.Priority]
 	if l.totals.Waiting--; l.totals.Waiting == 0 {
 		l.passedOver = 0
+		l.clearPlaces()
 	}
 	if w.Priority == Low && l.totals.Waiting < q.LowWaiting() {
 		q.lowWaiting.Store(int32(l.totals.Waiting))
@@ -168,7 +176,7 @@ func (q *Queue[L]) All(yield func(*Waiter[L]) bool) {
 	for i := range highestFirst {
 		for k := q.levels[highestFirst[Priorities-1-i]].waiters.newest; k != nil; {
 			older := k.older
-			if !yield(k.waiter) {
+			if !yield(k.item) {
 				return
 			}
 			k = older
@@ -178,7 +186,7 @@ func (q *Queue[L]) All(yield func(*Waiter[L]) bool) {
 
 // Grant ends w's wait with a lease. The Loan is for EndLoan.
 func (q *Queue[L]) Grant(w *Waiter[L], lease L, now clock.Instant) (Loan, HandOff) {
-	loan := Loan{Priority: w.Priority, class: &w.class.history, arrived: w.Arrived, granted: now, deadline: w.Deadline, done: w.Done}
+	loan := Loan{Priority: w.Priority, class: &w.class.history, span: w.span(), granted: now, done: w.Done}
 	q.progress.LastGrant = now
 	q.noteServed(w, now)
 	w.lease = lease
@@ -197,10 +205,10 @@ func (q *Queue[L]) noteServed(w *Waiter[L], now clock.Instant) {
 		l.totals.Waits++
 		l.totals.WaitTime += now - w.Arrived
 	}
-	if q.ShareTurns && now < l.losingUntil {
-		l.settleTurn(w.class)
+	if q.due == w.class {
+		w.class.settle(w, now)
 	}
-	w.class.noteTurn(now)
+	q.due, w.class.lastTurn = nil, now
 	q.passOverAllBut(l)
 }
 
@@ -234,7 +242,11 @@ func (q *Queue[L]) Leave(w *Waiter[L], canceled bool, now clock.Instant) (left, 
 	if shed = w.Sequence < q.lastServed; shed {
 		l.totals.Shed++
 	}
+	q.lastLeft = departure{w.Done, w.Arrived}
 	w.class.noteLoss(now-w.Arrived, canceled, now)
+	if w.place != nil || !l.hasPlaces {
+		w.class.lastMissed = now
+	}
 	l.losingUntil = max(l.losingUntil, w.class.losingUntil)
 	q.remove(w)
 	return true, shed

@@ -6,80 +6,73 @@ import (
 )
 
 // losing returns a class whose callers have a second and hold for the given times, and that has just lost one.
-func losing(cutOff bool, holds ...time.Duration) *history {
-	h := &history{cutOff: cutOff, surplus: 1}
-	for i := range 2 * shapeOver {
+func losing(holds ...time.Duration) *history {
+	h := &history{cutOff: true}
+	for i := range holdsKept {
 		h.holds.add(holds[i%len(holds)])
 	}
 	h.noteLoss(time.Second, false, now)
+	h.lastMissed = now
 	return h
 }
 
+func plain(*history) {}
+
+func uneven(h *history) { h.holds = losing(ms, ms, ms, 100*ms).holds }
+
 func TestOverloaded(t *testing.T) {
-	even := func() *history { return losing(true, 20*ms) }
-	uncut := func() *history { return losing(false, 20*ms) }
-	uneven := func() *history { return losing(true, ms, ms, ms, 100*ms) }
-	mostFail := func() *history { h := uneven(); h.failing = 0.8; return h }
-	catchingUp := func() *history { h := even(); h.surplus = 0; return h }
-	type look struct {
-		after           time.Duration
-		waiting, served int
-		age             time.Duration
-	}
-	const s = time.Second
 	for name, c := range map[string]struct {
-		class func() *history
-		looks []look // the last one counts
-		want  bool
+		prepare           func(*history)
+		arrived, finished float64
+		alone, want       bool
 	}{
-		"twice capacity":                 {even, []look{{0, 1000, 500, s}}, true},
-		"a loop that is served in order": {even, []look{{0, 450, 450, 900 * ms}}, false},
-		"a little over capacity":         {even, []look{{0, 600, 500, s}}, false},
-		"a few waiters, by chance":       {even, []look{{0, 9, 5, s}}, false},
-		"a burst that will be in time":   {even, []look{{0, 400, 50, 100 * ms}}, false},
-		"catching up after a stall":      {catchingUp, []look{{0, 1000, 10, s}}, false},
-		"newest first has shortened it":  {even, []look{{0, 750, 500, s}, {3 * s, 250, 500, s}}, true},
-		"that finding runs out":          {even, []look{{0, 750, 500, s}, {4 * s, 250, 500, s}}, false},
-		"unless order is still too slow": {even, []look{{0, 1000, 500, s}, {3 * s, 500, 500, s}, {6 * s, 450, 500, s}}, true},
-		"a loop after a stall":           {even, []look{{0, 450, 10, s}, {s, 450, 500, s}}, false},
-		"never cut off":                  {uncut, []look{{0, 750, 500, s}}, false},
-		"never cut off, twice capacity":  {uncut, []look{{0, 1000, 500, s}}, true},
-		"uneven holds":                   {uneven, []look{{0, 1000, 500, s}}, false},
-		"uneven holds, and most fail":    {mostFail, []look{{0, 1000, 500, s}}, true},
+		"one and a half times capacity":  {plain, 375, 250, true, true},
+		"a little over capacity":         {plain, 280, 250, true, false},
+		"a few callers, by chance":       {plain, 4, 3, true, false},
+		"catching up":                    {plain, 200, 250, true, false},
+		"nobody has been lost":           {func(h *history) { h.losingUntil = now }, 500, 250, true, false},
+		"order of arrival would serve":   {func(h *history) { h.lastMissed = now - 300*ms }, 500, 250, true, false},
+		"beside others, at first":        {plain, 500, 250, false, false},
+		"beside others, after a second":  {func(h *history) { h.since = now - time.Second }, 500, 250, false, true},
+		"callers need a second":          {func(h *history) { h.nesting = 1 }, 500, 250, true, false},
+		"uneven holds":                   {uneven, 500, 250, true, false},
+		"uneven holds, and most fail":    {uneven, 1250, 250, true, true},
+		"uneven holds, and none cut off": {func(h *history) { uneven(h); h.cutOff = false }, 500, 250, true, true},
 	} {
-		h, got := c.class(), false
-		for _, l := range c.looks {
-			got = h.overloaded(backlog{waiting: l.waiting, age: l.age, served: l.served}, now+l.after)
-		}
-		if got != c.want {
+		h := losing(20 * ms)
+		h.flow = flow{arrived: c.arrived, finished: c.finished}
+		c.prepare(h)
+		if got := h.overloaded(c.alone, now); got != c.want {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}
 }
 
 func TestTooLate(t *testing.T) {
-	plain := func(*history) {}
 	canceled := func(h *history) { h.noteLoss(time.Second, true, now) }
-	afterOverload := func(h *history) { h.lastOverloaded = now }
+	oneHasty := func(h *history) {
+		h.noteLoss(time.Second, false, now)
+		h.noteLoss(100*ms, true, now)
+	}
 	for name, c := range map[string]struct {
 		prepare      func(*history)
 		waited, left time.Duration
 		want         bool
 	}{
-		"time for a typical hold":      {plain, 978 * ms, 22 * ms, false},
+		"time for most holds":          {plain, 978 * ms, 22 * ms, false},
 		"less than that":               {plain, 981 * ms, 19 * ms, true},
 		"a deadline on Acquire alone":  {func(h *history) { h.cutOff = false }, 999 * ms, ms, false},
-		"just after an overload":       {afterOverload, 961 * ms, 39 * ms, true},
-		"a new caller, however short":  {afterOverload, 0, 10 * ms, false},
+		"a new caller, however short":  {plain, 0, 10 * ms, false},
+		"a short try is worth as much": {func(h *history) { h.holds = losing(ms, 400*ms, 400*ms).holds }, 990 * ms, 10 * ms, false},
 		"no deadline":                  {plain, 990 * ms, never, false},
 		"about to be cancelled":        {canceled, 990 * ms, never, true},
 		"not yet":                      {canceled, 970 * ms, never, false},
-		"more patient than the others": {canceled, 1101 * ms, never, false},
+		"more patient than the others": {canceled, 1200 * ms, never, false},
+		"a rare cancellation":          {oneHasty, 95 * ms, 905 * ms, false},
 	} {
-		h := losing(true, 10*ms, 40*ms)
+		h := losing(10*ms, 20*ms, 40*ms)
 		c.prepare(h)
-		caller := Caller{Arrived: now - c.waited, Deadline: min(c.left, never-now) + now}
-		if got := h.tooLate(&caller, now); got != c.want {
+		if got := h.tooLate(span{now - c.waited, min(c.left, never-now) + now}, now); got != c.want {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}
@@ -98,14 +91,27 @@ func TestWhichLoansCountAsLostToTheQueue(t *testing.T) {
 		"cut off, connection kept":      {990 * ms, 13 * ms, ended, false, true},
 		"cancelled":                     {500 * ms, 10 * ms, ended, true, true},
 		"broken":                        {500 * ms, 10 * ms, canEnd, true, false},
-		"stuck":                         {600 * ms, 400 * ms, ended, true, false},
+		"stuck":                         {100 * ms, 900 * ms, ended, true, false},
+		"finished just too late":        {981 * ms, 20 * ms, ended, false, false},
 		"the work outlives the context": {999 * ms, 20 * ms, ended, false, false},
 	} {
 		var h history
 		h.holds.add(20 * ms)
-		h.learn(Loan{arrived: now, granted: now + c.waited, deadline: now + time.Second, done: c.done}, c.discarded, now+c.waited+c.held)
+		h.learn(Loan{span: span{now, now + time.Second}, granted: now + c.waited, done: c.done}, c.discarded, now+c.waited+c.held)
 		if got := h.losing(now + time.Second); got != c.want {
 			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
+func TestOnlyAWaitThatBeganDuringTheLoanShowsNesting(t *testing.T) {
+	for waited, want := range map[time.Duration]bool{10 * ms: true, 900 * ms: false} {
+		q := new(queue)
+		loan, _ := q.Grant(add(q, 900*ms, 0), "", now-20*ms)
+		q.Leave(add(q, waited, 0), false, now)
+		q.EndLoan(loan, false, now)
+		if got := loan.class.nesting > 0; got != want {
+			t.Errorf("a call with the same context gave up after %v: got %v", waited, got)
 		}
 	}
 }

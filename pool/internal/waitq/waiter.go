@@ -36,9 +36,9 @@ type Caller struct {
 type Waiter[L any] struct {
 	Caller
 
-	inLevel, inClass link[L]
+	inLevel, inClass link[Waiter[L]]
 	class            *class[L] // nil unless it is queued
-	before           counts    // the class's, when it came
+	place            *place[L] // nil unless it has one: see place.go
 
 	lease    L
 	err      error
@@ -55,7 +55,7 @@ type Waiter[L any] struct {
 // NewWaiter returns a waiter that is in no queue.
 func NewWaiter[L any]() *Waiter[L] {
 	w := &Waiter[L]{wake: clock.NewSignal()}
-	w.inLevel.waiter, w.inClass.waiter = w, w
+	w.inLevel.item, w.inClass.item = w, w
 	return w
 }
 

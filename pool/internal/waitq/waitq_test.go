@@ -64,6 +64,12 @@ func cutOff(q *queue) {
 	q.EndLoan(loan, true, now)
 }
 
+// overload adds to cutOff that far more such callers come than finish.
+func overload(q *queue) {
+	cutOff(q)
+	q.levels[Normal].classes[0].flow = flow{arrived: 1000, at: now}
+}
+
 func TestNext(t *testing.T) {
 	type waiters = [][2]time.Duration // waited, left
 	lifo, plain := func(q *queue) { q.LIFO = true }, func(*queue) {}
@@ -75,9 +81,8 @@ func TestNext(t *testing.T) {
 		"in order":                      {plain, waiters{{900 * ms, never}, {20 * ms, time.Second}, {ms, never}}, "012"},
 		"nobody has been lost":          {plain, waiters{{995 * ms, 5 * ms}, {20 * ms, 980 * ms}}, "01"},
 		"one too late":                  {cutOff, waiters{{985 * ms, 15 * ms}, {970 * ms, 30 * ms}}, "10"},
-		"crowded":                       {cutOff, waiters{{970 * ms, 30 * ms}, {500 * ms, 500 * ms}, {ms, 999 * ms}}, "210"},
-		"its class keeps the turn":      {cutOff, waiters{{995 * ms, 5 * ms}, {500 * ms, never}, {ms, 999 * ms}}, "201"},
-		"but not to the very end":       {cutOff, waiters{{995 * ms, 5 * ms}, {990 * ms, never}, {ms, 999 * ms}}, "120"},
+		"overloaded":                    {overload, waiters{{990 * ms, 10 * ms}, {500 * ms, 500 * ms}, {ms, 999 * ms}}, "210"},
+		"its class keeps the turn":      {cutOff, waiters{{995 * ms, 5 * ms}, {500 * ms, never}, {ms, 999 * ms}}, "210"},
 		"another class has lost none":   {cutOff, waiters{{1995 * ms, 5 * ms}, {ms, 1999 * ms}}, "01"},
 		"nor does it lose a turn":       {cutOff, waiters{{time.Minute, never}, {995 * ms, 5 * ms}, {ms, 999 * ms}}, "021"},
 		"all too late":                  {cutOff, waiters{{999 * ms, ms}, {998 * ms, 2 * ms}, {997 * ms, 3 * ms}}, "210"},
