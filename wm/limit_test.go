@@ -34,6 +34,11 @@ func (r *rig) serveWith(throughput func(active int) int64) {
 	r.edit(func() { r.throughput = throughput })
 }
 
+// crowdedPast loses a fifth of its throughput for each multiple of its best size.
+func crowdedPast(best int) func(int) int64 {
+	return func(active int) int64 { return bestAt(best)(active) * int64(5*best) / int64(4*best+max(active, best)) }
+}
+
 func TestGrowStepsAtTheHighMarkAndLeapsForAQueue(t *testing.T) {
 	for name, c := range map[string]struct {
 		cfg    wm.Config
@@ -103,6 +108,18 @@ func TestRelieveCutsNothingOnceTheQueueHasGone(t *testing.T) {
 			t.Errorf("the limit fell to %d, which is more than one swing", lowest)
 		}
 	})
+}
+
+func TestRelieveFollowsAServerThatSlowsFurtherDuringACut(t *testing.T) {
+	for delay := second; delay <= 6*second; delay += second {
+		control(t, rich, wm.Bounds{MaxConns: 200}, wm.Config{}, func(r *rig) {
+			r.load(30, minute)
+			r.serveWith(crowdedPast(20))
+			r.load(500, delay)
+			r.serveWith(crowdedPast(4))
+			r.wantLimitNear(4, 500, minute)
+		})
+	}
 }
 
 func TestTheLimitStaysAtMaxConnsWhileLoansAreBeingDestroyed(t *testing.T) {

@@ -118,7 +118,7 @@ func (s *search) nextCycle(o *observation, lowest int) {
 // judge moves the level by what the cycle that has just ended showed.
 func (s *search) judge(o *observation) {
 	c := &s.cycle
-	rested, tested := s.rests(o), s.slowedDown()
+	rested, tested := s.rests(o), s.slowedDown() // as they were for this cycle
 	if s.hold = cmp.Or(c.hold(), s.hold); rested || !c.complete() {
 		return
 	}
@@ -163,17 +163,7 @@ func (s *search) move(o *observation, surplus float64) {
 	}
 
 	pace := max(leastPace, fullPace*math.Pow(min(1, fullPaceNoise/c.noise()), 3))
-	if hold := c.atLow.hold(); s.goodHold == 0 {
-		s.goodHold = s.hold
-	} else if hold < s.goodHold {
-		s.goodHold += pace * (hold - s.goodHold)
-	} else if surplus > 0 {
-		s.goodHold += leastPace * (hold - s.goodHold)
-	}
-	if s.slowdown.usual == 0 {
-		s.rate = c.atHigh.rate()
-	}
-
+	s.learn(surplus > 0, pace)
 	if s.boldly() {
 		pace = 1
 	}
@@ -184,6 +174,21 @@ func (s *search) move(o *observation, surplus float64) {
 		pace *= hurryUp
 	}
 	s.level *= math.Exp(min(max(pace*surplus, -longestFall), longestRise))
+}
+
+// learn keeps goodHold and rate up to date. A longer hold is good only if the higher limit paid.
+func (s *search) learn(paid bool, weight float64) {
+	switch hold := s.cycle.atLow.hold(); {
+	case s.goodHold == 0:
+		s.goodHold = s.hold
+	case hold < s.goodHold:
+		s.goodHold += weight * (hold - s.goodHold)
+	case paid:
+		s.goodHold += leastPace * (hold - s.goodHold)
+	}
+	if s.slowdown.usual == 0 {
+		s.rate = s.cycle.atHigh.rate()
+	}
 }
 
 // highestLevel returns the highest level for the next cycle, given that of this one.

@@ -53,8 +53,10 @@ func (s *search) judgeSlowdown(surplus float64) {
 		s.restartTrend(clearTrend, boldTurns)
 	case !inVain:
 		low := float64(c.low) * min(max(math.Pow(s.goodHold/c.atLow.hold(), cutPower), deepestCut), 1)
-		// The server can do at least what it did while crowded.
-		low = max(low, cutSpare*d.test.atLow.rate()*d.usual)
+		// The server can do at least what it did while crowded. If holds stay long, it has slowed further.
+		if d.cycles <= cutPatience+1 {
+			low = max(low, cutSpare*d.test.atLow.rate()*d.usual)
+		}
 		s.level = low + swingAt(int(low))
 		s.restartTrend(0, 0)
 	}

@@ -50,24 +50,27 @@ func TestReportOnPostgreSQL(t *testing.T) {
 
 	for _, w := range pgWorkloads {
 		t.Run(w.name, func(t *testing.T) {
-			fixed := func(size int, lasts time.Duration) float64 {
+			fixed := func(t *testing.T, size int, lasts time.Duration) float64 {
+				t.Helper()
 				rate, _ := saturate(t, fmt.Sprintf("%s&pool_max_conns=%d", dsn, size), w.query, 1, lasts)
 				return rate
 			}
 			best, highest := 0, 0.0
 			for _, size := range []int{5, 8, 12, 16, 22, 30, 45, pgCapacity} {
-				rate := fixed(size, 6*time.Second)
+				rate := fixed(t, size, 6*time.Second)
 				if t.Logf("fixed at %2d: %4.0f queries/s", size, rate); rate > highest {
 					best, highest = size, rate
 				}
 			}
 			for _, pools := range []int{1, 5} {
 				for _, from := range []int{1, pgCapacity / pools} {
-					settings := fmt.Sprintf("%s&pool_max_conns=%d&pool_max_capacity=%d&pool_watermarks=on", dsn, from, pgCapacity/pools)
-					rate, limit := saturate(t, settings, w.query, pools, 45*time.Second)
-					// The best size is measured again beside each run, since a machine's speed drifts.
-					t.Logf("%d from %2d: %4.0f queries/s, %3.0f%% of a pool fixed at %d; the limits end at %d in all",
-						pools, from, rate, 100*rate/fixed(best, 9*time.Second), best, limit)
+					t.Run(fmt.Sprintf("%d_from_%d", pools, from), func(t *testing.T) {
+						settings := fmt.Sprintf("%s&pool_max_conns=%d&pool_max_capacity=%d&pool_watermarks=on", dsn, from, pgCapacity/pools)
+						rate, limit := saturate(t, settings, w.query, pools, 45*time.Second)
+						// The best size is measured again beside each run, since a machine's speed drifts.
+						t.Logf("%4.0f queries/s, %3.0f%% of a pool fixed at %d; the limits end at %d in all",
+							rate, 100*rate/fixed(t, best, 9*time.Second), best, limit)
+					})
 				}
 			}
 		})
