@@ -232,6 +232,15 @@ func failoverWorkloads() []Workload {
 		},
 		Faults: []Fault{readOnly.during(second, forever)},
 	}, {
+		// Two new sessions in three are read-only, so replacing all of them cures nothing.
+		Name: "failover/primary-among-replicas", Pool: Settings{Size: 16, Warm: true, SharedName: true}, Server: fakepg.Behaviour{RoundTrip: 20 * ms}, Duration: 30 * second,
+		Classes: []Class{
+			{Name: "reads", Arrivals: steady(60, 0, 30*second), Hold: 100 * ms, Limit: Deadline, Allowance: second},
+			{Name: "writes", Arrivals: steady(10, 0, 30*second), Hold: 5 * ms, WriteShare: 1, Limit: Deadline, Allowance: second},
+		},
+		Faults:  []Fault{readOnly.during(0, forever)},
+		Targets: []Target{failAtMost(0, 0), failShareAtMost(1, 20*second, 0.2), dialsAtMost(100)},
+	}, {
 		Name: "failover/serializable", Pool: Settings{Size: 8, Warm: true}, Duration: 10 * second,
 		Classes: []Class{{Name: "writes", Arrivals: even(200, 0, 10*second), Hold: 2 * ms, WriteShare: 1, Serializable: true}},
 		Faults:  []Fault{demoted.during(0, 0)},

@@ -7,6 +7,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -118,7 +119,13 @@ func (r *run) openPool(open Opener) error {
 	if err != nil {
 		return err
 	}
-	server.LookupFunc = func(_ context.Context, host string) ([]string, error) { return []string{host}, nil }
+	var lookups atomic.Int64
+	server.LookupFunc = func(_ context.Context, host string) ([]string, error) {
+		if s.SharedName && lookups.Add(1)%3 == 0 {
+			host = secondHost
+		}
+		return []string{host}, nil
+	}
 	server.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		if strings.HasPrefix(address, secondHost) {
 			return r.hosts[1].Dial(ctx, network, address)

@@ -40,6 +40,8 @@ type Settings struct {
 	Warm bool
 	// TwoHosts adds a second server, which is never at fault.
 	TwoHosts bool
+	// SharedName has the first host's name lead to that second server at every third lookup.
+	SharedName bool
 	// Keywords are added to the connection string.
 	Keywords string
 }
@@ -130,7 +132,7 @@ func (s Settings) String() string {
 	}
 	return fmt.Sprintf("%s of %d", name, s.Size) + when(s.Preset, ", preset") + when(s.BreakerOff, ", breaker off") +
 		when(s.AcquireTimeout > 0, ", acquire timeout %v", s.AcquireTimeout) + when(s.Warm, ", warm") +
-		when(s.TwoHosts, ", two hosts") + when(s.Keywords != "", ", %s", s.Keywords)
+		when(s.TwoHosts, ", two hosts") + when(s.SharedName, ", one name for two hosts") + when(s.Keywords != "", ", %s", s.Keywords)
 }
 
 func (c Class) String() string {

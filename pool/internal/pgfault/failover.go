@@ -16,6 +16,8 @@ const (
 	// A pool that has never had a writable session is probably aimed at a replica, but may
 	// have started during a failover. Its pauses double, within these bounds.
 	firstReplicaPause, longestReplicaPause = 5 * time.Second, 10 * time.Minute
+	// In a mixed spell, each new writable session allows this many scouts without a pause.
+	quickScouts = 8
 )
 
 // ReadOnly says whether the session itself is read-only, whatever transaction
@@ -50,12 +52,18 @@ type Failover struct {
 	lastReset   time.Time
 	wasWritable bool
 	spell       spell
+	// openedReadOnly says that a session of this era was read-only from its start.
+	openedReadOnly bool
 }
 
 // A spell is a time in which read-only sessions refuse writes.
 type spell struct {
 	began, lastRefusal, nextScout time.Time
 	writableSince                 bool // a session that was opened during it is writable
+	// mixed says that all sessions were replaced just before it, and some of the new ones were read-only.
+	// One name may lead to a primary and its replicas. Another reset would only lose the writable sessions.
+	mixed  bool
+	scouts int // those without a pause, since the latest writable session
 }
 
 // Opened notes a new session, once it is set up. Its era is for Judge. If awaited is set, the
@@ -63,18 +71,20 @@ type spell struct {
 func (f *Failover) Opened(conn Conn, awaited bool) (era Era, replaceAll bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !ReadOnly(conn) {
-		f.wasWritable, f.spell.writableSince = true, true
-		if replaceAll = awaited && !f.spell.began.IsZero(); replaceAll {
-			f.endEra()
-		}
+	if ReadOnly(conn) {
+		f.openedReadOnly = true
+		return f.era, false
+	}
+	f.wasWritable, f.spell.writableSince, f.spell.scouts = true, true, 0
+	if replaceAll = awaited && !f.spell.began.IsZero(); replaceAll {
+		f.endEra()
 	}
 	return f.era, replaceAll
 }
 
 func (f *Failover) endEra() {
 	f.era++
-	f.lastReset, f.spell = time.Now(), spell{}
+	f.lastReset, f.spell, f.openedReadOnly = time.Now(), spell{}, false
 }
 
 // Judge is for a session that refused a write. The reply must have been read to
@@ -94,10 +104,16 @@ func (f *Failover) Judge(conn Conn, era Era) Remedy {
 	switch lasted := now.Sub(s.began); {
 	case isFirst && f.wasWritable:
 		*s = spell{began: now, lastRefusal: now, nextScout: now.Add(shortestScoutPause)}
+		if s.mixed = f.openedReadOnly && now.Sub(f.lastReset) < spellEndsAfter; s.mixed {
+			return Scout
+		}
 		return FirstScout
 	case isFirst:
 		*s = spell{began: now, lastRefusal: now, nextScout: now.Add(firstReplicaPause)}
-	case s.writableSince:
+	case s.mixed && s.scouts < quickScouts:
+		s.scouts++
+		return Scout
+	case s.writableSince && !s.mixed:
 		f.endEra()
 		return ReplaceAll
 	case now.Before(s.nextScout):

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -103,6 +104,11 @@ func TestFailover(t *testing.T) {
 		},
 		"a new primary":  {primary, first, primary, {want: pgfault.ReplaceAll}, primary, {want: pgfault.Replace}, {after: s, want: pgfault.FirstScout}},
 		"a second spell": {primary, first, primary, {after: time.Minute, want: pgfault.FirstScout}},
+		"a primary among replicas": slices.Concat(
+			[]step{primary, first, primary, {want: pgfault.ReplaceAll}, {opened: &standby}, scout(s), primary},
+			slices.Repeat([]step{scout(0)}, 8),
+			[]step{keep(0), scout(s), keep(0), primary, scout(0), {after: time.Minute, want: pgfault.FirstScout}},
+		),
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var (
