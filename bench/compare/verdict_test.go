@@ -11,6 +11,7 @@ import (
 
 // knownWorse has the seeds on which Tidemark is known to do worse, and why.
 var knownWorse = map[string]string{
+	"34":  "in most runs: a pool of one, whose only dial is slow and then hangs",
 	"83":  "after an outage that failed fewer callers, the queue is longer than one class can wait",
 	"94":  "a class that the old pool fails is served, and so the others wait longer",
 	"131": "four calls of a class are served where the old pool serves one, and they make its 90th percentile",
