@@ -29,8 +29,6 @@ type checks struct {
 	needsReset bool
 	refused    bool // ResetSession has returned ErrBadConn before the first loan
 
-	dialedFor uint64 // the borrower whose context the dial had, until any is given the connection
-
 	// Times count from the dial, which takes half the clock reads that time.Now does.
 	dialed               time.Time
 	plannedAt, lastReset time.Duration // kept for pgx only
@@ -46,16 +44,16 @@ func plan(ctx context.Context, c *conn, idle time.Duration) bool {
 	c.needsPing = idle > c.pool.trustFor && c.age()-c.lastHeartbeat > c.pool.trustFor && !c.InProcess()
 	// Closing statements takes round trips too, and a caller who leaves meanwhile must not cost the connection.
 	c.forCaller = c.needsPing || c.Untidy() && ctx.Done() != nil && !c.InProcess()
-	// pgx's first reset costs a round trip, which the plain DB spares the caller who dialled.
-	// A deadline that just covers a dial and a statement would otherwise never be met.
-	if b, waited := ctx.(*borrower); waited && b.number == c.dialedFor && c.PG != nil {
-		c.needsReset, c.lastReset = false, -pingAfter // The next borrower gets that ping.
-	}
-	c.dialedFor = 0
 	if c.needsReset && c.PG != nil {
 		c.needsPing = false // one ping will do, and stdlib.OptionShouldPing decides on it
 		c.plannedAt = c.age()
-		c.forCaller = c.forCaller || c.plannedAt-c.lastReset > pgxPingsAfter
+		if c.plannedAt-c.lastReset > pgxPingsAfter {
+			c.forCaller = true
+		} else if !c.used && c.ResetOnlyPings() {
+			// The plain DB does not ping a new connection either. A deadline that just covers
+			// a dial and a statement would never be met. The next borrower gets that ping.
+			c.needsReset, c.lastReset = false, -pingAfter
+		}
 	}
 	return c.forCaller
 }

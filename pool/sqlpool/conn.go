@@ -48,7 +48,7 @@ func (c *conn) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.Conn, c.checks, c.used = sqlhandle.NewConn(raw, c), checks{dialed: time.Now(), dialedFor: borrowerOf(ctx)}, false
+	c.Conn, c.checks, c.used = sqlhandle.NewConn(raw, c), checks{dialed: time.Now()}, false
 	c.resetter, _ = raw.(driver.SessionResetter)
 	if pg, ok := c.PG.(interface{ PID() uint32 }); ok {
 		c.backendPID.Store(pg.PID())

@@ -2,10 +2,8 @@ package sqlpool_test
 
 import (
 	"context"
-	"slices"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
@@ -14,52 +12,35 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/sqlpool"
 )
 
-// The dial has the context of the second caller. So if one came first,
-// the connection goes to the first and only later to the caller that it was dialled for.
-func TestPgxSkipsAResetOnlyStraightAfterTheCallersOwnDial(t *testing.T) {
+// pgx's ResetSession asks ShouldPing first, so that shows whether it ran.
+func TestANewPgxSessionIsResetOnlyIfThereIsAHook(t *testing.T) {
 	type tenant struct{}
-	for name, c := range map[string]struct {
-		hasFirst bool
-		want     []any
-	}{
-		"alone":               {false, []any{"second"}},
-		"after another's use": {true, []any{"second", "first", "second"}},
-	} {
+	for name, hasHook := range map[string]bool{"with a hook": true, "without": false} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var server fakepg.Server
 				defer server.Close()
-				server.Set(fakepg.Behaviour{RoundTrip: 100 * time.Millisecond})
 				config := parse(t, fakepg.DSN)
 				server.Wire(&config.Config)
-				var setFor []any
-				set := func(ctx context.Context, _ *pgx.Conn) error {
-					setFor = append(setFor, ctx.Value(tenant{}))
-					return nil
+				var wasReset, sawTenant bool
+				options := []stdlib.OptionOpenDB{stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool {
+					wasReset = true
+					return false
+				})}
+				if hasHook {
+					options = append(options, stdlib.OptionResetSession(func(ctx context.Context, _ *pgx.Conn) error {
+						sawTenant = ctx.Value(tenant{}) == "a"
+						return nil
+					}))
 				}
-				p, err := sqlpool.New(stdlib.GetConnector(config, stdlib.OptionAfterConnect(set), stdlib.OptionResetSession(set)), sqlpool.Config{MaxConns: 1})
+				p, err := sqlpool.New(stdlib.GetConnector(config, options...), sqlpool.Config{MaxConns: 1})
 				ok(t, err)
 				defer p.Close()
 
-				held, err := p.DB().Conn(t.Context())
+				_, err = p.DB().ExecContext(context.WithValue(t.Context(), tenant{}, "a"), "select 1")
 				ok(t, err)
-				setFor = nil
-				call := func(name string) {
-					if _, err := p.DB().ExecContext(context.WithValue(t.Context(), tenant{}, name), "select 1"); err != nil {
-						t.Error(err)
-					}
-				}
-				if c.hasFirst {
-					go call("first")
-					synctest.Wait()
-				}
-				go call("second")
-				synctest.Wait()
-				p.Reset()
-				ok(t, held.Close())
-				time.Sleep(time.Minute)
-				if synctest.Wait(); !slices.Equal(setFor, c.want) {
-					t.Errorf("the session was set up for %v, want %v", setFor, c.want)
+				if wasReset != hasHook || sawTenant != hasHook {
+					t.Errorf("the session was reset: %v, for its tenant: %v; want %v", wasReset, sawTenant, hasHook)
 				}
 			})
 		})

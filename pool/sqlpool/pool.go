@@ -24,8 +24,7 @@ type Pool struct {
 	trustFor  time.Duration // how long a connection may go unheard without a ping
 	recovery  *pgfault.Recovery
 	follower  follower
-	borrowers atomic.Uint64 // numbers them
-	drained   atomic.Bool   // Shutdown has done all the waiting that it was allowed
+	drained   atomic.Bool // Shutdown has done all the waiting that it was allowed
 }
 
 // New returns a pool of the connections that connector opens. It dials nothing

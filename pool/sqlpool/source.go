@@ -24,32 +24,8 @@ func (s source) TryBorrow(ctx context.Context) (*sqlhandle.Conn, error) {
 }
 
 func (s source) Borrow(ctx context.Context, dialedSince time.Time) (*sqlhandle.Conn, error) {
-	lease, err := s.pool.core.Acquire(&borrower{ctx, s.pool.borrowers.Add(1)})
+	lease, err := s.pool.core.Acquire(ctx)
 	return lend(ctx, lease, err, dialedSince)
-}
-
-// A borrower is the context of a caller who may have to wait. A dial keeps the values of
-// one waiter's context, so the number shows whether a new connection goes to that waiter.
-type borrower struct {
-	context.Context //nolint:containedctx // It is a context itself.
-	number          uint64
-}
-
-type borrowerKey struct{}
-
-func (b *borrower) Value(key any) any {
-	if key == (borrowerKey{}) {
-		return b
-	}
-	return b.Context.Value(key)
-}
-
-// borrowerOf returns the number of the borrower whose values ctx has, or zero.
-func borrowerOf(ctx context.Context) uint64 {
-	if b, ok := ctx.Value(borrowerKey{}).(*borrower); ok {
-		return b.number
-	}
-	return 0
 }
 
 func lend(ctx context.Context, lease pool.Lease[*conn], err error, dialedSince time.Time) (*sqlhandle.Conn, error) {

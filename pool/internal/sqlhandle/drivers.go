@@ -4,6 +4,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"reflect"
+	"runtime"
 	"strings"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
@@ -47,6 +48,22 @@ func sessionOf(c driver.Conn) Session {
 	}
 	s, _ := inner.Interface().(Session)
 	return s
+}
+
+// ResetOnlyPings reports whether the connection is pgx's own, with no wrapper and with the
+// empty ResetSession hook that pgx gives it. When in doubt, it says no.
+func (c *Conn) ResetOnlyPings() bool {
+	v := reflect.Indirect(reflect.ValueOf(c.Raw))
+	if v.Kind() != reflect.Struct || v.Type().PkgPath() != "github.com/jackc/pgx/v5/stdlib" {
+		return false
+	}
+	hook := v.FieldByName("resetSessionFunc")
+	if hook.Kind() != reflect.Func || hook.IsNil() {
+		return false
+	}
+	// Inlining would change the function's name, but not its file.
+	file, _ := runtime.FuncForPC(hook.Pointer()).FileLine(hook.Pointer())
+	return strings.Contains(file, "pgx/v5") && strings.HasSuffix(file, "/stdlib/sql.go")
 }
 
 // result calls method if it is a getter of a pointer, and returns that unless it is nil.
