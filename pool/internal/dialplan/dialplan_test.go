@@ -138,37 +138,6 @@ func TestProbesThatHaveNotFailedYetLengthenThePause(t *testing.T) {
 	})
 }
 
-func TestAFewCallersInALongOutageGetAProbeASecond(t *testing.T) {
-	for name, c := range map[string]struct {
-		outage            time.Duration
-		waiting, arrivals int
-		hangs, waitOut    bool
-		want              time.Duration
-	}{
-		"a short outage":           {4900 * ms, 9, 0, true, true, 100 * ms},
-		"probes hang":              {5 * sec, 9, 0, true, false, sec},
-		"errors are waited out":    {5 * sec, 9, 0, false, true, sec},
-		"callers are due an error": {5 * sec, 9, 0, false, false, 100 * ms},
-		"many callers":             {5 * sec, 10, 0, true, true, 100 * ms},
-		"a new caller":             {5 * sec, 9, 1, true, true, 100 * ms},
-	} {
-		r, s := history{failures: 9}.play(), queue(0, empty)
-		r.WaitOutErrors = c.waitOut
-		r.Failed(r.begin(sec-c.outage), errRefused, dialplan.Transient, now+c.outage-sec)
-		s.Now, s.Queue.Length, s.Arrivals = now+c.outage, c.waiting, 50
-		if r.ForQueue(s).Start != 1 {
-			t.Fatalf("%s: no probe is due", name)
-		}
-		if probe := r.begin(-c.outage); !c.hangs {
-			r.Failed(probe, errRefused, dialplan.Transient, s.Now)
-		}
-		s.Now, s.Arrivals = s.Now+ms, s.Arrivals+int64(c.arrivals)
-		if got := r.ForQueue(s).LookAgain - now - c.outage; got != c.want {
-			t.Errorf("%s: the next probe is due after %v, want %v", name, got, c.want)
-		}
-	}
-}
-
 func TestRefillsBackOff(t *testing.T) {
 	r := history{failures: 1}.play()
 	r.RefillPause = sec

@@ -29,11 +29,9 @@ const (
 	// On a full server it grows by this much with each probe, up to stuckAfter.
 	fullPausePerProbe = 15 * time.Millisecond
 
-	// Once dials have failed for longOutage, a few callers who have each had a probe get another only
-	// every stuckAfter. Ten a second would be many times what they would dial by themselves.
-	longOutage = 5 * time.Second
-	fewWaiters = int(stuckAfter / probeInterval)
-	// Refills that are due every stuckAfter or more often then become this many times rarer.
+	// Once dials have failed for longOutage, refills that are due every stuckAfter or more
+	// often become slowerRefills times rarer.
+	longOutage    = 5 * time.Second
 	slowerRefills = 4
 	// Two failures with no dial between them for this long belong to different outages.
 	outageForgottenAfter = 20 * time.Second
@@ -117,29 +115,18 @@ func (p *Planner) probe(s Summary) Plan {
 		pause = probeInterval
 	}
 	due := p.lastStart + pause
-	switch {
-	case p.failing.kind == ServerFull && s.Open > 0:
+	if p.failing.kind == ServerFull && s.Open > 0 {
 		// While the open connections keep the queue moving there is less hurry, so the pause grows further.
 		pause = min(time.Duration(p.failing.probes)*fullPausePerProbe, stuckAfter)
 		due = max(due, min(p.lastStart+pause, s.Queue.LastGrant+stuckAfter))
-	case p.fewWaitOutALongOutage(s):
-		due = p.lastStart + stuckAfter
 	}
 	switch {
 	case s.Now < due:
 		return Plan{LookAgain: due}
 	case s.Room > 0:
-		p.arrivalsAtProbe = s.Arrivals
 		return Plan{Start: 1, LookAgain: s.Now + probeInterval}
 	}
 	return p.WithoutRoom(s)
-}
-
-// fewWaitOutALongOutage reports whether the next probe can wait. It cannot if its error would end a caller's wait.
-func (p *Planner) fewWaitOutALongOutage(s Summary) bool {
-	few := !s.BreakerWaits && s.Queue.Length < fewWaiters && s.Arrivals == p.arrivalsAtProbe
-	waitOut := len(p.inFlight) > 0 || p.WaitOutErrors && p.failing.kind != Permanent
-	return few && waitOut && s.Now-p.failingSince > longOutage
 }
 
 // A Verdict says which waiters get the error of a failed dial. The zero Verdict fails none.

@@ -60,7 +60,6 @@ type Planner struct {
 	refillAt           clock.Instant
 	failing            failureStreak
 	failingSince       clock.Instant // the first failure of the latest outage
-	arrivalsAtProbe    int64         // Summary.Arrivals when the latest probe was planned
 	run                failureRun
 	lastWorked         uint64 // the highest Sequence of a dial that worked
 	burst              burst
