@@ -22,7 +22,7 @@ const (
 // get no more work done. It runs one [cycle] after another, and a [search] picks the limits of each.
 type relieveRule struct {
 	active  bool
-	search  search
+	search  *search // large, and nil in the many pools that never need one
 	harm    harmGuard
 	noQueue streak
 	onlyLow streak
@@ -35,7 +35,8 @@ type relieveRule struct {
 // start begins a search from a limit, given the present hold.
 func (r *relieveRule) start(o *observation, from int, hold float64, holds *holdTracker) {
 	if lowest := r.lowest(o); lowest < o.highest && lowest <= from {
-		r.active, r.search, r.lifted = true, newSearch(o, from, hold, holds), false
+		s := newSearch(o, from, hold, holds)
+		r.active, r.search, r.lifted = true, &s, false
 		r.noQueue, r.onlyLow = streak{}, streak{}
 		r.search.nextCycle(o, lowest)
 	}
@@ -43,7 +44,8 @@ func (r *relieveRule) start(o *observation, from int, hold float64, holds *holdT
 
 // apply takes how long it is since a loan ended.
 func (r *relieveRule) apply(o *observation, todo *plan, stalledFor time.Duration) {
-	s := &r.search
+	s := new(search)
+	*s, r.search = *r.search, s // A State is a value, so earlier ones keep the search as it was.
 	// Borrowers that need a second connection stop for good at some limit, and only a higher one frees them.
 	overdue := stalledFor - r.longestGap(o)
 	stalled := o.excess() > 0 && overdue > 0
