@@ -16,6 +16,9 @@ const (
 	// A cut has helped once holds have fallen by the fall in the limit to this power. It has cutPatience
 	// cycles for that, because the other pools on the server may cut a cycle later (fleet).
 	cutHelps, cutPatience = 0.2, 2
+	// With more noise than this, a cut is confirmed only by holds near the usual ones. Otherwise one lucky
+	// cycle would confirm it, and the next cut would begin from there (longer_holds_few).
+	luckyNoise = 0.14
 	// A limit that is worked out from throughput has this much to spare: in a cut, and once holds are short again.
 	cutSpare, afterSpare = 1.15, 1.4
 )
@@ -65,7 +68,11 @@ func (s *search) judgeSlowdown(surplus float64) {
 // endSlowdown notes when holds are short again. A pool that kept a high limit while the others
 // on its server cut theirs then gives up what it does not need, or it would keep their share.
 func (s *search) endSlowdown(o *observation) {
-	if s.hold <= slowdownFrom*s.slowdown.usual {
+	short := slowdownFrom
+	if s.slowdown.cycles > 0 && s.cycle.noise() > luckyNoise {
+		short = longerHolds
+	}
+	if s.hold <= short*s.slowdown.usual {
 		needed := max(float64(o.bounds.MaxConns), afterSpare*s.rate*s.hold)
 		s.level = min(s.level, needed+swingAt(o.bounds.MaxConns))
 		s.goodHold, s.slowdown = s.slowdown.usual, slowdown{}

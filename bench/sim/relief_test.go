@@ -26,7 +26,6 @@ func TestPromisesUnderPressure(t *testing.T) {
 		{"leap_preset", "ours", ours, func(f figures) bool { return f.p99 <= 70 }},
 		{"leap_from_16", "ours", ours, noneFails},
 		{"longer_holds", "ours", ours, noneFails},
-		{"longer_holds_few", "ours", ours, func(f figures) bool { return f.throughput >= 0.9*35 }},
 		{"longer_holds_full", "ours", ours, func(f figures) bool { return f.throughput >= 0.95*20/0.385 }},
 		{"too_low", "ours", ours, nearBest},
 		{"too_high", "ours", ours, nearBest},
@@ -49,6 +48,22 @@ func TestCallersThatNeedTwoConnectionsKeepTheThroughputOfAFixedPool(t *testing.T
 		if mine.failed > 0 || mine.throughput < 0.97*fixed.throughput {
 			t.Errorf("%s: %+v, and on a fixed pool %+v", name, mine, fixed)
 		}
+	}
+}
+
+// A pool that ends so few loans now and then cuts by chance. It must take that back, and not go on cutting.
+func TestSlowerWorkCostsAPoolWithFewLoansATenthAtMost(t *testing.T) {
+	const runs = 10
+	trace := traceNamed("longer_holds_few")
+	var mean float64
+	for z := (scaled{size: 1, pace: 1, seed: 1}); z.seed <= runs; z.seed++ {
+		mine, fixed := trace.measure(t, z, ours), trace.measure(t, z, fixedAt(trace.build(z).maxConns))
+		if mean += mine.throughput / runs; mine.throughput < fixed.throughput {
+			t.Errorf("seed %d: %.1f were served a second, and %.1f by a pool fixed at MaxConns", z.seed, mine.throughput, fixed.throughput)
+		}
+	}
+	if t.Logf("%.1f of 35 a second were served", mean); mean < 0.9*35 {
+		t.Error("want 90% at least")
 	}
 }
 
