@@ -91,7 +91,7 @@ func (r *referee) decide(after time.Duration) time.Duration {
 	state, decision := r.policy.Decide(r.state, sample, r.now)
 	if len(decision.Actions) > 0 {
 		stateAgain, again := r.policy.Decide(r.state, sample, r.now)
-		r.check(state == stateAgain && reflect.DeepEqual(decision, again), "is not pure")
+		r.check(reflect.DeepEqual(state, stateAgain) && reflect.DeepEqual(decision, again), "is not pure")
 	}
 	r.check(decision.Next >= 0 && (decision.Next == r.cfg.Interval || r.active == 0), "looks away from a pool in use")
 	r.state = state
