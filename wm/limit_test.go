@@ -99,6 +99,29 @@ func TestRelieveTakesBackACutThatShortensNoHold(t *testing.T) {
 	})
 }
 
+// The server's lock lets 200 loans a second through at any limit. Below 20, callers who need no lock time out in the queue.
+func TestRelieveReturnsToMaxConnsWhenALowerLimitStarvesCallers(t *testing.T) {
+	control(t, rich, wm.Bounds{MaxConns: 40}, wm.Config{}, func(r *rig) {
+		r.load(30, minute)
+		r.serveWith(func(active int) int64 {
+			if active < 20 {
+				return 200
+			}
+			return 300
+		})
+		var starved time.Duration
+		for range 2 * minute / (100 * ms) {
+			if r.load(100, 100*ms).MaxConnections < 20 {
+				starved += 100 * ms
+				r.edit(func() { r.window.Timeouts += 10 })
+			}
+		}
+		if starved == 0 || starved > 10*second {
+			t.Errorf("callers starved for %v of two minutes, want one short spell", starved)
+		}
+	})
+}
+
 func TestRelieveCutsNothingOnceTheQueueHasGone(t *testing.T) {
 	control(t, rich, wm.Bounds{MaxConns: 40}, wm.Config{}, func(r *rig) {
 		r.load(30, minute)

@@ -27,9 +27,9 @@ type relieveRule struct {
 	noQueue streak
 	onlyLow streak
 
-	lifted    bool // loans have stalled, so the limit is at least MaxConns for the rest of this cycle
-	floor     int  // the lowest limit, for stallMemory from stalledAt
-	stalledAt time.Time
+	lifted     bool // loans have stalled, so the limit is at least MaxConns for the rest of this cycle
+	floor      int  // the lowest limit, for stallMemory from the last stall or loss of work
+	floorSetAt time.Time
 }
 
 // start begins a search from a limit, given the present hold.
@@ -50,7 +50,12 @@ func (r *relieveRule) apply(o *observation, todo *plan, stalledFor time.Duration
 	overdue := stalledFor - r.longestGap(o)
 	stalled := o.excess() > 0 && overdue > 0
 	if stalled && !r.lifted {
-		r.floor, r.stalledAt, r.lifted = o.limit+int(math.Ceil(swingAt(o.limit))), o.now, true
+		r.floor, r.floorSetAt, r.lifted = o.limit+int(math.Ceil(swingAt(o.limit))), o.now, true
+	}
+	if s.loss.lost(o) {
+		r.floor, r.floorSetAt, r.active = o.bounds.MaxConns, o.now, false
+		todo.resize(o, r.floor, "callers time out, and fewer loans end than did at a higher limit")
+		return
 	}
 	r.harm.observe(o, &s.cycle)
 	s.cycle.spared = s.cycle.spared || s.cycle.high >= o.highest && r.harm.paused(o)
@@ -88,7 +93,7 @@ func (r *relieveRule) longestGap(o *observation) time.Duration {
 
 func (r *relieveRule) lowest(o *observation) int {
 	lowest := max(min(2, o.bounds.MaxConns), o.bounds.MinIdle)
-	if o.since(r.stalledAt) < stallMemory {
+	if o.since(r.floorSetAt) < stallMemory {
 		return max(lowest, r.floor)
 	}
 	return lowest

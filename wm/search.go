@@ -55,6 +55,7 @@ type search struct {
 	goodHold float64 // on a server that is not crowded; zero if unknown
 	rate     float64 // loans a second, outside a slowdown
 	slowdown slowdown
+	loss     lossGuard
 
 	trend     float64 // see clearTrend
 	falling   int     // cycles in a row with a trend below zero

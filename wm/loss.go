@@ -1,0 +1,36 @@
+package wm
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// A lowered limit has lost work if it completes less than this share of what MaxConns did, beyond chance.
+	keptShare = 0.8
+	// Each of the two rates is a mean over this time, or over lossLoans if those take longer.
+	lossOver  = 6 * time.Second
+	lossLoans = 64
+)
+
+// A lossGuard compares the work done below MaxConns with that done at MaxConns or above, within one search.
+//
+// Callers who queue for a lock on the server gain nothing from a higher limit, so the search lowers it.
+// They then wait in the pool's queue instead, and starve callers who need no lock and have less time.
+// That takes longer than a cycle to show, and once it has, neither limit of a cycle serves those callers.
+type lossGuard struct{ uncut, cut measurement }
+
+// lost takes in a sample, and reports whether callers time out because the limit was lowered.
+func (g *lossGuard) lost(o *observation) bool {
+	m := &g.cut
+	if o.limit >= o.bounds.MaxConns {
+		m = &g.uncut
+	}
+	m.add(o.use)
+	m.keep(max(lossOver.Seconds()/m.seconds, lossLoans/m.completed))
+	if m == &g.uncut || o.timedOut == 0 || g.cut.seconds < lossOver.Seconds()/2 {
+		return false
+	}
+	chance := 2 * math.Sqrt(1/g.uncut.completed+1/g.cut.completed)
+	return g.cut.rate() < keptShare*math.Exp(-chance)*g.uncut.rate()
+}
