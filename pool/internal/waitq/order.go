@@ -31,7 +31,7 @@ func (q *Queue[L]) Next(now clock.Instant, mayServeLow LowRule) *Waiter[L] {
 		return nil
 	case q.LIFO:
 		return l.nextLIFO(now)
-	case now >= l.losingUntil:
+	case !l.needsPlaces(now):
 		l.clearPlaces()
 		return l.waiters.first()
 	}

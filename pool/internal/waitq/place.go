@@ -16,8 +16,13 @@ import (
 // behind, which keeps its turn. Each class thus gets the time that order of arrival gives it,
 // and the others wait no longer than they would in that order.
 
-// A class's peak of waiters is remembered for at least this many times as long as its callers wait.
-const peakKeptFor = 16
+const (
+	// A class's peak of waiters is remembered for at least this many times as long as its callers wait.
+	peakKeptFor = 16
+	// Places outlast the losses by this long for each whole thousand of waiters. Making them visits
+	// every waiter under the pool's lock, which each hasty caller beside a backlog would otherwise cause.
+	keptPerThousand = 50 * time.Millisecond
+)
 
 // A place is where a caller would stand if nobody were shed.
 type place[L any] struct {
@@ -53,6 +58,10 @@ func (g *ledger[L]) addPlace(w *Waiter[L], asOldest bool) {
 	p := &place[L]{span: w.span(), sequence: w.Sequence, owner: w, expires: clock.Never}
 	p.item, w.place = p, p
 	g.places.push(&p.link, asOldest)
+}
+
+func (l *level[L]) needsPlaces(now clock.Instant) bool {
+	return now < l.losingUntil || l.hasPlaces && now-l.losingUntil < time.Duration(l.waiters.len/1000)*keptPerThousand
 }
 
 // nextByPlace returns the waiter who gets the next turn, and leaves the place that pays for it

@@ -41,6 +41,33 @@ func TestACallerWhoIsServedEarlyLeavesItsTurnToItsClass(t *testing.T) {
 	}
 }
 
+func TestHastyCallersDoNotRebuildThePlacesOfABacklog(t *testing.T) {
+	q, at := new(queue), now
+	for range 2000 {
+		add(q, time.Second, never)
+	}
+	serve := func() {
+		w := q.Next(at, anyLow)
+		if w != q.Oldest() {
+			t.Fatal("the backlog is not served in order")
+		}
+		q.Grant(w, "", at)
+	}
+	allocations := testing.AllocsPerRun(20, func() {
+		q.Leave(join(q, Caller{Arrived: at - ms, Deadline: at}), false, at)
+		serve()
+		at += 10 * ms
+		serve()
+	})
+	if allocations > 10 {
+		t.Errorf("%v allocations for each hasty caller", allocations)
+	}
+	at += time.Second
+	if serve(); q.levels[Normal].hasPlaces {
+		t.Error("the places are kept for good")
+	}
+}
+
 // Whatever happens, a turn finds a waiter, only waiters own places, and places do not pile up.
 func TestPlacesFollowTheWaiters(t *testing.T) {
 	for seed := range uint64(40) {
