@@ -176,7 +176,7 @@ func (s *subject) targets(route *string) (targets []pool.Managed, allowed []stri
 
 func resize(ctx context.Context, p pool.Managed, size int) (string, error) {
 	limit, err := p.ResizePool(ctx, size)
-	return fmt.Sprintf("The limit is %d, and stands until control is resumed.", limit), err
+	return fmt.Sprintf("The limit is %d, and stays so until control is resumed.", limit), err
 }
 
 func resume(_ context.Context, p pool.Managed, _ int) (string, error) {
@@ -229,5 +229,5 @@ func recordStacks(_ context.Context, p pool.Managed, seconds int) (string, error
 	if inspector.RecordStacks(d); d == 0 {
 		return "The recording of stacks has ended.", nil
 	}
-	return fmt.Sprintf("For %s, each new loan records its stack.", spoken(d)), nil
+	return fmt.Sprintf("For %s, each acquire records its stack.", spoken(d)), nil
 }

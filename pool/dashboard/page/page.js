@@ -39,7 +39,7 @@ function foldable(key, className, summary, ...body) {
 // actions says how to offer each action, given the figures of the pool or route.
 const actions = {
   'resize': {label: 'Resize', number: p => ({field: 'size', label: `New limit, from ${p.minLimit} to ${p.maxLimit}`, value: p.limit, min: p.minLimit, max: p.maxLimit}),
-    text: () => 'The new limit stands until you resume control. Every instance of this program has a pool of its own, and the server must have room for them all.'},
+    text: () => 'The new limit stays in force until you resume control. Every instance of this program has a pool of its own, and the server must have room for them all.'},
   'resume': {label: 'Resume control', offered: p => p.pinned,
     text: () => 'The controller, if the pool has one, moves the limit on from where it is.'},
   'drain': {label: 'Drain', number: () => ({field: 'keep', label: 'Idle connections to keep', value: 0, min: 0, max: 65536}),
@@ -52,7 +52,7 @@ const actions = {
   'close-breaker': {label: 'Close breaker', offered: p => p.breaker !== 'closed',
     text: () => 'All callers reach the server again at once.'},
   'stacks': {label: 'Record stacks', offered: () => false, number: () => ({field: 'seconds', label: 'For how many seconds (0 stops it)', value: 300, min: 0, max: 900}),
-    text: () => 'Each new loan records where it was made, which slows an acquire by a microsecond or two. Loans that are out already get no stack.'},
+    text: () => 'Each acquire records where it was called, which slows it by a microsecond or two. Connections that are in use already get no stack.'},
 };
 
 // A button outlives the figures that it was made with, so it looks them up when it is pressed.
