@@ -23,7 +23,6 @@ var stdlibSuite = suite{
 	},
 	support: stdlibSupport,
 	cannotPass: map[string]string{
-		"TestCheckIdleConn":                         "it expects DB.Stats to count connections, and it counts handles",
-		"TestQuerySimpleProtocolReadyWithoutResult": "its scripted server expects no ping, which pgx sends when a connection is reset for its first loan",
+		"TestCheckIdleConn": "it expects DB.Stats to count connections, and it counts handles",
 	},
 }
