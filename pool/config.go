@@ -84,8 +84,7 @@ type Config[T any] struct {
 	LIFO bool
 	// ShareTurns is for a pool that replaces one with a random order, such as that of
 	// database/sql. While callers give up waiting, each kind of caller gets turns in
-	// proportion to its waiters, even if it cannot wait as long as the queue takes. While
-	// every waiter has a dial under way, each gets the connection that was dialled for it.
+	// proportion to its waiters, even if it cannot wait as long as the queue takes.
 	ShareTurns bool
 	// DialTimeout bounds Dial. The default is a minute, which is also the most
 	// that a dial gets if no caller asked for it. If it is set, a dial that stalls is

@@ -25,7 +25,6 @@ const defaultDialTimeout = time.Minute
 // A dial is one attempt to open a connection.
 type dial[T any] struct {
 	*dialplan.Dial
-	waiter    uint64 // the Sequence of the waiter whose context values it has, or zero
 	isRenewal bool
 	replaces  *connInfo[T] // the connection to close once the dial has worked, if any
 }
@@ -62,7 +61,7 @@ func (p *Pool[T]) dialForQueue(now clock.Instant) {
 			plan, room = p.dials.WithoutRoom(summary), 0
 			break
 		}
-		p.startDial(w.Ctx, clock.Never, now).waiter = w.Sequence
+		p.startDial(w.Ctx, clock.Never, now)
 		plan.Start--
 	}
 	if p.queue.Len() == 0 && plan.Start > 0 && p.share.TakeSpare() {
@@ -222,27 +221,7 @@ func (p *Pool[T]) dialSucceeded(d *dial[T], value T, conn *connInfo[T]) {
 			}
 		}
 	}
-	if w := d.ownWaiter(p, s, now); w != nil {
-		p.grant(w, s, p.slots.Lend(s), now)
-		return
-	}
 	p.place(s, now, false)
-}
-
-// ownWaiter returns the waiter whom d was started for, if its connection, in s, should go to that
-// one. Under database/sql any other would need the session reset first, which may cost a round
-// trip. That is reason to depart from the queue's order only while every waiter has a dial.
-func (d *dial[T]) ownWaiter(p *Pool[T], s *idle.Slot[slotData[T]], now clock.Instant) *waitq.Waiter[Lease[T]] {
-	if !p.dials.ForDatabaseSQL || p.queue.Len() > p.dials.InFlight()+1 || isMarkedForClose(s) || p.excess() > 0 {
-		return nil
-	}
-	next := p.loanCap.nextWaiter(s, now)
-	for w := range p.queue.All {
-		if w.Sequence == d.waiter && next != nil && w.Priority == next.Priority {
-			return w
-		}
-	}
-	return nil
 }
 
 func (p *Pool[T]) dialFailed(d *dialplan.Dial, err error, failure DialFailure) {

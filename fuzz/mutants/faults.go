@@ -63,8 +63,6 @@ var mutants = []mutant{
 		"p.circuit.ReportDial()", "")},
 	{"circuit: a resting breaker refuses a burst", "recovery/burst-after-rest", in("pool/internal/circuit/circuit.go",
 		"&& c.recovery.resting {", "&& false {")},
-	{"pool: a connection for its own caller is also placed", "recovery/own-dial", in("pool/dial.go",
-		"p.slots.Lend(s), now)\n\t\treturn", "p.slots.Lend(s), now)")},
 	{"pool: two steps of the controller overlap", "pool/controller-rings-twice", in("pool/control.go",
 		"if calledTwice {", "if calledTwice && false {")},
 	{"pool: the hot path takes the lock", "frozen/cycle", in("pool/release.go",

@@ -68,12 +68,6 @@ var recoveryScenarios = []scenario{
 		require(len(r.loans) == 2, "the server is back, and %d of 2 callers were served", len(r.loans))
 		r.finish()
 	}, 1, 2},
-	{"recovery/own-dial", func() {
-		// A new connection goes to the caller that it was dialled for, who may be leaving.
-		r := newPool(config{MaxConns: 2, ShareTurns: true}, 0)
-		keep, cancel := r.cancellable()
-		r.play(r.keep, keep, oneOf(cancel, r.reset, r.resize(1)))
-	}, 0, 1},
 }
 
 // pingOnce returns a ping that hangs until answered is set, or it is cut short.
