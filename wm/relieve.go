@@ -53,8 +53,10 @@ func (r *relieveRule) apply(o *observation, todo *plan, stalledFor time.Duration
 		r.floor, r.floorSetAt, r.lifted = o.limit+int(math.Ceil(swingAt(o.limit))), o.now, true
 	}
 	if s.loss.lost(o) {
-		r.floor, r.floorSetAt, r.active = o.bounds.MaxConns, o.now, false
-		todo.resize(o, r.floor, "callers time out, and fewer loans end than did at a higher limit")
+		// The search goes on above the floor. Left to Grow, one pool of a fleet would take the others' share.
+		r.floor, r.floorSetAt, s.loss = o.bounds.MaxConns, o.now, lossGuard{}
+		s.nextCycle(o, r.floor)
+		todo.resize(o, s.limit(o), "callers time out, and fewer loans end than did at a higher limit")
 		return
 	}
 	r.harm.observe(o, &s.cycle)
