@@ -86,6 +86,19 @@ var queueScenarios = []scenario{
 		require(patient.loan != nil, "a caller who outwaits those who cancel has lost its place")
 		r.finish()
 	}, 1, 2},
+	{"queue/hook-spinners", func() {
+		r := newPool(config{MaxConns: 2, AfterRelease: (*conn).works}, 0)
+		r.hold(1)
+		r.rapidQueue(r.keep, r.keep)
+		r.play(inTurn(r.loans[0].release, r.loans[1].release), oneOf(func() {}, r.cycle))
+	}, 1, 2},
+	{"queue/hook-worker-dismissed", func() {
+		r := newPool(config{MaxConns: 1, AfterRelease: (*conn).works, SweepPeriod: time.Second}, 1)
+		r.race(advance(time.Second), inTurn(r.cycle, r.keep))
+		r.start(advance(time.Second))
+		require(sched.Others() == 0, "a pool at rest keeps %d goroutines", sched.Others())
+		r.finish()
+	}, 1, 2},
 	{"queue/hook-blocks", func() {
 		// The first connection's hook waits for the second's.
 		calls := 0
