@@ -37,6 +37,7 @@ type controller[T any] struct {
 	// Pool.mu guards these.
 	alarm    clock.Alarm
 	stepping bool
+	again    bool // a sample was asked for during the step, whose own may be too old
 	asleep   bool // the next loan must wake it, whether or not the alarm is set
 	warmed   bool // it has dialled ahead of demand
 }
@@ -78,7 +79,7 @@ func (c *controller[T]) wake(now clock.Instant) {
 // stepSoon has the built-in controller, if there is one, take a sample at once. It needs Pool.mu.
 func (c *controller[T]) stepSoon(now clock.Instant) {
 	if c.steps != nil {
-		c.asleep = false
+		c.asleep, c.again = false, c.stepping
 		c.alarm.Set(now, now)
 	}
 }
@@ -102,10 +103,14 @@ func (c *controller[T]) step() {
 	if p.gate.has(closed) {
 		return
 	}
-	if now := p.clock.Now(); next > 0 {
+	now := p.clock.Now()
+	if next > 0 {
 		c.alarm.Set(now, clock.After(now, max(next, p.share.ControllerPause())))
 	}
 	c.asleep = next == 0 || c.atRest.Load()
+	if c.again {
+		c.stepSoon(now)
+	}
 }
 
 // warmSize returns how many connections idle expiry must leave open, because the watermark

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -73,4 +74,23 @@ func TestTheControllerDoesNotTripABreakerThatIsSwitchedOff(t *testing.T) {
 		r.take().Release()
 		r.equal("moves and errors", len(r.eventsOf(wm.EventBreaker))+len(r.eventsOf(wm.EventError)), 0)
 	})
+}
+
+func TestResumeControlDuringTheLastStepBeforeRestIsNotLost(t *testing.T) {
+	for nth, resumed := int32(1), true; resumed; nth++ {
+		bubble(t, config{MaxConns: 4, MaxCapacity: 16, Controller: controlled}, behaviour{}, func(r *rig) {
+			var samples atomic.Int32
+			r.must(r.AfterEachSample(func() {
+				if samples.Add(1) == nth {
+					r.ResumeControl()
+				}
+			}))
+			r.resize(16)
+			r.take().Release()
+			r.pass(10 * time.Minute)
+			if resumed = len(r.eventsOf(wm.EventResume)) == 1; resumed || nth == 1 {
+				r.equal("limit", r.Stats().MaxConnections, 4)
+			}
+		})
+	}
 }
