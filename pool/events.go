@@ -62,7 +62,11 @@ func (b *eventBus) emit(e wm.Event) {
 // emitIfRead is emit, but queues no event that nobody would read, or thousands of routes
 // would fill the backlog. It asks the user's logger, and so must not be called under a lock.
 func (b *eventBus) emitIfRead(e wm.Event) {
-	if b.hasOnEvent || e.Logged(b.logger) {
+	read := true
+	if !b.hasOnEvent {
+		_ = notify.Try(func() { read = e.Logged(b.logger) }) // a logger's own panic has nowhere to go
+	}
+	if read {
 		b.configured.Emit(e)
 	}
 	b.tellListeners(e)

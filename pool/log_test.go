@@ -115,3 +115,21 @@ func TestRoutesThatFailTogetherShareTheirWarnings(t *testing.T) {
 		}
 	})
 }
+
+type panickingHandler struct{ slog.Handler }
+
+func (panickingHandler) Enabled(context.Context, slog.Level) bool { panic("in Enabled") }
+
+func TestALoggerThatPanicsDoesNotStopTheController(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, err := pool.New(fakeconn.NewServer(t, behaviour{}).Wire(config{Logger: slog.New(panickingHandler{})}))
+		r := &rig{T: t, Pool: p}
+		r.must(err)
+		defer p.Close()
+		held, err := p.Acquire(t.Context())
+		r.must(err)
+		defer held.Release()
+		time.Sleep(time.Minute)
+		r.equal("connections dialled ahead", p.Stats().IdleConnections, 1)
+	})
+}

@@ -317,6 +317,12 @@ func (d DriverControls[T]) ResetOpen() {
 // Recheck is [Pool.Recheck].
 func (d DriverControls[T]) Recheck() { d.pool.Recheck() }
 
+// Guard calls hook, and turns a panic there into an [wm.EventPanic] with the given name. It is
+// for a driver's own goroutines, where a panic in its user's code would end the process.
+func (d DriverControls[T]) Guard(name string, hook func()) {
+	d.pool.events.guard(name, hook, func(error) {})
+}
+
 // ExpireOlderThan applies a lifetime once, for a caller whose lifetime is not
 // known in advance. It closes the connections that were opened at least age ago:
 // idle ones now, the others when they come back.

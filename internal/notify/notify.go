@@ -71,9 +71,9 @@ func (n *Notifier[E]) deliverNext() {
 		return
 	}
 	defer func() { go n.deliverNext() }()
-	_ = try(func() { e.Log(n.logger) }) // a logger's own panic has nowhere to go
+	_ = Try(func() { e.Log(n.logger) }) // a logger's own panic has nowhere to go
 	for _, listener := range n.listeners {
-		if err := try(func() { listener(e) }); err != nil {
+		if err := Try(func() { listener(e) }); err != nil {
 			n.logPanic(err)
 		}
 	}
@@ -102,12 +102,13 @@ func (n *Notifier[E]) next() (e E, ok bool) {
 
 // logPanic only logs a listener's panic: as an event, it would meet the same listener.
 func (n *Notifier[E]) logPanic(err error) {
-	_ = try(func() {
+	_ = Try(func() {
 		cmp.Or(n.logger, slog.Default()).Error("tidemark: panic", "reason", "a listener panicked", "error", err.Error())
 	})
 }
 
-func try(f func()) (err error) {
+// Try calls f, and returns its panic as an error.
+func Try(f func()) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("panic: %v\n%s", r, debug.Stack())

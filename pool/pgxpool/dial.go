@@ -28,13 +28,13 @@ const (
 
 // A connector opens one connection. It passes the hooks of the settings that it
 // is about to use to install. It goes through pgx's database/sql driver, which has
-// no other way to take on a connection that OpenDB may want. running ends when the pool closes.
-type connector func(ctx, running context.Context, install func(monitor.Hooks)) (driver.Conn, error)
+// no other way to take on a connection that OpenDB may want.
+type connector func(ctx context.Context, r *pgfault.Recovery, install func(monitor.Hooks)) (driver.Conn, error)
 
 // connectByConfig reads c.ConnConfig at each dial. Its timeout is for each host.
 func connectByConfig(c *Config) connector {
-	beforeConnect, hosts := c.BeforeConnect, new(pgfault.Hosts)
-	return func(ctx, running context.Context, install func(monitor.Hooks)) (driver.Conn, error) {
+	beforeConnect := c.BeforeConnect
+	return func(ctx context.Context, r *pgfault.Recovery, install func(monitor.Hooks)) (driver.Conn, error) {
 		cc := c.ConnConfig.Copy()
 		if cc.ConnectTimeout <= 0 {
 			cc.ConnectTimeout = defaultConnectTimeout
@@ -52,7 +52,7 @@ func connectByConfig(c *Config) connector {
 			Frontend: &cc.BuildFrontend, Watcher: &cc.BuildContextWatcherHandler,
 			OnError: &cc.OnPgError, OnNotice: &cc.OnNotice, OnNotification: &cc.OnNotification,
 		})
-		return pgfault.Connect(ctx, running, hosts, func(ctx context.Context, wrap func(pgfault.DialFunc) pgfault.DialFunc) (driver.Conn, error) {
+		return pgfault.Connect(ctx, r, func(ctx context.Context, wrap func(pgfault.DialFunc) pgfault.DialFunc) (driver.Conn, error) {
 			wrapped := *cc
 			wrapped.DialFunc = wrap(cc.DialFunc)
 			return stdlib.GetConnector(wrapped).Connect(ctx)
@@ -63,7 +63,7 @@ func connectByConfig(c *Config) connector {
 // connectByOptions leaves the connection string to pgconn, at each dial. So it knows the
 // string's pairs and the environment, but not what a service file adds to them.
 func connectByOptions(c *Config) connector {
-	hosts, dial := new(pgfault.Hosts), c.ConnConfig.Connect2Options.DialFunc
+	dial := c.ConnConfig.Connect2Options.DialFunc
 	has := func(match func(pair) bool) bool { return slices.ContainsFunc(c.source.pairs, match) }
 	if dial == nil { // This is pgconn's default.
 		var dialer net.Dialer
@@ -76,7 +76,7 @@ func connectByOptions(c *Config) connector {
 		strings.Contains(c.source.head+os.Getenv("PGHOST"), ",") || has(func(p pair) bool {
 		return p.key == "connect_timeout" || p.key == "service" || strings.HasPrefix(p.key, "host") && strings.Contains(p.value, ",")
 	})
-	return func(ctx, running context.Context, install func(monitor.Hooks)) (driver.Conn, error) {
+	return func(ctx context.Context, r *pgfault.Recovery, install func(monitor.Hooks)) (driver.Conn, error) {
 		if protected {
 			protect.Dial(ctx, protect.UntilItEnds)
 		}
@@ -85,7 +85,7 @@ func connectByOptions(c *Config) connector {
 			Frontend: &o.BuildFrontend, Watcher: &o.BuildContextWatcherHandler,
 			OnError: &o.OnPgError, OnNotice: &o.OnNotice, OnNotification: &o.OnNotification,
 		})
-		return pgfault.Connect(ctx, running, hosts, func(ctx context.Context, wrap func(pgfault.DialFunc) pgfault.DialFunc) (driver.Conn, error) {
+		return pgfault.Connect(ctx, r, func(ctx context.Context, wrap func(pgfault.DialFunc) pgfault.DialFunc) (driver.Conn, error) {
 			o.DialFunc = wrap(dial)
 			return stdlib.GetConnector2(c.ConnConfig.Connect2String, stdlib.Options2{Connection: o}).Connect(ctx)
 		})
@@ -109,7 +109,7 @@ func (d *dialer) open(ctx context.Context) (*session, error) {
 	}
 	s := &session{owner: d.owner, tracer: d.owner.releaseTracer}
 	var began time.Time
-	conn, err := d.connect(ctx, d.owner.recovery.Running(), func(h monitor.Hooks) {
+	conn, err := d.connect(ctx, d.owner.recovery, func(h monitor.Hooks) {
 		s.monitor.Install(h, d.owner.keepOnCancel)
 		began = time.Now()
 	})

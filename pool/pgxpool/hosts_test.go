@@ -12,18 +12,23 @@ import (
 
 	"github.com/tidemark-pool/tidemark/internal/fakepg"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
+	"github.com/tidemark-pool/tidemark/wm"
 )
 
 // twoHosts is a pool's first and second host, in virtual time.
 type twoHosts struct {
 	a, b fakepg.Server
 	mute atomic.Bool // a accepts connections, and says nothing
+	// panics makes the next dial of a panic.
+	panics atomic.Bool
 }
 
 func (h *twoHosts) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	switch {
 	case strings.HasPrefix(address, "127.0.0.2"):
 		return h.b.Dial(ctx, network, address)
+	case h.panics.Swap(false):
+		panic("in DialFunc")
 	case h.mute.Load():
 		client, server := net.Pipe()
 		go func() { _, _ = io.Copy(io.Discard, server) }() // It ends when the client closes.
@@ -80,6 +85,23 @@ func TestADarkHostIsTriedLastUntilItAnswers(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAPanicInTheCheckOfADarkHostIsReportedAndEndsTheCheck(t *testing.T) {
+	withTwoHosts(t, "", func(t *testing.T, h *twoHosts, p *pgxpool.Pool) {
+		var reported atomic.Bool
+		defer p.Inspector().Listen(func(e wm.Event) {
+			if e.Kind == wm.EventPanic && strings.Contains(e.Err.Error(), "in DialFunc") {
+				reported.Store(true)
+			}
+		})()
+		h.a.Set(fakepg.Behaviour{Dark: true})
+		acquire(t, p)
+		h.panics.Store(true)
+		pass(time.Minute)
+		equal(t, "reported", reported.Load(), true)
+		equal(t, "the next dial, which tries the host again", timeDial(t, p), 10*time.Second)
+	})
 }
 
 func TestADarkHostServesIfNoOtherHasTheRightRole(t *testing.T) {

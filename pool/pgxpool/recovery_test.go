@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark-pool/tidemark/internal/fakepg"
+	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
 )
 
@@ -79,4 +80,28 @@ func TestAFailoverFailsOneWriteForEachWriterAtAnyDistance(t *testing.T) {
 			})
 		}
 	}
+}
+
+// While the first scout is out, a second session that refuses a write is released later, by the pool.
+func TestAnObserversPanicInAFailoverIsReported(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		var log lockedLog
+		r := newRig(t, "pool_max_conns=2", logTo(&log))
+		r.server.Set(fakepg.Behaviour{RoundTrip: ms})
+		defer r.Observe(pool.Observer{Released: func(held time.Duration) {
+			if held > 0 && r.Stats().Dials > 2 {
+				panic("in the observer")
+			}
+		}})()
+		conns := []*pgxpool.Conn{acquire(t, r.Pool), acquire(t, r.Pool)}
+		r.server.DemoteOpen()
+		for _, c := range conns {
+			equal(t, "SQLSTATE", sqlState(second(c.Exec(t.Context(), fakepg.Write(0)))), "25006")
+		}
+		for _, c := range conns {
+			c.Release()
+		}
+		pass(time.Second)
+		equal(t, "panics in the log", log.count("in the observer"), 1)
+	})
 }

@@ -27,10 +27,10 @@ var errPassedOver = errors.New("passed over, since it did not answer last time")
 // A DialFunc is a pgconn.DialFunc.
 type DialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
-// Hosts remembers which of a pool's addresses are dark: a dial ran into its connect timeout
+// hosts remembers which of a pool's addresses are dark: a dial ran into its connect timeout
 // there, and went on to another. It works under pgconn, which still chooses among the hosts
 // that answer, by the user's order and target_session_attrs. Its zero value is ready.
-type Hosts struct {
+type hosts struct {
 	mu   sync.Mutex
 	dark map[endpoint]time.Time // with when a dial last passed it over
 }
@@ -39,24 +39,23 @@ type endpoint struct{ network, address string }
 
 // Connect calls connect, which must give pgconn its context, and its DialFunc as wrapped. The dark
 // addresses fail at once. If no other serves, connect is called again and tries them all.
-// The dark ones are checked in the background until running ends.
-func Connect[C any](ctx, running context.Context, h *Hosts, connect func(ctx context.Context, wrap func(DialFunc) DialFunc) (C, error)) (C, error) {
+// The dark ones are checked in the background until r stops.
+func Connect[C any](ctx context.Context, r *Recovery, connect func(ctx context.Context, wrap func(DialFunc) DialFunc) (C, error)) (C, error) {
 	try := func(w *walk) (C, error) {
 		defer func() { w.timedOut = nil }() // It would keep the values of the caller's context alive.
 		return connect(context.WithValue(ctx, w, w), w.wrap)
 	}
-	first := &walk{hosts: h, running: running, passOver: true}
+	first := &walk{recovery: r, passOver: true}
 	conn, err := try(first)
 	if err == nil || !first.passedOver || Classify(err) != pool.DialTransient {
 		return conn, err
 	}
-	return try(&walk{hosts: h, running: running})
+	return try(&walk{recovery: r})
 }
 
 // A walk is one pass of pgconn through the addresses.
 type walk struct {
-	hosts    *Hosts
-	running  context.Context //nolint:containedctx // It is the pool's.
+	recovery *Recovery
 	passOver bool
 
 	// These belong to the goroutine that connects.
@@ -73,10 +72,10 @@ func (w *walk) wrap(dial DialFunc) DialFunc {
 			return dial(ctx, network, address)
 		}
 		to := endpoint{network, address}
-		if to != w.last && w.timedOut != nil && w.timedOut() {
-			w.hosts.markDark(w.running, context.WithoutCancel(ctx), w.last, dial)
+		if to != w.last && w.timedOut != nil && w.timedOut() && w.recovery.hosts.markDark(w.last) {
+			go w.recovery.watchDark(context.WithoutCancel(ctx), w.last, dial)
 		}
-		if w.passOver && w.hosts.passOver(to) {
+		if w.passOver && w.recovery.hosts.passOver(to) {
 			w.passedOver, w.timedOut = true, nil
 			return nil, errPassedOver
 		}
@@ -92,7 +91,7 @@ func isTimeout(err error) bool {
 }
 
 // passOver reports whether the address is dark.
-func (h *Hosts) passOver(e endpoint) bool {
+func (h *hosts) passOver(e endpoint) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	_, isDark := h.dark[e]
@@ -102,35 +101,44 @@ func (h *Hosts) passOver(e endpoint) bool {
 	return isDark
 }
 
-// markDark remembers the address until it answers. Its checks have the values of the given context.
-func (h *Hosts) markDark(running, values context.Context, e endpoint, dial DialFunc) {
+// markDark remembers the address, and reports whether that is news.
+func (h *hosts) markDark(e endpoint) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if _, known := h.dark[e]; known {
-		return
+		return false
 	}
 	if h.dark == nil {
 		h.dark = map[endpoint]time.Time{}
 	}
 	h.dark[e] = time.Now()
-	go func() {
-		ctx, cancel := context.WithCancel(values)
-		defer cancel()
-		defer context.AfterFunc(running, cancel)()
-		for !h.forgetIf(e, ctx.Err() != nil || answers(ctx, e, dial)) {
-		}
-	}()
+	return true
 }
 
-// forgetIf forgets the address if it is back, or if no dial needs to know. It reports whether it did.
-func (h *Hosts) forgetIf(e endpoint, isBack bool) bool {
+// wanted reports whether a dial has passed the address over lately.
+func (h *hosts) wanted(e endpoint) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	forget := isBack || time.Since(h.dark[e]) >= darkForgottenAfter
-	if forget {
-		delete(h.dark, e)
-	}
-	return forget
+	return time.Since(h.dark[e]) < darkForgottenAfter
+}
+
+func (h *hosts) forget(e endpoint) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.dark, e)
+}
+
+// watchDark forgets a dark address once it answers, or no dial needs to know. Its checks
+// have the values of the given context.
+func (r *Recovery) watchDark(values context.Context, e endpoint, dial DialFunc) {
+	defer r.hosts.forget(e)
+	ctx, cancel := context.WithCancel(values)
+	defer cancel()
+	defer context.AfterFunc(r.running, cancel)()
+	r.guard("DialFunc", func() {
+		for ctx.Err() == nil && !answers(ctx, e, dial) && r.hosts.wanted(e) {
+		}
+	})
 }
 
 // answers reports whether the address gives a sign of life. A refusal is one: it costs a dial no

@@ -15,6 +15,8 @@ type Pool interface {
 	ResetOpen()
 	// Recheck pings the idle connections.
 	Recheck()
+	// Guard calls the user's code, and reports its panic.
+	Guard(name string, hook func())
 }
 
 // A Lease is the loan of a session.
@@ -29,6 +31,7 @@ type Recovery struct {
 	fastest   FastestDial
 	failover  Failover
 	abandoned abandoned
+	hosts     hosts
 	scout     atomic.Pointer[scout] // the latest first scout, if any
 
 	running context.Context //nolint:containedctx // It ends when the pool closes.
@@ -66,8 +69,11 @@ func (r *Recovery) Attach(p Pool, stats func() pool.Stats) {
 // Stop ends every wait. It is for a pool that is closing.
 func (r *Recovery) Stop() { r.stop() }
 
-// Running returns a context that Stop ends.
-func (r *Recovery) Running() context.Context { return r.running }
+// guard runs the user's code on a goroutine that has no caller to recover a panic.
+func (r *Recovery) guard(name string, hook func()) {
+	r.attached.Wait()
+	r.pool.Guard(name, hook)
+}
 
 // Dialed takes the time of a dial that worked.
 func (r *Recovery) Dialed(took time.Duration) { r.fastest.Note(took) }
@@ -129,7 +135,7 @@ func (r *Recovery) AfterRefusedWrite(conn Conn, era Era, lease Lease, reusable b
 	case remedy != Keep:
 		lease.Renew()
 	case s != nil && ReadOnly(conn):
-		context.AfterFunc(s, lease.Release)
+		context.AfterFunc(s, func() { r.guard("Observer.Released", lease.Release) })
 	default:
 		lease.Release()
 	}
