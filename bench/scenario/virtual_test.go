@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -50,7 +49,7 @@ func RunInVirtualTime(t *testing.T, s Scenario, v Variant, kind subject.Kind) Fi
 // A virtualNetwork does to a server in memory what the proxy does to a real one.
 type virtualNetwork struct {
 	server fakepg.Server
-	writes atomic.Int64
+	writes fakepg.Writes
 
 	mu           sync.Mutex
 	behaviour    fakepg.Behaviour
@@ -61,21 +60,7 @@ type virtualNetwork struct {
 const loopbackRoundTrip, loopbackDial = 100 * time.Microsecond, 10 * ms
 
 func (n *virtualNetwork) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := n.server.Dial(ctx, network, address)
-	if err != nil {
-		return nil, err
-	}
-	return countedConn{conn, &n.writes}, nil
-}
-
-type countedConn struct {
-	net.Conn
-	writes *atomic.Int64
-}
-
-func (c countedConn) Write(b []byte) (int, error) {
-	c.writes.Add(1)
-	return c.Conn.Write(b)
+	return n.writes.Count(n.server.Dial(ctx, network, address))
 }
 
 func (n *virtualNetwork) change(edit func(*fakepg.Behaviour)) {

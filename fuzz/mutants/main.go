@@ -24,6 +24,8 @@ type mutant struct {
 	edits          []overlay.Edit
 }
 
+func allMutants() []mutant { return slices.Concat(ringMutants, batchMutants, mutants) }
+
 func main() {
 	only := flag.String("run", "", "plant only the faults whose names match this regular expression")
 	flag.Parse()
@@ -41,7 +43,7 @@ func run(ctx context.Context, only string) error {
 	if err != nil {
 		return fmt.Errorf("-run: %w", err)
 	}
-	chosen := slices.DeleteFunc(slices.Concat(ringMutants, batchMutants, mutants), func(m mutant) bool { return !pattern.MatchString(m.name) })
+	chosen := slices.DeleteFunc(allMutants(), func(m mutant) bool { return !pattern.MatchString(m.name) })
 	if len(chosen) == 0 {
 		return fmt.Errorf("-run %q matches no mutant", only)
 	}

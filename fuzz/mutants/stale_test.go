@@ -3,7 +3,6 @@ package main
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -23,7 +22,7 @@ func TestEachMutantHasItsPlaceAndItsScenario(t *testing.T) {
 	for _, name := range files {
 		scenarios.WriteString(read(name))
 	}
-	for _, m := range slices.Concat(ringMutants, batchMutants, mutants) {
+	for _, m := range allMutants() {
 		if !strings.Contains(scenarios.String(), strconv.Quote(m.scenario)) {
 			t.Errorf("%s: there is no scenario %s", m.name, m.scenario)
 		}

@@ -31,7 +31,7 @@ type pipe struct {
 	t      *testing.T
 	pool   *pgxpool.Pool
 	db     testserver.Login
-	writes atomic.Int32
+	writes fakepg.Writes
 	dials  atomic.Int32 // cancel requests included
 	delay  atomic.Int64 // of the next dial
 }
@@ -49,26 +49,12 @@ func pipeOn(t *testing.T, db testserver.Login, settings string, edits ...edit) *
 		c.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 			p.dials.Add(1)
 			time.Sleep(time.Duration(p.delay.Swap(0)))
-			conn, err := new(net.Dialer).DialContext(ctx, network, address)
-			if err != nil {
-				return nil, err
-			}
-			return countedConn{conn, &p.writes}, nil
+			return p.writes.Count(new(net.Dialer).DialContext(ctx, network, address))
 		}
 	})...)
 	p.Pipelined = p.pool.Pipelined()
 	fill(t, p.pool, 1)
 	return p
-}
-
-type countedConn struct {
-	net.Conn
-	writes *atomic.Int32
-}
-
-func (c countedConn) Write(b []byte) (int, error) {
-	c.writes.Add(1)
-	return c.Conn.Write(b)
 }
 
 // line queues the calls in order behind a held connection. release lets them go, and wait awaits them.

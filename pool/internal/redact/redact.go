@@ -9,12 +9,15 @@ import (
 	"syscall"
 )
 
+// passwordKey matches the end of a key under which a driver takes a password.
+const passwordKey = `(?:password|passwd|pwd)`
+
 var (
-	passwordSetting = regexp.MustCompile(`(?i)((?:password|passwd|\bpass|pwd|secret|token)["']?\s*[=:]\s*|[=:]\s*bearer\s+)(?:'(?:\\.|[^'\\])*'?|"(?:\\.|[^"\\])*"?|(?:\\.|[^\s\\])*)`)
+	passwordSetting = regexp.MustCompile(`(?i)((?:` + passwordKey + `|\bpass|secret|token)["']?\s*[=:]\s*|[=:]\s*bearer\s+)(?:'(?:\\.|[^'\\])*'?|"(?:\\.|[^"\\])*"?|(?:\\.|[^\s\\])*)`)
 	passwordInURL   = regexp.MustCompile(`(?s)(:)(?:[^/]|/[^/]).*@|(://[^:]*:).*@`)
-	passwordInside  = regexp.MustCompile(`(?is)(?:password|passwd|pwd)\s*=|://.*:.*@`)
+	passwordInside  = regexp.MustCompile(`(?is)` + passwordKey + `\s*=|://.*:.*@`)
 	// pgx puts the settings in backquotes, and the cause after them.
-	passwordQuoted = regexp.MustCompile("(?is)((?:password|passwd|pwd)\\s*=)(?:.*(`:)|.*)")
+	passwordQuoted = regexp.MustCompile("(?is)(" + passwordKey + "\\s*=)(?:.*(`:)|.*)")
 
 	// The credentials end at the first @, unless a / comes before it.
 	urlParts      = regexp.MustCompile(`(?s)^[\w+.-]+://((?:([^@/]*)@)?([^/?]*)([^?]*)(.*))`)
