@@ -26,7 +26,6 @@ type recording struct {
 }
 
 type sample struct {
-	at time.Duration
 	subject.Counts
 	waiting int
 	breaker wm.CircuitState
@@ -80,7 +79,7 @@ func (r *recorder) request(ctx context.Context, acquired func()) error {
 
 func (r *recorder) sample(ctx context.Context) (samples []sample) {
 	for at := time.Duration(0); at < r.script.length() && r.generator.SleepUntil(ctx, at); at += sampleEvery {
-		s := sample{at: at, Counts: r.pool.Counts(), waiting: int(r.waiting.Load())}
+		s := sample{Counts: r.pool.Counts(), waiting: int(r.waiting.Load())}
 		if r.marks != nil {
 			s.breaker, _ = r.marks.CircuitBreakerState(ctx) // fails only once ctx has ended
 		}

@@ -11,8 +11,7 @@ const Forever = 1000 * time.Hour
 
 // A Conn is a connection to a [Server].
 type Conn struct {
-	ID   int // counts from 1, in the order of opening
-	Born time.Time
+	ID int // counts from 1, in the order of opening
 
 	server               *Server
 	killed               chan struct{}

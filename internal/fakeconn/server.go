@@ -120,7 +120,7 @@ func (s *Server) Dial(ctx context.Context) (conn *Conn, err error) {
 		}
 		if err == nil {
 			c.Opened++
-			conn = &Conn{ID: c.Opened, Born: time.Now(), server: s, killed: make(chan struct{})}
+			conn = &Conn{ID: c.Opened, server: s, killed: make(chan struct{})}
 			s.open[conn] = struct{}{}
 		}
 	})

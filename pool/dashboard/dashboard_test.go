@@ -31,9 +31,7 @@ type state struct {
 
 type poolState struct {
 	Name, Breaker, DialError string
-	Diagnosis                struct{ Level, Summary, Advice string }
-	Active, Idle, Waiting    int
-	Limit, PeakActive        int
+	Active, Idle, Limit      int
 	Pinned                   bool
 	Actions                  []string
 	StacksSeconds            float64
@@ -56,8 +54,8 @@ type poolState struct {
 		Active, Served int
 	}
 	Routes struct {
-		Count, Unhealthy, Matching int
-		Shown                      []poolState
+		Count, Matching int
+		Shown           []poolState
 	}
 }
 

@@ -15,17 +15,6 @@ func (m *Mutex) Lock() {
 	live.current.locked++
 }
 
-// TryLock takes the mutex if it is free.
-func (m *Mutex) TryLock() bool {
-	Begin()
-	if m.locked {
-		live.current.begun = false
-		return false
-	}
-	m.Lock()
-	return true
-}
-
 // Unlock is no step: nothing that another thread can do before it could not be done after.
 func (m *Mutex) Unlock() {
 	if !m.locked {
