@@ -38,7 +38,7 @@ func trippedByAQueue(t *testing.T) (p *pool.Pool[int], moves func() []wm.Circuit
 		t.Fatal(err)
 	}
 	defer held.Release()
-	if _, err := p.Acquire(t.Context()); !errors.Is(err, pool.ErrCircuitOpen) || !strings.Contains(err.Error(), "a queue has stood for 5s") {
+	if _, err := p.Acquire(t.Context()); !errors.Is(err, pool.ErrCircuitOpen) || !strings.Contains(err.Error(), "callers have been queueing for 5s") {
 		t.Fatalf("the waiter got %v, want an open breaker and why", err)
 	}
 	return p, func() []wm.CircuitState { synctest.Wait(); return states }

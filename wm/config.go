@@ -18,7 +18,7 @@ type Config struct {
 	Sustain time.Duration
 
 	// StepPercent is a step of Warm or Grow, as a share of the limit. The default is 10.
-	// A step that is set, here or as StepCount, also keeps Grow from leaping when callers queue.
+	// A step that is set, here or as StepCount, also limits how fast Grow raises the limit when callers queue.
 	StepPercent float64
 	// StepCount is a step as a number of connections, in place of StepPercent.
 	StepCount int
@@ -40,15 +40,15 @@ type Config struct {
 	// TripOnTimeouts opens the breaker when the pool can grow no more, and for TripAfter
 	// acquires have kept timing out while almost nothing completed. It needs a [Sampler].
 	TripOnTimeouts bool
-	// TripOnQueue opens it when the pool can grow no more and a queue has stood for TripAfter.
+	// TripOnQueue opens it when the pool can grow no more and callers have been queueing for TripAfter.
 	TripOnQueue bool
-	// TripOnSpike opens it when demand (active and waiting) leaps within one sample
+	// TripOnSpike opens it when demand (active and waiting) jumps within one sample
 	// from under the high mark to this many times MaxCapacity. It is off, or above 1.
 	TripOnSpike float64
 	// TripOnSwings opens it when demand has gone from the low mark to a queue at the
 	// limit this many times within TripAfter. It is off, or at least 2.
 	TripOnSwings int
-	// TripAfter is the period that those rules judge. The default is 5 s.
+	// TripAfter is the period over which the TripOn settings look for overload. The default is 5 s.
 	TripAfter time.Duration
 	// TripPause is how long the breaker stays open before it turns half-open. The default is a second.
 	TripPause time.Duration
@@ -60,8 +60,8 @@ func (c Config) Marks() (low, high float64) {
 	return cmp.Or(c.LowMark, min(30, high/2)), high
 }
 
-// WarmSize returns the fewest open connections at which so many active ones do
-// not set off Warm. A pool's own idle expiry should stop there.
+// WarmSize returns the smallest size at which the given number of active connections
+// does not trigger Warm. A pool's own idle expiry should not go below that size.
 func (c Config) WarmSize(active int) int {
 	if active < 1 {
 		return 0

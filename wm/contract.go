@@ -21,7 +21,7 @@ type PoolWatermarker interface {
 	// ResizePool moves the limit, and returns the limit in force: the old one,
 	// with an error, if newSize is out of the pool's range.
 	ResizePool(ctx context.Context, newSize int) (int, error)
-	// DrainIdleConnections closes idle connections, coldest first, until at most
+	// DrainIdleConnections closes idle connections, longest idle first, until at most
 	// targetIdle are left, and returns how many it closed.
 	DrainIdleConnections(ctx context.Context, targetIdle int) (int, error)
 	// CircuitBreakerState returns the breaker's state.
@@ -37,7 +37,7 @@ type Watermark struct {
 	IdleConnections    int
 	WaitingRequests    int
 	MaxConnections     int     // the present limit
-	UtilizationPercent float64 // active / limit * 100; over 100 while a surplus retires
+	UtilizationPercent float64 // active / limit * 100; can be over 100 just after the limit was lowered
 }
 
 // CircuitState is the state of a pool's circuit breaker.
@@ -58,29 +58,29 @@ var ErrPoolClosed = errors.New("pool is closed")
 type Steerable interface {
 	PoolWatermarker
 	// ForController returns the pool as a controller is to use it, with the optional interfaces
-	// below. Its ResizePool yields to an operator's limit. It also closes nothing: a lower limit
-	// caps the loans, so that the controller can move it every second at no cost.
+	// below. Its ResizePool leaves an operator's limit in place. It also closes nothing: a lower limit
+	// only caps the connections in use, so that the controller can move it every second without dials.
 	ForController() PoolWatermarker
 }
 
 // A Sampler tells the controller what happened between two of its samples.
 // Without it the controller misses short bursts, and cannot tell how long
-// connections are held or what a limit buys.
+// connections are held or how the limit affects throughput.
 type Sampler interface {
 	// Sample ends one window and starts the next. It leaves PeakWatermark alone.
 	Sample(ctx context.Context) (Window, error)
 }
 
-// A Window is what a [Sampler] reports. It is the part of a [Sample] that the contract alone cannot give.
+// A Window is what a [Sampler] reports. It is the part of a [Sample] that a plain [PoolWatermarker] cannot give.
 type Window struct {
 	// Peak holds the maxima since the last Sample.
 	Peak Watermark
 	// Opening counts the dials under way.
 	Opening int
-	// LowWaiting counts the waiters of low priority. They wait at the high mark by design, so they are no queue to the rules.
+	// LowWaiting counts the waiters of low priority. They wait at the high mark by design, so the rules ignore them.
 	LowWaiting int
 	// These are totals since the pool began: loans that ended with a release, loans that
-	// cost their connection, acquires that ran out of time, and failed dials.
+	// ended with a closed connection, acquires that ran out of time, and failed dials.
 	Completions, Discards, Timeouts, DialFailures int64
 	// Pinned says that an operator set the limit, and HeldOpen that one opened the breaker.
 	Pinned, HeldOpen bool
@@ -104,6 +104,6 @@ type Tripper interface {
 // controller shrinks a pool through DrainIdleConnections.
 type Trimmer interface {
 	// CloseUnused closes up to n connections that have been idle for unusedFor or
-	// longer, coldest first, and returns how many.
+	// longer, longest idle first, and returns how many.
 	CloseUnused(ctx context.Context, n int, unusedFor time.Duration) (int, error)
 }

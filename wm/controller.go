@@ -15,7 +15,7 @@ type Controller struct {
 	emit   func(Event)
 	state  State
 
-	// These stand in for what a pool that is no Sampler cannot say.
+	// These take the place of a Window, for a pool that is not a Sampler.
 	peak    Watermark // as PeakWatermark last gave it
 	limit   int       // as the controller last saw or set it
 	pinned  bool      // the limit has moved without the controller
@@ -38,7 +38,7 @@ func NewController(pool PoolWatermarker, bounds Bounds, cfg Config, hooks Hooks)
 	return &Controller{pool: pool, policy: policy, emit: hooks.emitter(pool), limit: bounds.MaxConns}, nil
 }
 
-// ResumeControl is for a pool that is no [Sampler]. The controller takes a limit that it did not
+// ResumeControl is for a pool that is not a [Sampler]. The controller takes a limit that it did not
 // set to be an operator's, and leaves it alone until this is called. It is safe for concurrent use.
 func (c *Controller) ResumeControl() { c.resumed.Store(true) }
 

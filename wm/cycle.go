@@ -6,24 +6,25 @@ import (
 )
 
 const (
-	// A swing is swingBase connections, and one more for every swingShare of the limit. So a small
-	// pool swings by a larger share than a big one. On a server that they share, the small one then
-	// gains more from its swing and grows, which keeps the pools' limits together.
+	// The swing is the difference between a cycle's two limits. It is swingBase connections, and one more
+	// for every swingShare of the limit. So a small pool swings by a larger share than a big one. On a server
+	// that they share, the small one then gains more from its swing and grows, which evens out the pools' limits.
 	swingBase  = 0.9
 	swingShare = 12
-	// A big pool swings by this share, or the server's own ups and downs would drown the answer.
+	// The swing is at least the limit divided by this. A smaller one would be lost in the server's own variation.
 	leastSwingShare = 7
 
-	// A half of a cycle lasts a second, doubled until it has room for these.
+	// Each half of a cycle lasts a second, doubled until it spans this many hold times and this many samples.
 	holdsPerHalf   = 1.4
 	samplesPerHalf = 5
 
-	// Noise is reckoned for holds that vary by holdSpread of their mean, on a server whose speed varies by serverNoise.
+	// The estimate of noise assumes that hold times vary by holdSpread of their mean, and the server's speed by serverNoise.
 	holdSpread, serverNoise = 0.6, 0.015
-	// A crowded server's gain is lower than that of one with room by about this many widths.
+	// An overloaded server's gain is lower than that of a server with spare capacity by about this multiple of [cycle.width].
 	crowdedLoss = 1.2
-	// The loans that a higher limit begins take a hold to end, which makes long holds look longer still, as on
-	// a full server. So this share of a change in the loans that are out counts as ended (longer_holds_few).
+	// The extra loans that a higher limit admits count as busy at once, but complete only a hold time later. That
+	// inflates the measured hold time, as an overloaded server would. To make up for it, this share of a change
+	// in the connections in use counts as completed loans (longer_holds_few).
 	lagShare = 0.35
 )
 
@@ -35,13 +36,13 @@ func swingAt(limit int) float64 {
 // A cycle is one experiment: a higher limit for its first half, and a lower one for its second.
 //
 // Cycles follow the wall clock, so all the pools on a server raise their limits together, and
-// each sees what the server as a whole gives. A pool that tried by itself would always gain, at
+// each measures the server as a whole. A pool that raised its limit alone would always gain, at
 // the cost of the others.
 type cycle struct {
 	began     time.Time
 	half      time.Duration
 	high, low int
-	spared    bool // the lower half is called off: see [harmGuard]
+	spared    bool // the limit stays high in the second half too: see [harmGuard]
 
 	atHigh, atLow measurement
 	lastHold      float64 // in seconds
@@ -50,7 +51,7 @@ type cycle struct {
 	fullFor       float64 // the seconds of atHigh in which callers queued
 }
 
-// halfFor returns the length of a half, for holds of so many seconds.
+// halfFor returns the length of a half, given the hold time in seconds.
 func halfFor(o *observation, hold float64) time.Duration {
 	half := time.Second
 	tooShort := func() bool {
@@ -62,12 +63,12 @@ func halfFor(o *observation, hold float64) time.Duration {
 	return half
 }
 
-// newCycle returns the cycle that the clock is in.
+// newCycle returns the cycle that the present time falls in.
 func newCycle(o *observation, high, low int, half time.Duration, hold float64) cycle {
 	return cycle{began: o.now.Truncate(2 * half), half: half, high: high, low: low, lastHold: hold}
 }
 
-// over is also true if the clock was set back.
+// over says whether the cycle has ended. It is also true if the clock was set back.
 func (c *cycle) over(now time.Time) bool { return !now.Truncate(2 * c.half).Equal(c.began) }
 
 func (c *cycle) inFirstHalf(now time.Time) bool { return now.Sub(c.began) < c.half }
@@ -80,7 +81,7 @@ func (c *cycle) settling(o *observation) bool { return o.now.Sub(c.began)%c.half
 func (c *cycle) observe(o *observation) {
 	use := o.use
 	if c.lag += lagShare * float64(o.activeRose); use.seconds > 0 {
-		due := c.lag * min(1, 2*use.seconds/c.lastHold) // it is spread over half a hold
+		due := c.lag * min(1, 2*use.seconds/c.lastHold) // the correction is spread over half a hold time
 		use.completed, c.lag = use.completed+due, c.lag-due
 	}
 	switch {
@@ -100,7 +101,7 @@ func (c *cycle) complete() bool {
 	return c.high > c.low && c.atHigh.seconds >= c.half.Seconds()/3 && c.atHigh.busy > 0 && c.atLow.busy > 0
 }
 
-// hold returns the mean hold of both halves, or zero if no loan ended.
+// hold returns the mean hold time of both halves, or zero if no loan ended.
 func (c *cycle) hold() float64 {
 	both := c.atHigh
 	if both.add(c.atLow); both.completed < 1 {
@@ -112,9 +113,9 @@ func (c *cycle) hold() float64 {
 // width is the logarithm of the ratio of the two limits.
 func (c *cycle) width() float64 { return math.Log(float64(c.high) / float64(c.low)) }
 
-// gain returns the logarithm of the rise in throughput that the higher limit bought: width if holds stayed the
-// same, 0 if they grew with the limit, and less if the server lost throughput. It is taken from the holds,
-// since those show a full server also to a pool that has no queue of its own.
+// gain returns the logarithm of the rise in throughput at the higher limit: width if hold times stayed the
+// same, 0 if they grew in proportion to the limit, and less if the server lost throughput. It is computed from
+// hold times, because those reveal an overloaded server even to a pool that has no queue of its own.
 func (c *cycle) gain() float64 { return c.width() - math.Log(c.atHigh.hold()/c.atLow.hold()) }
 
 // noise returns the standard error of gain.
@@ -122,11 +123,11 @@ func (c *cycle) noise() float64 {
 	return math.Hypot(holdSpread*math.Sqrt(1/max(1, c.atHigh.completed)+1/max(1, c.atLow.completed)), serverNoise)
 }
 
-// oddsOfRoom returns the logarithm of the odds that the server has room rather than
-// being crowded, given how far the gain was above the needed one.
+// oddsOfRoom returns the logarithm of the odds that the server has spare capacity rather than
+// being overloaded, given how far the gain was above [search.neededGain].
 func (c *cycle) oddsOfRoom(surplus float64) float64 {
 	return crowdedLoss * c.width() * surplus / (c.noise() * c.noise())
 }
 
-// saturated says whether callers queued for a good part of the time at the higher limit.
+// saturated says whether callers queued for at least a quarter of the time at the higher limit.
 func (c *cycle) saturated() bool { return c.fullFor >= c.atHigh.seconds/4 }

@@ -9,7 +9,8 @@
 // a pool that is also [Steerable], a [Sampler], a [Warmer], a [Trimmer] or a [Tripper].
 //
 // A pool's size is the number of connections that it has, and its limit the most
-// that it may have. The hold time runs from an acquire to its release.
+// that it may have. A loan is one use of a connection, from its acquire to its release,
+// and the hold time is how long that takes.
 //
 // The policy has six rules. An event names what was done, not the rule:
 //

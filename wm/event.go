@@ -84,7 +84,7 @@ func (e Event) level() slog.Level {
 		return slog.LevelWarn
 	case EventBreaker:
 		if e.From != CircuitClosed && e.State != CircuitClosed {
-			return slog.LevelDebug // an outage makes these every second, and they would bury its cause
+			return slog.LevelDebug // an outage causes these every second, and they would hide its cause in the log
 		}
 		if e.State == CircuitOpen {
 			return slog.LevelWarn

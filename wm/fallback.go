@@ -29,9 +29,9 @@ func (r *fallBackRule) apply(o *observation, demand int, grew bool) shrinkTarget
 	// The low mark is that of the peak limit. With the present one, each step down
 	// would raise utilisation, and the pool would stop part way.
 	if r.pauseOver && o.atLowMark(demand, r.peakLimit) {
-		return shrinkTarget{due: true, reason: "at most %d in use lately is at or below the low mark: shrinking to %d"}
+		return shrinkTarget{due: true, reason: "the recent peak of %d in use is at or below the low mark: shrinking to %d"}
 	}
-	return shrinkTarget{due: demand < level, floor: level, reason: "at most %d in use lately: falling back to %d"}
+	return shrinkTarget{due: demand < level, floor: level, reason: "the recent peak is %d in use: shrinking to the fallback level of %d"}
 }
 
 func (r *fallBackRule) trackPeaks(o *observation, grew bool) {

@@ -8,7 +8,7 @@ const (
 	pauseGrowth              = 4
 )
 
-// A harmGuard pauses the swing of a pool that fails nobody at its highest limit, and fails callers below it.
+// A harmGuard keeps a pool at its highest limit for a while, if callers fail at a cycle's lower limit and not at that one.
 // The pause ends early if callers fail at the highest limit too, since the search may then help them.
 type harmGuard struct {
 	pausedAt time.Time

@@ -3,16 +3,16 @@ package wm
 import "time"
 
 const (
-	// A mean hold over fewer than minLoans says nothing.
+	// A mean hold time over fewer than minLoans is too noisy to use.
 	minLoans = 16
-	// Holds count as longer than they were from this ratio on.
+	// Hold times count as longer than usual once they have grown by this factor.
 	longerHolds = 1.25
-	// The usual hold is a mean over about this much time without a queue.
+	// The usual hold time is a mean over about this much time without a queue.
 	usualOver = 20 * time.Second
 )
 
 // A measurement adds up a pool's use over some samples. By Little's law the time for which
-// connections were in use, divided by the loans that ended, is the mean hold. So the hot path
+// connections were in use, divided by the loans that ended, is the mean hold time. So the hot path
 // needs no clock.
 type measurement struct {
 	seconds   float64
@@ -24,14 +24,14 @@ func (m *measurement) add(more measurement) {
 	*m = measurement{m.seconds + more.seconds, m.busy + more.busy, m.completed + more.completed}
 }
 
-// keep forgets all but a share of m, if that is less than 1.
+// keep scales m down to share, so that older samples weigh less. A share of 1 or more changes nothing.
 func (m *measurement) keep(share float64) {
 	if share < 1 {
 		*m = measurement{m.seconds * share, m.busy * share, m.completed * share}
 	}
 }
 
-// hold returns the mean hold, in seconds.
+// hold returns the mean hold time, in seconds.
 func (m *measurement) hold() float64 { return m.busy / max(m.completed, 1) }
 
 // rate returns the loans that ended in a second.
@@ -48,7 +48,7 @@ func (m *measurement) inUse() float64 { return m.busy / m.seconds }
 // holdTracker knows how long connections are held when the server is not the bottleneck.
 type holdTracker struct {
 	calm     measurement // of the recent samples without a queue
-	lastLoan time.Time   // when a loan last ended, or none was out
+	lastLoan time.Time   // when a loan last ended, or no connection was in use
 }
 
 func (h *holdTracker) observe(o *observation, searching bool) {
@@ -61,7 +61,7 @@ func (h *holdTracker) observe(o *observation, searching bool) {
 	}
 }
 
-// usual returns the mean hold in seconds, or zero if too little has been seen.
+// usual returns the mean hold time in seconds, or zero if too little has been seen.
 func (h *holdTracker) usual() float64 {
 	if h.calm.completed < minLoans {
 		return 0

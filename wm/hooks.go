@@ -19,7 +19,7 @@ type Hooks struct {
 }
 
 // An eventSink is a pool that delivers its controller's events itself, in order
-// with its own. Tidemark's pools are one to their built-in controller.
+// with its own. Tidemark's pools implement it for their built-in controller.
 type eventSink interface {
 	// EmitEvent must not block.
 	EmitEvent(Event)

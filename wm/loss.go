@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// A lowered limit has lost work if it completes less than this share of what MaxConns did, beyond chance.
+	// A lowered limit has lost work if it completes less than this share of what MaxConns did, after allowing for noise.
 	keptShare = 0.8
 	// Each of the two rates is a mean over this time, or over lossLoans if those take longer.
 	lossOver  = 6 * time.Second
@@ -16,7 +16,7 @@ const (
 // A lossGuard compares the work done below MaxConns with that done at MaxConns or above, within one search.
 //
 // Callers who queue for a lock on the server gain nothing from a higher limit, so the search lowers it.
-// They then wait in the pool's queue instead, and starve callers who need no lock and have less time.
+// They then wait in the pool's queue instead, and starve callers who need no lock and have shorter deadlines.
 // That takes longer than a cycle to show, and once it has, neither limit of a cycle serves those callers.
 type lossGuard struct{ uncut, cut measurement }
 

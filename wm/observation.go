@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A few destroyed loans in a quiet pool say nothing of the server.
+// In a quiet pool, this many discarded connections are no evidence that the server is overloaded.
 const minDiscards = 4
 
 // An observation is a sample, with the settings and with what has changed since
@@ -51,7 +51,7 @@ func (h *history) observe(p *Policy, s Sample, now time.Time) observation {
 		o.completed = max(0, s.Window.Completions-h.window.Completions)
 		o.discarded = max(0, s.Window.Discards-h.window.Discards)
 		o.timedOut = max(0, s.Window.Timeouts-h.window.Timeouts)
-		// A pool that was at rest was not sampled, and the count after the rest says nothing of it.
+		// An unused pool is not sampled, so the connections in use now say nothing about the time since the last sample.
 		busy := float64(h.active+s.Current.ActiveConnections) / 2
 		if h.window.Peak.ActiveConnections == 0 && h.active == 0 {
 			busy = 0
@@ -62,7 +62,7 @@ func (h *history) observe(p *Policy, s Sample, now time.Time) observation {
 		h.completed = h.completed*fade + float64(o.completed)
 		h.discarded = h.discarded*fade + float64(o.discarded)
 	}
-	// When most loans are being destroyed, as by their deadlines, more of them would only add to the waste.
+	// When most loans end with a closed connection, as when queries time out, a higher limit would only waste more.
 	if o.highest = p.bounds.MaxCapacity; h.discarded > 2*h.completed+minDiscards {
 		o.highest = p.bounds.MaxConns
 	}
@@ -88,7 +88,7 @@ func (o *observation) onlyLowWaits() bool { return o.Window.LowWaiting > 0 && o.
 // dialsFail says whether a dial has just failed. A higher limit is of no use then.
 func (o *observation) dialsFail() bool { return o.since(o.dialFailedAt) < o.cfg.GrowCooldown }
 
-// capRise holds a rise of the limit to a step, if the user set one.
+// capRise limits a rise of the limit to a step, if the user set one.
 func (o *observation) capRise(n int) int {
 	if o.stepWasSet {
 		return min(n, o.step())
@@ -96,7 +96,7 @@ func (o *observation) capRise(n int) int {
 	return n
 }
 
-// since returns the time from then to now. What never happened is as long ago as can be.
+// since returns the time from then to now. For the zero time, which means never, it returns the longest duration.
 func (o *observation) since(then time.Time) time.Duration {
 	if then.IsZero() {
 		return math.MaxInt64

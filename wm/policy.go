@@ -27,7 +27,7 @@ func NewPolicy(bounds Bounds, cfg Config) (*Policy, error) {
 type Sample struct {
 	Current Watermark
 	Circuit CircuitState
-	// Window may be zero, for a pool that is no [Sampler].
+	// Window may be zero, for a pool that is not a [Sampler].
 	Window Window
 }
 
@@ -82,7 +82,7 @@ func (p *Policy) Decide(state State, sample Sample, now time.Time) (State, Decis
 	return state, Decision{Actions: todo.actions, Next: state.untilNextSample(&o, todo.newLimit != 0)}
 }
 
-// moveLimit gives the limit to one rule at a time: to Grow, and to Relieve for as long as a queue stands that Grow cannot end.
+// moveLimit gives the limit to one rule at a time: to Grow, or to Relieve while there is a queue that Grow cannot end.
 func (s *State) moveLimit(o *observation, todo *plan, admitting bool, sameSizeFor time.Duration) {
 	s.holds.observe(o, s.relieve.active)
 	switch {
@@ -91,15 +91,15 @@ func (s *State) moveLimit(o *observation, todo *plan, admitting bool, sameSizeFo
 		return
 	case s.relieve.active:
 	case o.limit < o.bounds.MaxConns:
-		todo.resize(o, o.bounds.MaxConns, "no queue calls for a limit below MaxConns")
+		todo.resize(o, o.bounds.MaxConns, "no overload was found, so the limit returns to MaxConns")
 	case o.limit > o.highest:
-		todo.resize(o, o.highest, "most loans are being destroyed")
+		todo.resize(o, o.highest, "most connections are closed after use instead of released, so the limit returns to MaxConns")
 	case admitting:
 		if from, stuck := s.grow.apply(o, todo, &s.holds, sameSizeFor); stuck {
 			s.relieve.start(o, from, s.grow.latest.hold(), &s.holds)
 		}
 	}
-	// The search only pauses for a trip, or a breaker that trips often would never let it get anywhere.
+	// A trip pauses the search and does not end it. Otherwise a breaker that trips often would keep restarting it.
 	if s.relieve.active && s.trip.phase != paused {
 		s.grow = growRule{lastStep: o.now}
 		s.relieve.apply(o, todo, o.since(s.holds.lastLoan))

@@ -8,7 +8,7 @@ const (
 	longestLull = 2 * time.Second
 	// Steady load has rare peaks too, which should not grow the pool. So once a pool
 	// has kept its size for steadyAfter, demand must spend steadySustain at the mark, or
-	// else come three quarters of the way from the mark to the top: to 95%, by default.
+	// else come three quarters of the way from the mark to 100%: to 95%, by default.
 	steadyAfter   = time.Minute
 	steadySustain = 2 * time.Second
 )

@@ -11,7 +11,7 @@ const (
 	// longestMemory × UnusedFor, so that load with a longer period settles too.
 	mistakeWithin = 8
 	longestMemory = 16
-	// Growth is a burst if more than this many callers wait, or the size leaps by as many beyond its double.
+	// Growth is a burst if more than this many callers wait, or the size rises to more than double plus this many.
 	burstDials = 5
 )
 
@@ -56,8 +56,8 @@ func (r *shrinkRule) observe(o *observation) (demand int, grew bool) {
 	return r.demand.max(), grew
 }
 
-// expectBurst makes the memory as long as the rest before this burst. A burst pays for all its
-// dials at once, so doubling the memory each time would leave several more to do that.
+// expectBurst makes the memory as long as the gap since the last burst. The callers of a burst all wait
+// for dials, and if the memory only doubled each time, those of several more bursts would wait too.
 func (r *shrinkRule) expectBurst(o *observation) {
 	for rest := o.since(r.lastBurst); rest < times(longestMemory, o.cfg.UnusedFor) && r.memory(o) < rest; {
 		r.mistakes++
@@ -75,14 +75,14 @@ func (r *shrinkRule) apply(o *observation, todo *plan, target shrinkTarget, sear
 	if o.since(r.lastStep) < o.cfg.ShrinkCooldown || todo.newLimit != 0 {
 		return
 	}
-	// A lowered limit leaves its surplus open. Relieve may want some of that back, and gets the headroom.
+	// A lowered limit leaves its surplus open. Relieve may raise the limit again, so some is kept during a search.
 	keep := max(o.limit, o.bounds.MinConns)
 	if searching {
 		keep = max(keep, o.cfg.WarmSize(demand))
 	}
 	if n := min(o.cfg.ShrinkStep, o.open()-keep, o.Current.IdleConnections-o.bounds.MinIdle); n > 0 {
 		r.lastStep, r.lastClose, r.justClosed = o.now, o.now, true
-		todo.add(EventDrain, n, "%d connections are open, under a limit of %d", o.open(), o.limit)
+		todo.add(EventDrain, n, "%d connections are open, which is more than the limit of %d", o.open(), o.limit)
 		return
 	}
 	if !due || searching || o.Current.WaitingRequests > 0 {
@@ -105,7 +105,7 @@ func (r *shrinkRule) memory(o *observation) time.Duration {
 	return times(min(1<<r.mistakes, longestMemory), o.cfg.UnusedFor)
 }
 
-// toleratedSurplus returns how many connections beyond those needed start no descent.
+// toleratedSurplus returns how many connections beyond those needed the pool keeps without starting to shrink.
 // The peak of independent requests varies by about its square root, and Warm
 // overshoots by up to a step. Closing those would only have them dialled again.
 func (r *shrinkRule) toleratedSurplus(o *observation, needed int) int {

@@ -3,39 +3,39 @@ package wm
 import "math"
 
 const (
-	// Holds that have grown by this factor are a slowdown.
+	// A slowdown begins when hold times have grown by this factor.
 	slowdownFrom = 1.5
 	// The cycle that tests it lowers the limit by this share, so that even a few dozen loans give an answer.
 	testSwing = 0.35
-	// The limit is not cut if the logarithm of the odds that the server has room is above roomOdds. It rises in full only
+	// The limit is not cut if the logarithm of the odds of spare capacity is above roomOdds. It rises in full only
 	// from sureOdds, since a pool that rose by chance would make the cuts of the others on its server look useless (fleet).
 	roomOdds, sureOdds = 2.8, 10
-	// A cut divides the limit by the growth of the holds to the power of cutPower: by less than all of it,
-	// because a crowded server also wastes work (knee_falls). It leaves deepestCut of the limit at least.
+	// A cut divides the limit by the growth in hold times to the power of cutPower. That is less than the whole growth,
+	// because an overloaded server also wastes work (knee_falls). It leaves deepestCut of the limit at least.
 	cutPower, deepestCut = 0.7, 0.25
-	// A cut has helped once holds have fallen by the fall in the limit to this power. It has cutPatience
+	// A cut has helped once hold times have fallen by the fall in the limit to this power. It has cutPatience
 	// cycles for that, because the other pools on the server may cut a cycle later (fleet).
 	cutHelps, cutPatience = 0.2, 2
-	// With more noise than this, a cut is confirmed only by holds near the usual ones. Otherwise one lucky
+	// With more noise than this, a cut is confirmed only by hold times near the usual ones. Otherwise one lucky
 	// cycle would confirm it, and the next cut would begin from there (longer_holds_few).
 	luckyNoise = 0.14
-	// A limit that is worked out from throughput has this much to spare: in a cut, and once holds are short again.
+	// A limit that is computed from throughput is multiplied by cutSpare in a cut, and by afterSpare when the slowdown ends.
 	cutSpare, afterSpare = 1.15, 1.4
 )
 
-// A slowdown is a time in which holds are much longer than they were. Either the server is crowded, and the limit must
+// A slowdown is a time in which hold times are much longer than usual. Either the server is overloaded, and the limit must
 // fall far and at once, or the work is slower, and a lower limit does only harm. One wide swing tells which.
-// It can be wrong, so a cut that does not shorten the holds is taken back (longer_holds_few).
+// That test can be wrong, so a cut that does not shorten hold times is undone (longer_holds_few).
 type slowdown struct {
-	usual float64 // the good hold before it; zero if there is no slowdown
+	usual float64 // goodHold as it was before; zero if there is no slowdown
 	test  cycle   // the wide swing
-	// cycles counts from the test. It is zero again once longer holds have been accepted.
+	// cycles counts from the test. It is zero again once the longer hold times have been accepted.
 	cycles int
 }
 
 func (s *search) slowedDown() bool { return s.goodHold > 0 && s.hold > slowdownFrom*s.goodHold }
 
-// judgeSlowdown cuts the limit, or accepts the longer holds, or waits for the last cut to show.
+// judgeSlowdown cuts the limit, or accepts the longer hold times, or waits for the last cut to take effect.
 func (s *search) judgeSlowdown(surplus float64) {
 	c, d := &s.cycle, &s.slowdown
 	if d.cycles == 0 {
@@ -56,7 +56,7 @@ func (s *search) judgeSlowdown(surplus float64) {
 		s.restartTrend(clearTrend, boldTurns)
 	case !inVain:
 		low := float64(c.low) * min(max(math.Pow(s.goodHold/c.atLow.hold(), cutPower), deepestCut), 1)
-		// The server can do at least what it did while crowded. If holds stay long, it has slowed further.
+		// The server can do at least what it did while overloaded. If hold times stay long, it has slowed further.
 		if d.cycles <= cutPatience+1 {
 			low = max(low, cutSpare*d.test.atLow.rate()*d.usual)
 		}
@@ -65,7 +65,7 @@ func (s *search) judgeSlowdown(surplus float64) {
 	}
 }
 
-// endSlowdown notes when holds are short again. A pool that kept a high limit while the others
+// endSlowdown notes when hold times are short again. A pool that kept a high limit while the others
 // on its server cut theirs then gives up what it does not need, or it would keep their share.
 func (s *search) endSlowdown(o *observation) {
 	short := slowdownFrom

@@ -19,8 +19,8 @@ const (
 type tripRule struct {
 	phase    tripPhase
 	lastMove time.Time
-	stalled  bool             // the trip was for TripOnTimeouts, so it ends with the first loan that does
-	overload overloadDetector // starts afresh each time that the breaker opens
+	stalled  bool             // the trip was for TripOnTimeouts, so it ends as soon as any loan ends
+	overload overloadDetector // starts again each time that the breaker opens
 }
 
 func (r *tripRule) apply(o *observation, todo *plan, canGrow bool) {
@@ -46,7 +46,7 @@ func (r *tripRule) apply(o *observation, todo *plan, canGrow bool) {
 			todo.moveBreaker(CircuitOpen, reason)
 		case r.phase != probing:
 		case r.stalled && o.completed+o.discarded > 0:
-			todo.moveBreaker(CircuitClosed, "loans are ending again")
+			todo.moveBreaker(CircuitClosed, "connections are being released again")
 		case o.since(r.lastMove) >= o.cfg.TripAfter && o.Current.WaitingRequests == 0:
 			// This is for a pool whose probes do not close the breaker by themselves.
 			todo.moveBreaker(CircuitClosed, "the overload has not come back")
@@ -98,11 +98,11 @@ func (d *overloadDetector) detect(o *observation, canGrow bool) (reason string, 
 	case cfg.TripOnTimeouts && timingOut:
 		return fmt.Sprintf("acquires have kept timing out for %v at a limit of %d, and almost nothing completes", cfg.TripAfter, o.limit), true
 	case cfg.TripOnQueue && queued:
-		return fmt.Sprintf("a queue has stood for %v at a limit of %d", cfg.TripAfter, o.limit), false
+		return fmt.Sprintf("callers have been queueing for %v at a limit of %d", cfg.TripAfter, o.limit), false
 	case cfg.TripOnSpike > 0 && spiked:
-		return fmt.Sprintf("demand leapt to %d, against a capacity of %d", demand, o.bounds.MaxCapacity), false
+		return fmt.Sprintf("demand jumped to %d callers, and MaxCapacity is %d", demand, o.bounds.MaxCapacity), false
 	case cfg.TripOnSwings > 0 && d.swings >= cfg.TripOnSwings:
-		return fmt.Sprintf("demand swung from the low mark to a queue %d times within %v", d.swings, cfg.TripAfter), false
+		return fmt.Sprintf("demand rose from the low mark to above the limit %d times within %v", d.swings, cfg.TripAfter), false
 	}
 	return "", false
 }

@@ -74,7 +74,7 @@ func TestATripOnTimeoutsEndsOnceLoansEndAgain(t *testing.T) {
 	})
 }
 
-func TestTripOnSpikeTellsALeapFromAClimb(t *testing.T) {
+func TestTripOnSpikeTellsAJumpFromAClimb(t *testing.T) {
 	control(t, plain, wm.Bounds{MaxConns: 10}, wm.Config{TripOnSpike: 5}, func(r *rig) {
 		for demand := range 100 {
 			r.load(demand, 100*ms)

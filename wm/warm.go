@@ -7,7 +7,7 @@ import (
 
 const (
 	// In a small pool the high mark is a connection or two from the top, and random
-	// load covers that in one leap. So time with at most warmSpare connections unused
+	// load crosses that gap within one sample. So time with at most warmSpare connections unused
 	// counts towards Sustain.
 	warmSpare = 5
 	// After a failed dial, Warm waits for this many cooldowns.

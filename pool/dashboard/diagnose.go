@@ -9,7 +9,7 @@ import (
 
 // TestDiagnosis covers each of these.
 const (
-	// A wait is worth a word from this length, and a caller who still waits after stuckWait is as good as failed.
+	// A wait is reported from slowWait on, and a caller who still waits after stuckWait counts as failing.
 	slowWait, stuckWait = 50 * time.Millisecond, 3 * time.Second
 	// A loan of this age is probably a leak or blocked, though a few may be meant, as for LISTEN.
 	longHold = 30 * time.Second
@@ -56,7 +56,7 @@ func diagnose(c *condition) diagnosis {
 func checkSwitchedOff(c *condition) diagnosis {
 	switch {
 	case c.closed:
-		return diagnosis{trouble, "The pool is closed.", "The program has closed it, and it serves nobody."}
+		return diagnosis{trouble, "The pool is closed.", "The program has closed it, so every acquire fails."}
 	case c.HeldOpen:
 		return diagnosis{trouble, "The breaker was opened by hand, and every caller is turned away.", "It stays open until someone closes it."}
 	}
@@ -135,7 +135,7 @@ func checkQueue(c *condition) diagnosis {
 	case c.ActiveConnections < c.MaxConnections && c.Opening > 0:
 		advice = "The limit has room, and connections are being opened."
 	case c.MaxConnections >= c.MaxCapacity:
-		advice = "The limit is at MaxCapacity, which only a deploy can raise. Look for slow holders, or shed load."
+		advice = "The limit is at MaxCapacity, which only a deploy can raise. Look for callers that hold connections for long, or reduce the load."
 	}
 	return diagnosis{c.callersFare(), summary + ".", advice}
 }

@@ -18,7 +18,7 @@ func size(c *condition, peakActive int, whole point) sizing {
 	var s sizing
 	switch {
 	case checkHolders(c).Level > healthy:
-		return sizing{Summary: "While connections are held for so long, the peaks say nothing of the right size."}
+		return sizing{Summary: "No limit can be suggested while connections are held for so long."}
 	case peakDemand > peakActive:
 		// A queue also grows behind a slow server, so its length is only a bound.
 		s = sizing{peakDemand, fmt.Sprintf("Up to %s wanted a connection at once, so the peaks call for a limit of up to %s. "+

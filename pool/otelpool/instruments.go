@@ -46,7 +46,7 @@ func newInstruments(m metric.Meter) (*instruments, error) {
 	in.breaker = level("tidemark.breaker.state", "{breaker}", "The number of circuit breakers in each state.")
 	in.shed = counter("tidemark.request.shed", "{request}", "Callers that the pool turned away or passed over to protect the rest.")
 	in.leaks = counter("tidemark.connection.leaks", "{connection}", "Connections held for longer than the leak threshold.")
-	in.closed = counter("tidemark.connection.closed", "{connection}", "Connections closed because they expired, lay unused or broke.")
+	in.closed = counter("tidemark.connection.closed", "{connection}", "Connections closed because they expired, were unused or broke.")
 	in.dialFailures = counter("tidemark.dial.failures", "{dial}", "Attempts to open a connection that failed.")
 	in.priorityPending = level("tidemark.priority.pending_requests", "{request}", "Callers waiting, of each priority.")
 	in.priorityShed = counter("tidemark.priority.shed", "{request}", "Callers of each priority that gave up after being passed over.")

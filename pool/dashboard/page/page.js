@@ -41,7 +41,7 @@ const actions = {
   'resize': {label: 'Resize', number: p => ({field: 'size', label: `New limit, from ${p.minLimit} to ${p.maxLimit}`, value: p.limit, min: p.minLimit, max: p.maxLimit}),
     text: () => 'The new limit stays in force until you resume control. Every instance of this program has a pool of its own, and the server must have room for them all.'},
   'resume': {label: 'Resume control', offered: p => p.pinned,
-    text: () => 'The controller, if the pool has one, moves the limit on from where it is.'},
+    text: () => 'The controller, if the pool has one, adjusts the limit again, starting from its present value.'},
   'drain': {label: 'Drain', number: () => ({field: 'keep', label: 'Idle connections to keep', value: 0, min: 0, max: 65536}),
     text: () => 'This closes idle connections. Those in use are not touched.'},
   'reset': {label: 'Reset', dangerous: true,
@@ -162,14 +162,14 @@ function showTiles(card, p) {
     tile('Idle', number(p.idle), p.opening ? `${number(p.opening)} opening` : ''),
     tile('Waiting', number(p.waiting - low), low ? `and ${number(low)} of low priority` : `peak ${number(p.peakWaiting)}`, ill && p.waiting > low && 'warning'),
     tile('Wait', duration(wait), waitNote),
-    tile('Served', number(perSecond('served')(lately)), 'a second'),
-    tile('Turned away', number(perSecond('turnedAway')(lately)), 'a second', lately.turnedAway > 0 && 'trouble'));
+    tile('Served', number(perSecond('served')(lately)), 'per second'),
+    tile('Turned away', number(perSecond('turnedAway')(lately)), 'per second', lately.turnedAway > 0 && 'trouble'));
 }
 
 function showPriorities(card, {priorities, lately}) {
   const row = (tag, ...cells) => element('tr', '', ...cells.map(cell => element(tag, '', cell)));
   fill(card.part('priorities'), ...priorities ? [
-    row('th', 'Priority', 'Waiting', 'Mean wait', 'Queued a second', 'Shed a second'),
+    row('th', 'Priority', 'Waiting', 'Mean wait', 'Queued per second', 'Shed per second'),
     ...priorities.map(p => row('td', p.name, number(p.waiting), duration(meanWait(p)), ...[p.waited, p.shed].map(n => number(n / (lately.seconds || 1))))),
   ] : []);
 }
@@ -189,7 +189,7 @@ function showCharts(card, p) {
     ...p.priorities ? [series('low priority', 'idle', 'area', q => q.waitingLow, q => q.waiting)] : [],
     series('callers waiting', 'waiting', 'area', q => q.waiting - q.waitingLow),
   ]);
-  card.waits.show(points, [series('mean of those who queued' + (p.priorities ? ', not low' : ''), 'waiting', 'area', meanWait)]);
+  card.waits.show(points, [series('mean of those who queued' + (p.priorities ? ', without low priority' : ''), 'waiting', 'area', meanWait)]);
   card.rates.show(points, [
     series('served', 'idle', 'area', perSecond('served')),
     series('turned away', 'failed', 'line', perSecond('turnedAway')),
@@ -222,11 +222,11 @@ function showHolders(card, p) {
       ? foldable(`${p.name}\n${who || i}\n${h.stack}`, '', [who && who + ', ', caller], element('pre', '', h.stack.join('\n')))
       : element('span', who ? '' : 'quiet', who || 'no stack was recorded'));
   };
-  fill(card.part('holders'), ...p.holders.map(row), !p.holders.length && element('p', 'quiet', p.active ? 'This pool does not say.' : 'Nobody, just now.'));
+  fill(card.part('holders'), ...p.holders.map(row), !p.holders.length && element('p', 'quiet', p.active ? 'This pool does not report who holds its connections.' : 'No connection is in use.'));
 }
 
 const eventTitles = {
-  high_mark: () => 'High mark', low_mark: () => 'Low mark', warm: e => `Opening ${e.count} ahead`, resize: e => `Limit set to ${e.count}`,
+  high_mark: () => 'High mark', low_mark: () => 'Low mark', warm: e => `Opening ${e.count} ahead of demand`, resize: e => `Limit set to ${e.count}`,
   drain: e => `Closed ${e.count} idle`, breaker: () => 'Breaker', reset: () => 'Reset', resume: () => 'Control resumed', leak: () => 'Leak',
   dial_failed: () => 'Dial failed', dials_failing: () => 'Dials keep failing', dials_recovered: () => 'Dials recovered',
 };

@@ -22,7 +22,7 @@ const (
 // sslRequest is the shortest message that every server and pooler answers, and opens no session.
 var sslRequest = []byte{0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f}
 
-var errPassedOver = errors.New("passed over, since it did not answer last time")
+var errPassedOver = errors.New("the host was skipped, because it did not answer the last dial")
 
 // A DialFunc is a pgconn.DialFunc.
 type DialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
