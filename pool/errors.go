@@ -89,7 +89,7 @@ type ShutdownError struct {
 }
 
 func (e *ShutdownError) Error() string {
-	head := fmt.Sprintf("pool: shutdown: %v, with %d connections still out and %d opening or closing", e.cause, e.Out, e.Pending)
+	head := fmt.Sprintf("pool: shutdown: %v, with %d connections still in use and %d opening or closing", e.cause, e.Out, e.Pending)
 	return strings.Join(append([]string{head}, e.Holders...), "\n")
 }
 

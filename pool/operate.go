@@ -81,7 +81,7 @@ func (p *Pool[T]) ResumeControl() { p.Driver().resumeControl(true) }
 // connections above it stay open and idle, until expiry or the controller closes them. It needs p.mu.
 func (p *Pool[T]) resize(limit int, keepSurplus bool) error {
 	if lowest := max(1, p.cfg.MinIdle); limit < lowest || limit > p.cfg.MaxCapacity {
-		return fmt.Errorf("pool: size %d is outside %d (1 or MinIdle) to %d (MaxCapacity)", limit, lowest, p.cfg.MaxCapacity)
+		return fmt.Errorf("pool: the size is %d, and must be from %d (MinIdle, at least 1) to %d (MaxCapacity)", limit, lowest, p.cfg.MaxCapacity)
 	}
 	p.limit, p.keepsSurplus = limit, keepSurplus
 	p.gauges.setLimit(limit)
@@ -104,7 +104,7 @@ func (p *Pool[T]) DrainIdleConnections(ctx context.Context, targetIdle int) (int
 	n := p.closeOldest(p.slots.Open()-active-targetIdle, closeSurplus, nil)
 	if n > 0 {
 		p.dials.PostponeRefill(p.clock.Now())
-		p.events.emit(wm.Event{Kind: wm.EventDrain, Reason: fmt.Sprintf("DrainIdleConnections left at most %d", targetIdle), Count: n, ByOperator: true})
+		p.events.emit(wm.Event{Kind: wm.EventDrain, Reason: fmt.Sprintf("DrainIdleConnections left at most %d idle", targetIdle), Count: n, ByOperator: true})
 	}
 	return n, nil
 }
@@ -291,7 +291,7 @@ func (d DriverControls[T]) resumeControl(byOperator bool) {
 	p.mu.Lock()
 	defer p.balanceAndUnlock()
 	if p.controller.pinned.Swap(false) && !p.gate.has(closed) {
-		p.events.emit(wm.Event{Kind: wm.EventResume, Reason: "ResumeControl handed the limit back", ByOperator: byOperator})
+		p.events.emit(wm.Event{Kind: wm.EventResume, Reason: "ResumeControl gave the limit back to the controller", ByOperator: byOperator})
 		p.controller.stepSoon(p.clock.Now())
 	}
 }

@@ -152,7 +152,7 @@ func (c *Config) setHeartbeat(value string) error {
 
 func (c *Config) setName(value string) error {
 	if redact.HoldsPassword(value) {
-		return errors.New("has no value, and has swallowed the password")
+		return errors.New("has the password in its value: write an empty value as ''")
 	}
 	c.Name = value
 	return nil
