@@ -122,6 +122,30 @@ func TestRelieveReturnsToMaxConnsWhenALowerLimitStarvesCallers(t *testing.T) {
 	})
 }
 
+// One pool of a fleet gains from each connection that it adds, at the others' cost. If its search
+// ended with the return to MaxConns, Grow would leap to the ceiling at once.
+func TestTheSearchGoesOnAfterAReturnToMaxConns(t *testing.T) {
+	control(t, rich, wm.Bounds{MaxConns: 40, MaxCapacity: 400}, wm.Config{}, func(r *rig) {
+		r.load(30, minute)
+		r.serveWith(func(int) int64 { return 300 })
+		r.load(1000, minute)
+		r.serveWith(func(int) int64 { return 100 })
+		for range 20 * second / (100 * ms) {
+			if r.load(1000, 100*ms).MaxConnections >= 40 {
+				break
+			}
+			r.edit(func() { r.window.Timeouts += 10 })
+		}
+		r.serveWith(func(active int) int64 { return 10 * int64(active) })
+		if lowest, highest := r.limitsDuring(1000, 2*second); lowest < 40 || highest > 80 {
+			t.Errorf("just after the return the limit is %d to %d, want a swing above 40", lowest, highest)
+		}
+		if _, highest := r.limitsDuring(1000, 30*second); highest < 400 {
+			t.Errorf("on a server with room the limit reached only %d", highest)
+		}
+	})
+}
+
 func TestRelieveCutsNothingOnceTheQueueHasGone(t *testing.T) {
 	control(t, rich, wm.Bounds{MaxConns: 40}, wm.Config{}, func(r *rig) {
 		r.load(30, minute)

@@ -102,7 +102,8 @@ func (s *search) restartTrend(trend float64, turns int) {
 }
 
 func (s *search) nextCycle(o *observation, lowest int) {
-	s.level = min(max(s.level, float64(lowest+1)), float64(o.highest))
+	// A whole swing must fit above the lowest limit. A narrower one would not show that the server has room again.
+	s.level = min(max(s.level, float64(lowest+max(1, int(swingAt(lowest))))), float64(o.highest))
 	high := int(math.Round(s.level))
 	swing := swingAt(high)
 	if justCut := s.slowdown.cycles == 1; s.slowedDown() && !justCut {
