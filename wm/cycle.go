@@ -21,7 +21,7 @@ const (
 	// The estimate of noise assumes that hold times vary by holdSpread of their mean, and the server's speed by serverNoise.
 	holdSpread, serverNoise = 0.6, 0.015
 	// An overloaded server's gain is lower than that of a server with spare capacity by about this multiple of [cycle.width].
-	crowdedLoss = 1.2
+	overloadLoss = 1.2
 	// The extra loans that a higher limit admits count as busy at once, but complete only a hold time later. That
 	// inflates the measured hold time, as an overloaded server would. To make up for it, this share of a change
 	// in the connections in use counts as completed loans (longer_holds_few).
@@ -126,7 +126,7 @@ func (c *cycle) noise() float64 {
 // oddsOfRoom returns the logarithm of the odds that the server has spare capacity rather than
 // being overloaded, given how far the gain was above [search.neededGain].
 func (c *cycle) oddsOfRoom(surplus float64) float64 {
-	return crowdedLoss * c.width() * surplus / (c.noise() * c.noise())
+	return overloadLoss * c.width() * surplus / (c.noise() * c.noise())
 }
 
 // saturated says whether callers queued for at least a quarter of the time at the higher limit.

@@ -39,7 +39,7 @@ func crowdedPast(best int) func(int) int64 {
 	return func(active int) int64 { return bestAt(best)(active) * int64(5*best) / int64(4*best+max(active, best)) }
 }
 
-func TestGrowStepsAtTheHighMarkAndLeapsForAQueue(t *testing.T) {
+func TestGrowStepsAtTheHighMarkAndJumpsForAQueue(t *testing.T) {
 	for name, c := range map[string]struct {
 		cfg    wm.Config
 		demand int

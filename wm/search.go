@@ -5,46 +5,49 @@ import (
 	"math"
 )
 
-// These numbers were tuned with TestTableOfPressure in bench/sim. A name in brackets is that of a trace which needs the number.
+// The numbers of the search were tuned with TestTableOfPressure in bench/sim. In this package's
+// comments, a name in brackets is the trace of that test which needs the number.
 const (
-	// A swing has paid if it raised throughput by this share. At zero, a server that only levels off
-	// would never be relieved, nor one on which some pools have a fixed size (levels_off, quarter_fixed).
+	// The higher limit is worthwhile if it raised throughput by this share. At zero, the limit would never fall on a server
+	// whose throughput only levels off, nor on one where some pools have a fixed size (levels_off, quarter_fixed).
 	worthwhile = 0.03
-	// Many short loans beside long ones make the gain small on a server that has room. So in the top third of MaxConns
+	// Many short loans beside long ones make the gain small on a server with spare capacity. So in the top third of MaxConns
 	// it is enough if throughput rises by this share of the rise in the limit (TestShortCallsDoNotCostLongOnesTheirConnections).
 	slightGain = 0.03
 
 	// The first cycle raises the limit by this share, in case that ends the queue (longer_holds_slow).
 	firstRise = 0.25
 
-	// Pools must agree on a cycle's length, and each measures a crowded server's holds only roughly.
-	// So the length goes by the good hold, until holds are this many times as long (fleet).
+	// Pools must agree on a cycle's length, and each measures an overloaded server's hold times only roughly.
+	// So the length follows goodHold, until hold times are this many times as long (fleet).
 	roughHolds = 6
 
-	// The trend adds up the cycles' results, each in units of its noise and at most clearTrend. Older ones fade.
+	// The trend adds up the cycles' results, each in units of its noise and at most clearTrend.
+	// Each cycle multiplies the earlier sum by trendFade. A positive trend means that higher limits have helped.
 	clearTrend, trendFade = 2.5, 0.7
 	// From this trend on, a pool without a queue needs no search.
 	roomyTrend = 4
 
 	// The pace is the share of a cycle's result by which the limit moves. It is fullPace at a noise of
-	// fullPaceNoise, and falls steeply with more, or the limits of a fleet would drift apart (steady_fleet).
+	// fullPaceNoise, and falls steeply with more, or the limits of pools that share a server would drift apart (steady_fleet).
 	leastPace, fullPace, fullPaceNoise = 0.1, 0.6, 0.07
 	// Beyond a trend of hurryFrom, the pace doubles with each hurryPer. Upwards it is
 	// hurryUp times that, since a limit that is too low costs more than one that is too high (knee_rises).
 	hurryFrom, hurryPer, hurryUp = 1.8, 1.4, 1.6
 	// A move changes the limit by a factor of at most e to these powers.
 	longestRise, longestFall = 0.6, 0.4
-	// A descent stops being bold at its second cycle that pays by boldUntil times the noise (too_high_unsteady).
+	// A fast descent (see [search.boldly]) ends after boldTurns cycles in which the higher limit
+	// was worthwhile by boldUntil times the noise (too_high_unsteady).
 	boldTurns, boldUntil = 2, 1.5
-	// A limit that is not reached keeps at least this share in each cycle.
+	// A limit that demand does not reach is lowered, but each cycle leaves at least this share of it.
 	unusedKeeps = 0.65
 
-	// At the highest limit, on a server with room, only one cycle in restCycles has a lower half (no_knee).
+	// At the highest limit, on a server with spare capacity, only one cycle in restCycles lowers the limit (no_knee).
 	restCycles = 8
 )
 
 // A search picks the limits of each cycle from what the last one showed: higher ones if its
-// higher limit paid, and lower ones if it did not. It leaves a leap in the holds to a [slowdown].
+// higher limit was worthwhile, and lower ones if not. A [slowdown] handles a sudden rise in hold times.
 type search struct {
 	cycle cycle
 	level float64 // the higher limit, before rounding
@@ -52,7 +55,7 @@ type search struct {
 	from  int     // the limit before the search; zero once a cycle has been judged
 
 	hold     float64 // in seconds, as last measured
-	goodHold float64 // on a server that is not crowded; zero if unknown
+	goodHold float64 // the hold time when the server is not overloaded; zero if unknown
 	rate     float64 // loans a second, outside a slowdown
 	slowdown slowdown
 	loss     lossGuard
@@ -60,10 +63,10 @@ type search struct {
 	trend     float64 // see clearTrend
 	falling   int     // cycles in a row with a trend below zero
 	turnsLeft int     // see boldly
-	done      bool    // the server has room, and the search can end
+	done      bool    // the server has spare capacity, and the search can end
 }
 
-// newSearch takes the limit to start from, and the present hold.
+// newSearch takes the limit to start from, and the present hold time.
 func newSearch(o *observation, from int, hold float64, holds *holdTracker) search {
 	s := search{from: from, hold: hold, goodHold: holds.usual(), rate: holds.calm.rate(), turnsLeft: boldTurns}
 	s.level = float64(from + o.capRise(int(math.Ceil(firstRise*float64(from)))))
@@ -81,7 +84,7 @@ func (s *search) limit(o *observation) int {
 	return s.cycle.low
 }
 
-// rests says whether this cycle skips its lower half. The clock picks those that do not, so that pools agree on them.
+// rests says whether this cycle keeps its higher limit throughout. The wall clock picks the cycles that do not, so that pools agree on them.
 func (s *search) rests(o *observation) bool {
 	c := &s.cycle
 	hasRoom := c.high >= o.highest && s.trend >= clearTrend && !s.slowedDown()
@@ -93,8 +96,8 @@ func (s *search) mayEndQueue(o *observation) bool {
 	return s.cycle.high < o.highest && (s.from > 0 || s.trend > hurryFrom)
 }
 
-// boldly says whether the search is on its way down, with no shorter hold on record to say how far. It then swings
-// twice as wide and moves by all that a cycle shows, so that noise does not keep it far above the best size.
+// boldly says whether the search is in a fast descent: it is going down, and knows no shorter hold time that would say how far.
+// It then doubles the swing and moves by a cycle's whole result, so that noise does not keep it far above the best size.
 func (s *search) boldly() bool { return s.turnsLeft > 0 && s.falling > 1 }
 
 func (s *search) restartTrend(trend float64, turns int) {
@@ -144,7 +147,7 @@ func (s *search) neededGain(o *observation) float64 {
 	high := s.cycle.high
 	needed := worthwhile * float64(high) / swingAt(high)
 	if high <= o.bounds.MaxConns && 3*high >= 2*o.bounds.MaxConns {
-		// The exception wears off while even a slight gain fails to come.
+		// The needed gain rises towards the usual one with each cycle in which the trend stays negative.
 		return min(needed, slightGain*float64(max(1, s.falling-1)))
 	}
 	return needed
@@ -154,7 +157,7 @@ func (s *search) neededGain(o *observation) float64 {
 func (s *search) move(o *observation, surplus float64) {
 	c := &s.cycle
 	// No server loses more than this to a swing. A sudden change in the mix of loans can look as if it did.
-	surplus = max(surplus, -crowdedLoss*c.width()-c.noise())
+	surplus = max(surplus, -overloadLoss*c.width()-c.noise())
 	result := min(max(surplus/c.noise(), -clearTrend), clearTrend)
 	if s.boldly() && result > boldUntil && c.high < o.highest {
 		s.turnsLeft--
@@ -178,7 +181,7 @@ func (s *search) move(o *observation, surplus float64) {
 	s.level *= math.Exp(min(max(pace*surplus, -longestFall), longestRise))
 }
 
-// learn keeps goodHold and rate up to date. A longer hold is good only if the higher limit paid.
+// learn keeps goodHold and rate up to date. A longer hold time counts as good only if the higher limit was worthwhile.
 func (s *search) learn(paid bool, weight float64) {
 	switch hold := s.cycle.atLow.hold(); {
 	case s.goodHold == 0:
@@ -202,7 +205,7 @@ func (s *search) highestLevel(o *observation, before float64) float64 {
 	case c.saturated():
 		return before + float64(o.capRise(o.highest))
 	case s.trend <= clearTrend:
-		// A limit that is not reached would leave the pool out of the swing, and let it crowd out the others.
+		// If demand never reached the limit, the swing would not affect this pool, and it would take the other pools' share.
 		return max(before*unusedKeeps, float64(o.bounds.MaxConns), min(before, c.atHigh.inUse()+swingAt(c.high)))
 	default:
 		return max(before, float64(o.bounds.MaxConns))
