@@ -58,3 +58,26 @@ func TestPipelinedScansRegisteredTypesSafely(t *testing.T) {
 	callers.Wait()
 	equal(t, "writes of statements without that codec", p.together(p.echo(1), p.echo(2)), 1)
 }
+
+// A statement keeps the types of its parameters, so the old one rounds each new value to one that is taken.
+func TestPipelinedStatementIsPreparedAnewAfterAnyError(t *testing.T) {
+	for _, mode := range []string{"cache_statement", "cache_describe"} {
+		t.Run(mode, func(t *testing.T) {
+			p, ctx := newPipe(t, "default_query_exec_mode="+mode), t.Context()
+			for name, exec := range map[string]func(sql string, n float64) error{
+				"pool":   func(sql string, n float64) error { return second(p.pool.Exec(ctx, sql, n)) },
+				"shared": func(sql string, n float64) error { return second(p.Exec(ctx, sql, n)) },
+				"first": func(sql string, n float64) error {
+					return pgx.BeginFunc(ctx, p, func(tx pgx.Tx) error { return second(tx.Exec(ctx, sql, n)) })
+				},
+			} {
+				ok(t, p.db.Exec("create table "+name+" (n real unique)"))
+				insert := "insert into " + name + " values ($1)"
+				ok(t, exec(insert, 1<<24))
+				ok(t, p.db.Exec("alter table "+name+" alter n type double precision"))
+				equal(t, name+", with the old type", sqlState(exec(insert, 1<<24+1)), "23505")
+				equal(t, name+", at the next try", exec(insert, 1<<24+1), nil)
+			}
+		})
+	}
+}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
@@ -112,17 +111,14 @@ func (c *Conn) prepare(ctx context.Context, text string) (*pgconn.StatementDescr
 }
 
 // forgetIfStale drops a statement from the cache if the schema may have changed under it.
-// pgx does so after any error. That costs a whole batch two round trips, so the
-// errors of everyday use are left out: a broken constraint, and a conflict of transactions.
+// As in pgx, any error counts: even a broken constraint can come of a parameter's old type.
+// See TestPipelinedStatementIsPreparedAnewAfterAnyError.
 func (c *Conn) forgetIfStale(call *Call, fields []pgconn.FieldDescription, err error) {
 	if call.description == nil {
 		return
 	}
 	sameType := func(a, b pgconn.FieldDescription) bool { return a.DataTypeOID == b.DataTypeOID }
 	if err == nil && (fields == nil || slices.EqualFunc(fields, call.description.Fields, sameType)) {
-		return
-	}
-	if pgErr := (*pgconn.PgError)(nil); errors.As(err, &pgErr) && (strings.HasPrefix(pgErr.Code, "23") || strings.HasPrefix(pgErr.Code, "40")) {
 		return
 	}
 	if cache := c.cache(); cache != nil {
