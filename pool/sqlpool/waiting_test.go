@@ -107,3 +107,21 @@ func TestACallerOnAnOldHandleGetsThePoolsErrorOnce(t *testing.T) {
 		})
 	}
 }
+
+// The pool has room, but not for this waiter. This test takes real time, like the first.
+func TestABorrowerCanReadAResultWhileALowPriorityWaits(t *testing.T) {
+	f := &fake{t: t}
+	p, db := f.pool(sqlpool.Config{MaxConns: 2})
+	held := borrow(t, db)
+	result, err := db.ExecContext(t.Context(), "x")
+	ok(t, err)
+	ctx, cancel := context.WithTimeout(pool.WithPriority(t.Context(), pool.Low), time.Minute)
+	defer cancel()
+	done := make(chan error)
+	go func() { done <- db.PingContext(ctx) }()
+	for p.Stats().WaitingRequests == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	_, err = result.RowsAffected()
+	ok(t, errors.Join(err, held.Close(), <-done))
+}

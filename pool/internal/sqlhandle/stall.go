@@ -99,9 +99,10 @@ func (c *connector) lookForStall() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	loans := w.loans.Load()
-	// A pool with room will dial, and a borrower in a driver call is not waiting for a lock.
-	w.stalled = len(w.waiters) > 0 && loans == w.lastLoans &&
-		pool.ActiveConnections >= pool.MaxConnections && int(w.inCall.Load()) < pool.ActiveConnections
+	// A dial may yet serve a waiter, but room alone does not: a low priority may not use it, or
+	// the server may be full. A borrower in a driver call is not waiting for a lock.
+	needsRelease := pool.ActiveConnections >= pool.MaxConnections || pool.Opening == 0
+	w.stalled = len(w.waiters) > 0 && loans == w.lastLoans && needsRelease && int(w.inCall.Load()) < pool.ActiveConnections
 	w.lastLoans = loans
 	if w.watching = len(w.waiters) > 0 && !w.stalled; w.watching {
 		w.timer.Reset(stallAfter)
