@@ -171,6 +171,9 @@ func (h *handle) endLoan(valid bool) {
 	var end Ending
 	defer func() { // also if the driver panics
 		h.setInCall(false)
+		if !end.Reuse {
+			h.dropTransaction()
+		}
 		h.loan = loan{}
 		h.connector.stalls.loans.Add(1)
 		c.Owner.End(end)

@@ -109,6 +109,14 @@ func (h *handle) settleTransaction() (reuse bool) {
 	return c.InProcess() && c.exec(context.Background(), "ROLLBACK") == nil
 }
 
+// dropTransaction ends a loan whose connection is to be closed. After ErrBadConn database/sql
+// repeats the statement on another, where even a COMMIT would succeed.
+func (h *handle) dropTransaction() {
+	if h.carried && (h.byText || h.bad) {
+		h.connector.lostTransaction.Store(true)
+	}
+}
+
 func (h *handle) Begin() (driver.Tx, error) {
 	return h.BeginTx(context.Background(), driver.TxOptions{})
 }
