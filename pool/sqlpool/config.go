@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool"
-	"github.com/tidemark-pool/tidemark/pool/internal/sqlhandle"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
@@ -86,13 +85,6 @@ func (c Config) limit() int {
 		return min(c.MaxCapacity, pool.MaxSize)
 	}
 	return cmp.Or(c.MaxConns, pool.MaxSize)
-}
-
-func (c Config) maxStatements() int {
-	if c.StatementCacheSize == NoStatementCache {
-		return 0
-	}
-	return cmp.Or(c.StatementCacheSize, sqlhandle.NoBound)
 }
 
 // core translates the settings. The functions are New's to add.

@@ -46,7 +46,7 @@ func (c *conn) connect(ctx context.Context) error {
 	p, start := c.pool, time.Now()
 	raw, err := p.connector.Connect(ctx)
 	if err != nil {
-		return err
+		return p.redactor.hidePassword(err)
 	}
 	c.Conn, c.checks, c.used = sqlhandle.NewConn(raw, c), checks{dialed: time.Now()}, false
 	c.resetter, _ = raw.(driver.SessionResetter)

@@ -12,15 +12,14 @@ import (
 
 // Open is [New] for a driver that is registered under driverName, as in [sql.Open].
 // If the driver may read part of a URL's password as something else, such as the
-// host, its errors in connecting are replaced by one that says so. One that quotes a
-// password setting is wrapped in an error that hides it.
+// host, its errors in connecting are replaced by one that says so.
 func Open(driverName, dataSourceName string, cfg Config) (*Pool, error) {
 	connector, err := openConnector(driverName, dataSourceName)
-	redacting := redactingConnector{connector, redact.CheckURL(dataSourceName)}
+	r := redactor{redact.CheckURL(dataSourceName)}
 	if err != nil {
-		return nil, redacting.hidePassword(err)
+		return nil, r.hidePassword(err)
 	}
-	p, err := New(redacting, cfg)
+	p, err := start(connector, r, cfg)
 	if err != nil {
 		return nil, errors.Join(err, closeConnector(connector))
 	}
@@ -52,27 +51,16 @@ type nameConnector struct {
 func (c nameConnector) Connect(context.Context) (driver.Conn, error) { return c.driver.Open(c.name) }
 func (c nameConnector) Driver() driver.Driver                        { return c.driver }
 
-// A redactingConnector keeps the password out of a driver's errors, which the pool logs.
-type redactingConnector struct {
-	driver.Connector
+// A redactor keeps the password out of a driver's errors in connecting.
+type redactor struct {
 	risk error // It takes the place of every error, unless it is nil.
 }
 
-func (c redactingConnector) Close() error { return closeConnector(c.Connector) }
-
-func (c redactingConnector) Connect(ctx context.Context) (driver.Conn, error) {
-	conn, err := c.Connector.Connect(ctx)
-	if err != nil {
-		return nil, c.hidePassword(err)
-	}
-	return conn, nil
-}
-
-func (c redactingConnector) hidePassword(err error) error {
-	if c.risk == nil {
+func (r redactor) hidePassword(err error) error {
+	if r.risk == nil {
 		return redact.MaskError(err)
 	}
-	return redactedError{redact.Replace(err, c.risk), classify(err)}
+	return redactedError{redact.Replace(err, r.risk), classify(err)}
 }
 
 // A redactedError remembers what kind of dial error it stands for.

@@ -2,10 +2,13 @@ package sqlpool_test
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
+	"net/url"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -35,5 +38,36 @@ func TestADialErrorShowsNoPasswordThatTheDriverQuotes(t *testing.T) {
 		if !errors.As(err, new(*pgconn.ParseConfigError)) && !errors.As(err, new(*pgconn.ConnectError)) {
 			t.Errorf("%q: the driver's error is not in the chain", settings)
 		}
+	}
+}
+
+func TestADialErrorOfTheProgramsConnectorShowsNoPassword(t *testing.T) {
+	parseError := func(text string) error {
+		_, err := url.Parse(text)
+		return err
+	}
+	for _, cause := range []error{
+		errors.New("cannot reach host=db password=hush user=app"),
+		errors.New("cannot reach postgres://app:hush@db/shop"),
+		errors.New("cannot reach postgres://app@corp:a hush@x@db/shop"),
+		errors.New("cannot reach app:hush@tcp(db:3306)/shop"),
+		errors.New("cannot reach postgres://db:5432/shop?password=a@hush"),
+		parseError("postgres://app:hush/more@db/shop"),
+		parseError("postgres://app:%hush@db/shop"),
+	} {
+		bubble(t, func(t *testing.T, f *fake) {
+			var log strings.Builder
+			p, db := f.pool(sqlpool.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+			f.on("connect", always(cause))
+			var err error
+			for range 100 { // until the pool logs that its dials fail
+				err = db.Ping()
+			}
+			ok(t, p.Close())
+			synctest.Wait()
+			if shown := fmt.Sprint(err, log.String()); strings.Contains(shown, "hu") || !strings.Contains(log.String(), "xxxxx") || !errors.Is(err, cause) {
+				t.Errorf("%q shows as %s", cause, shown)
+			}
+		})
 	}
 }

@@ -1,11 +1,13 @@
 package sqlpool
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"sync/atomic"
 	"time"
@@ -21,6 +23,7 @@ type Pool struct {
 	core      *pool.Pool[*conn]
 	db        *sql.DB
 	connector driver.Connector
+	redactor  redactor
 	trustFor  time.Duration // how long a connection may go unheard without a ping
 	recovery  *pgfault.Recovery
 	follower  follower
@@ -29,7 +32,12 @@ type Pool struct {
 
 // New returns a pool of the connections that connector opens. It dials nothing
 // but MinIdle, in the background. Its error names the field of cfg that is wrong.
+// The pool logs dial errors, so one that quotes a password is wrapped in an error that hides it.
 func New(connector driver.Connector, cfg Config) (*Pool, error) {
+	return start(connector, redactor{}, cfg)
+}
+
+func start(connector driver.Connector, r redactor, cfg Config) (*Pool, error) {
 	if connector == nil {
 		return nil, errors.New("sqlpool: the connector is nil")
 	}
@@ -37,7 +45,7 @@ func New(connector driver.Connector, cfg Config) (*Pool, error) {
 		return nil, fmt.Errorf("sqlpool: StatementCacheSize is %d, and must not be negative, except for NoStatementCache",
 			cfg.StatementCacheSize)
 	}
-	p := &Pool{connector: connector, recovery: pgfault.NewRecovery(), trustFor: max(pingAfter, cfg.Heartbeat)}
+	p := &Pool{connector: connector, redactor: r, recovery: pgfault.NewRecovery(), trustFor: max(pingAfter, cfg.Heartbeat)}
 	core := cfg.core()
 	core.Dial, core.Classify = p.dial, classify
 	core.Close, core.Socket = (*conn).close, func(c *conn) net.Conn { return c.Socket }
@@ -49,7 +57,7 @@ func New(connector driver.Connector, cfg Config) (*Pool, error) {
 		return nil, err
 	}
 	p.recovery.Attach(p.core.Driver(), p.core.Stats)
-	p.db = sqlhandle.Open(source{p}, sqlhandle.Options{MaxStatements: cfg.maxStatements()})
+	p.db = sqlhandle.Open(source{p}, sqlhandle.Options{MaxStatements: max(0, cmp.Or(cfg.StatementCacheSize, math.MaxInt))})
 	p.follower.init(p.core, cfg)
 	return p, nil
 }

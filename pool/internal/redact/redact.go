@@ -58,22 +58,26 @@ func CheckURL(text string) error {
 	return nil
 }
 
-// MaskError returns err, or if its text quotes a password setting, an error that wraps it and
-// hides that. It hides the settings that follow too: a driver that has misread them, or has
-// masked them by itself, may have ended the password too early.
+// MaskError returns err, or if its text quotes a password in a setting or an address, an error
+// that wraps it and hides that. It hides the settings that follow too: a driver that has misread
+// them, or has masked them by itself, may have ended the password too early.
 func MaskError(err error) error {
-	if err == nil || !passwordQuoted.MatchString(err.Error()) {
-		return err
+	if err == nil {
+		return nil
 	}
-	return maskedError{err}
+	text := err.Error()
+	if masked := maskCredentials(passwordQuoted.ReplaceAllString(text, "${1}xxxxx${2}")); masked != text {
+		return maskedError{masked, err}
+	}
+	return err
 }
 
-type maskedError struct{ cause error }
-
-func (e maskedError) Error() string {
-	return passwordQuoted.ReplaceAllString(e.cause.Error(), "${1}xxxxx${2}")
+type maskedError struct {
+	text  string
+	cause error
 }
 
+func (e maskedError) Error() string { return e.text }
 func (e maskedError) Unwrap() error { return e.cause }
 
 // Replace returns an error to use in place of err, whose text may show a

@@ -65,3 +65,15 @@ func TestReplaceKeepsTheKindOfFailureButNoName(t *testing.T) {
 		}
 	}
 }
+
+func TestMaskErrorLeavesAnErrorWithoutAPasswordAsItIs(t *testing.T) {
+	for _, text := range []string{
+		"dial tcp 10.0.0.1:3306: Access denied for user 'app'@'10.0.0.2'",
+		"cannot parse `postgres://app:xxxxx@db/shop`: invalid port",
+		`parse "postgres://db:x/shop": invalid port ":x" after host`,
+	} {
+		if err := errors.New(text); redact.MaskError(err) != err { //nolint:errorlint // a program may assert its type
+			t.Errorf("%q became %q", text, redact.MaskError(err))
+		}
+	}
+}

@@ -33,9 +33,6 @@ type Options struct {
 	Shared bool
 }
 
-// NoBound is the MaxStatements that lets a connection keep every statement that is open.
-const NoBound = -1
-
 // After a driver's ErrBadConn, new handles get new connections for this long.
 // database/sql makes its last try on a new handle, and at once.
 const retryWindow = time.Second

@@ -93,7 +93,7 @@ func (s *statements) endLoan(bound int) {
 		private.raw = nil
 	}
 	s.private = slices.Delete(s.private, 0, len(s.private))
-	if bound != NoBound && s.count > bound {
+	if s.count > bound {
 		for _, p := range s.coldestFirst()[:s.count-bound] {
 			s.removeGroup(p.group)
 		}
