@@ -64,9 +64,9 @@ func (c *conn) connect(ctx context.Context) error {
 // last resort: a connection that is dialled with the caller's own context, and is
 // used whatever ResetSession thinks of it.
 func (c *conn) redial(ctx context.Context) error {
-	c.unwatched = c.Socket != nil
-	_ = c.close() // it is gone either way
-	c.Conn = nil
+	old := c.Conn
+	c.Conn, c.unwatched = nil, old.Socket != nil // first, or the core would close it again after a panic
+	_ = c.pool.closeConn(old)                    // it is gone either way
 	if err := c.connect(ctx); err != nil {
 		return err
 	}
@@ -92,10 +92,13 @@ func (c *conn) End(end sqlhandle.Ending) {
 }
 
 func (c *conn) close() error {
-	closing := c.Conn
-	if closing == nil {
+	if c.Conn == nil {
 		return nil
 	}
+	return c.pool.closeConn(c.Conn)
+}
+
+func (p *Pool) closeConn(closing *sqlhandle.Conn) error {
 	timeout, hung := closeTimeout, closing.Hung()
 	if closing.PG != nil && !hung {
 		timeout += pgfault.DrainTime
@@ -107,7 +110,7 @@ func (c *conn) close() error {
 		if closing.PG != nil && hung {
 			pgfault.Close(closing.PG, 0)
 		} else if closing.PG != nil {
-			c.pool.recovery.Close(closing.PG)
+			p.recovery.Close(closing.PG)
 		}
 		return closing.Close()
 	})

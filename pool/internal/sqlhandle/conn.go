@@ -87,10 +87,11 @@ func (c *Conn) Tidy() error {
 
 // Close closes the statements and then the connection, as drivers expect: SQLite's
 // keep the file open while a statement is.
-func (c *Conn) Close() error {
+func (c *Conn) Close() (err error) {
+	defer func() { err = c.Raw.Close() }() // also if the driver panics over a statement
 	c.session.closed()
 	c.statements.closeAll()
-	return c.Raw.Close()
+	return nil
 }
 
 // Hung says whether Interruptibly has given up on a call.

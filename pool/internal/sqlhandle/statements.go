@@ -122,7 +122,9 @@ func (s *statements) closeDue() (bad error) {
 	for _, g := range ended {
 		s.removeGroup(g)
 	}
-	for _, raw := range s.due {
+	for len(s.due) > 0 {
+		raw := s.due[0]
+		s.due = s.due[1:] // first, or a panic in the driver would have it closed again
 		if err := raw.Close(); errors.Is(err, driver.ErrBadConn) {
 			bad = err
 		}
