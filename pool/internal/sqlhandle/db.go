@@ -62,15 +62,17 @@ func Open(source Source, options Options) *sql.DB {
 }
 
 func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
-	c.followSettings()
-	h := &handle{connector: c}
-	m := caller()
+	// The DB's own goroutine connects for callers that SetMaxOpenConns has queued.
+	// It has none of their contexts, and may find that they have all left.
+	mayBeBackground := c.followSettings().WaitCount > 0 && ctx.Done() != nil
+	h, m := &handle{connector: c}, byOther
+	if mayBeBackground || !c.usesConn.Load() {
+		m = caller()
+	}
 	if m == byDBConn {
 		c.usesConn.Store(true)
 	}
-	// The DB's own goroutine connects for callers that SetMaxOpenConns has queued.
-	// It has none of their contexts, and may find that they have all left.
-	if m == byBackground && ctx.Done() != nil {
+	if mayBeBackground && m == byBackground {
 		h.borrowsLate = true
 	} else if err := h.borrow(ctx); err != nil {
 		return nil, err

@@ -64,7 +64,8 @@ func (c *connector) handleClosed(age time.Duration) {
 	}
 }
 
-func (c *connector) followSettings() {
+// followSettings returns the figures of the DB that it has read.
+func (c *connector) followSettings() sql.DBStats {
 	w := &c.settings
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -83,6 +84,7 @@ func (c *connector) followSettings() {
 		w.last = now
 	}
 	c.Follow(seen)
+	return now
 }
 
 // overflowed follows the closing of a handle for SetMaxIdleConns, and says whether
