@@ -13,7 +13,8 @@ import (
 
 // Acquire lends a connection: an idle one, or else whichever comes first of a
 // released one and a new one. With one idle it takes no lock and allocates
-// nothing; a caller that has to wait, or has [Low] priority, does take a lock.
+// nothing; a caller that has to wait does take a lock. So does one of [Low] priority,
+// unless the connection released last is idle and the pool is below the high mark.
 //
 // It fails if ctx is done, even with connections idle. A cancellation is
 // returned as it is; the pool's own errors are of type [*Error].
@@ -112,7 +113,10 @@ func (p *Pool[T]) acquireSlow(c call, l Lease[T]) (Lease[T], error) {
 // takeOrWait finds a connection that has yet to be validated.
 func (p *Pool[T]) takeOrWait(c *call) (Lease[T], error) {
 	if c.priority == waitq.Low {
-		return p.wait(c) // only the queue knows whether the loan would pass the high mark
+		if s, loan := p.loanCap.takeLow(); s != nil {
+			return newLease(s, loan), nil
+		}
+		return p.wait(c)
 	}
 	var start clock.Instant
 	if p.gate.set(sampling, false) {

@@ -16,6 +16,7 @@ const (
 	failureStreak            // the breaker has counted a failure, and must hear of the next success
 	queued                   // callers wait, and every release must serve them
 	spinning                 // callers wait, but one is awake and will look for itself
+	lowQueues                // a Low caller must join the queue, even with a connection idle
 	surplus                  // the pool has more connections than it may keep
 	capped                   // the pool keeps more connections than it may lend
 	observed                 // an observer sees every loan
@@ -68,15 +69,19 @@ func (g *gate) set(c conditions, on bool) bool {
 	return g.replace(c, 0)
 }
 
-// flagQueue makes the gate say whether callers wait, and whether one of them is awake.
-func (g *gate) flagQueue(waiters int, hasSpinner bool) {
-	var flag conditions
-	if hasSpinner {
-		flag = spinning
-	} else if waiters > 0 {
-		flag = queued
+// flagQueue makes the gate say whether callers wait, and whether one of them is awake. While one
+// is, running callers may go ahead of the queue, but Low ones only ahead of their own kind.
+func (g *gate) flagQueue(waiters, lowWaiters int, hasSpinner bool) {
+	var flags conditions
+	switch {
+	case hasSpinner && waiters == lowWaiters:
+		flags = spinning
+	case hasSpinner:
+		flags = spinning | lowQueues
+	case waiters > 0:
+		flags = queued | lowQueues
 	}
-	g.replace(queued|spinning, flag)
+	g.replace(queued|spinning|lowQueues, flags)
 }
 
 // checkOpen begins a method of the watermark contract that takes no lock.

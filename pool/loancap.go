@@ -31,6 +31,22 @@ func (c *loanCap[T]) take() (s *idle.Slot[slotData[T]], loan idle.Word, allowed 
 	return s, loan, s == nil || c.slots.Active() <= most && !c.gate.has(queued|spinning)
 }
 
+// takeLow lends a Low caller the connection that was released last, if that is sure to stay
+// within the high mark. It needs no lock. If it finds nothing, the queue decides.
+func (c *loanCap[T]) takeLow() (*idle.Slot[slotData[T]], idle.Word) {
+	return c.slots.ReuseWithin(func() int {
+		if c.gate.has(lowQueues | capped) {
+			return 0
+		}
+		return c.lowMost()
+	})
+}
+
+// flagQueue brings the gate up to date with the queue. It needs Pool.mu.
+func (c *loanCap[T]) flagQueue() {
+	c.gate.flagQueue(c.queue.Len(), c.queue.TotalsOf(waitq.Low).Waiting, c.queue.HasSpinner())
+}
+
 // nextWaiter returns the waiter who gets the next loan, or nil if none may have one. The
 // slot is the one that would be lent, if the caller holds it already. It needs Pool.mu.
 func (c *loanCap[T]) nextWaiter(held *idle.Slot[slotData[T]], now clock.Instant) *waitq.Waiter[Lease[T]] {
@@ -44,6 +60,8 @@ func (c *loanCap[T]) nextWaiter(held *idle.Slot[slotData[T]], now clock.Instant)
 		}
 	}
 	return c.queue.Next(now, func(overdue bool) bool {
+		// The flag stays up until the loan is made, or takeLow could use the same room under the mark.
+		c.gate.set(lowQueues, true)
 		most := c.lowMost()
 		if c.slots.Active() < most { // This spares a large pool the count of its slots.
 			return true
@@ -77,12 +95,13 @@ func (c *loanCap[T]) demand() (waiters, ready int) {
 
 // countLoans returns how many connections other than one are in use, and how many of them
 // by Low callers. Set.Active is quicker, but a reader elsewhere can make it too high, and a
-// waiter would then sleep for nothing. It needs Pool.mu.
+// waiter would then sleep for nothing. It settles each slot, so that a takeLow which is under
+// way is either counted or fails. It needs Pool.mu.
 func countLoans[T any](slots *idle.Set[slotData[T]], except *idle.Slot[slotData[T]]) (all, low int) {
 	for _, s := range slots.Slots() {
-		if w := s.Load(); w.InUse() && s != except {
+		if w := slots.Settle(s); w.InUse() && s != except {
 			all++
-			if loan, ok := s.Data.conn.queuedLoan.get(w); ok && loan.Priority == waitq.Low {
+			if loan, ok := s.Data.conn.queuedLoan.get(w); w&idle.Bounded != 0 || ok && loan.Priority == waitq.Low {
 				low++
 			}
 		}

@@ -109,6 +109,23 @@ func TestQuickCallersDoNotEarnLowTheirConnections(t *testing.T) {
 	})
 }
 
+func TestLowLoansThatNeverQueuedCountAgainstAnOverdueTurn(t *testing.T) {
+	bubble(t, config{MaxConns: 2}, behaviour{}, func(r *rig) {
+		r.warm(2)
+		r.take().Release()
+		first, err := r.Acquire(r.at(pool.Low)) // It reuses that connection without the queue.
+		r.must(err)
+		second := r.askWith(r.at(pool.Low))
+		for range 50 {
+			r.take().Release()
+			r.pass(ms)
+			r.equal("Low has both connections", second.done(), false)
+		}
+		first.Release()
+		r.equal("the waiter is served", second.served(), true)
+	})
+}
+
 func TestPrioritiesHoldInEachRouteOfAGroup(t *testing.T) {
 	bubble(t, config{}, behaviour{}, func(r *rig) {
 		g, err := pool.NewGroup(pool.GroupConfig[string, int]{

@@ -68,7 +68,7 @@ func (p *Pool[T]) giveBack(s *idle.Slot[slotData[T]]) (handOff waitq.HandOff) {
 	if p.queue.NoteRelease(now) && !promised && p.excess() <= 0 && s.MakeIdle() {
 		p.slots.Put(s)
 		p.queue.StartSpinner()
-		p.gate.flagQueue(p.queue.Len(), p.queue.HasSpinner())
+		p.loanCap.flagQueue()
 		return handOff
 	}
 	handOff = p.place(s, now, true)
@@ -148,7 +148,7 @@ func (p *Pool[T]) reportLoan(s *idle.Slot[slotData[T]], outcome breaker.Outcome,
 	w := s.Load()
 	if loan, ok := s.Data.conn.queuedLoan.get(w); ok {
 		p.queue.EndLoan(loan, outcome != breaker.Success, now)
-	} else {
+	} else if w&idle.Bounded == 0 { // Low is not passed over by a loan to Low.
 		p.queue.NoteDirectLoan()
 	}
 	if pass, ok := s.Data.probe.get(w); ok {

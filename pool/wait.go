@@ -81,7 +81,7 @@ func (p *Pool[T]) wait(c *call) (Lease[T], error) {
 			// given just one would sleep again after one loan. It is left the other idle ones to go on with.
 			if p.cfg.AfterRelease != nil && p.queue.MayBypass(now) && p.serveNext(now) && p.queue.Len() > 0 {
 				p.queue.StartSpinner()
-				p.gate.flagQueue(p.queue.Len(), true)
+				p.loanCap.flagQueue()
 			} else {
 				p.balance(now)
 			}
@@ -161,7 +161,7 @@ func (p *Pool[T]) interrupted(ctxErr error) error {
 // serveNext gives an idle connection to a waiter, and reports whether it did. It raises the gate's flag
 // before its search, so a release that the search misses sees the flag: see publish. It needs p.mu.
 func (p *Pool[T]) serveNext(now clock.Instant) bool {
-	p.gate.flagQueue(p.queue.Len(), p.queue.HasSpinner())
+	p.loanCap.flagQueue()
 	if p.queue.Len() == 0 || !p.slots.MayHaveIdle() {
 		return false
 	}

@@ -31,6 +31,12 @@ var frozenScenarios = []scenario{
 		r.pool.Observe(pool.Observer{Acquired: func(time.Duration) {}, Released: func(time.Duration) {}})
 		r.withoutLocks(func() { raceFrozen(r.cycle, inTurn(r.cycle, r.cycle)) })
 	}, 0, 1},
+	{"frozen/low", func() {
+		r := newPool(config{MaxConns: 2}, 2)
+		low := pool.WithPriority(context.Background(), pool.Low)
+		lowCycle := func() { r.take(low).release() }
+		r.withoutLocks(func() { raceFrozen(inTurn(r.cycle, lowCycle, lowCycle), func() { r.requireBreaker(wm.CircuitClosed) }) })
+	}, 0, 1},
 	{"frozen/readers", func() {
 		r := lockFreePool(1)
 		r.start(r.cycle)

@@ -43,6 +43,41 @@ var queueScenarios = []scenario{
 		r.race(r.hold(1)[0].release, r.keepAt(pool.Low), oneOf(r.watermark, r.cycle))
 		r.finishCapped()
 	}, 1, 2},
+	{"queue/low-reuse", func() {
+		r := lockFreePool(2)
+		r.mostLent = 1
+		r.race(inTurn(r.cycle, r.keepAt(pool.Low)), inTurn(oneOf(func() {}, r.cycle), r.keepAt(pool.Low)))
+		require(len(r.loans) == 1, "Low callers hold %d connections of 2", len(r.loans))
+		r.finishCapped()
+	}, 1, 2},
+	{"queue/low-reuse-displaced", func() {
+		r := newPool(config{MaxConns: 3}, 3)
+		r.mostLent = 2
+		low, l := r.keepAt(pool.Low), r.hold(1)[0]
+		others := func() { sched.Go(inTurn(func() { sched.Go(inTurn(low, low)) }, l.release)) }
+		r.race(inTurn(r.cycle, others, low))
+		require(len(r.loans) == 2, "Low callers hold %d connections of 3", len(r.loans))
+		r.finishCapped()
+	}, 2, 3},
+	{"queue/low-reuse-spinner", func() {
+		r := newPool(config{MaxConns: 2}, 0)
+		r.mostLent = 1
+		r.hold(1)
+		r.rapidQueue(r.keepAt(pool.Low))
+		// The resize serves the queue while the spinner is still awake.
+		running := func() { sched.Go(inTurn(r.cycle, r.keepAt(pool.Low))) }
+		r.race(inTurn(r.loans[0].release, r.loans[1].release, running, r.resize(2)))
+		require(len(r.loans) == 1, "Low callers hold %d connections of 2", len(r.loans))
+		r.finishCapped()
+	}, 1, 2},
+	{"queue/low-last", func() {
+		r := newPool(config{MaxConns: 1}, 0)
+		served := false
+		l := r.rapidQueue(inTurn(r.keep, func() { served = true }))
+		r.race(inTurn(l.release, r.keepAt(pool.Low)))
+		require(served, "a Low caller overtook a waiter")
+		r.finish()
+	}, 1, 3},
 	{"queue/high-first", func() {
 		r := newPool(config{MaxConns: 1}, 1)
 		l := r.hold(1)[0]

@@ -70,14 +70,21 @@ func (c *counts) AlertAbove(n int) {
 // is doing the same, or is moving a slot to the ring, the result may be one too high.
 func (t *Set[D]) Active() int {
 	for _, s := range t.hinted {
-		t.uncount(s.update(func(w Word) Word {
-			if w.Owner() != Idle {
-				return w
-			}
-			return w &^ counted
-		}))
+		t.Settle(s)
 	}
 	return int(min(t.counted.Load(), t.open.Load()))
+}
+
+// Settle takes a slot out of the count if it is idle, and returns its word.
+func (t *Set[D]) Settle(s *Slot[D]) Word {
+	from, to := s.update(func(w Word) Word {
+		if w.Owner() != Idle {
+			return w
+		}
+		return w &^ counted
+	})
+	t.uncount(from, to)
+	return to
 }
 
 // Census reads every slot, and writes nothing. It returns how many connections are

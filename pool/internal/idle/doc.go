@@ -8,7 +8,7 @@
 //
 //	From    To      By
 //	Vacant  Held    Occupy, for a new connection
-//	Idle    Lent    Reuse or Take, for a caller
+//	Idle    Lent    Reuse, ReuseWithin or Take, for a caller
 //	Lent    Idle    Release, the fast path
 //	Lent    Held    EndLoan, when the pool has to decide where the connection goes
 //	Held    Lent    Lend, for a caller who was waiting

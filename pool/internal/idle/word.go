@@ -30,8 +30,10 @@ const (
 	// LongLoan means that the loan has lasted long enough for its release to be dated.
 	// The next loan clears it.
 	LongLoan
+	// Bounded means that [Set.ReuseWithin] made the loan. The next loan clears it.
+	Bounded
 
-	perLoan = StaleOutcome | LongLoan
+	perLoan = StaleOutcome | LongLoan | Bounded
 
 	oneGeneration Word = 1 << 8
 )

@@ -200,7 +200,7 @@ func (q *Queue[L]) noteServed(w *Waiter[L], now clock.Instant) {
 	l := &q.levels[w.Priority]
 	q.totals.Grants++
 	q.lastServed = max(q.lastServed, w.Sequence)
-	// A Low caller goes through the queue even if a connection is free for it.
+	// A Low caller may go through the queue even if a connection is free for it.
 	if w.Priority != Low || w != q.unpublished {
 		l.totals.Waits++
 		l.totals.WaitTime += now - w.Arrived
