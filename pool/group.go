@@ -50,20 +50,10 @@ type Group[K comparable, T any] struct {
 }
 
 // A groupEntry is one route. Apart from a prefetch, the group uses the pool as any user would, and member for the rest.
+// With a string as its key an entry takes 32 bytes, so it never straddles two cache lines.
 type groupEntry[T any] struct {
-	pool   *Pool[T]
-	member groupMember
-}
-
-// A groupMember is what a group needs of a pool beyond its exported methods.
-type groupMember interface {
-	addObserver(*Observer)
-	removeObserver(*Observer)
-	// closeIfUnused is called periodically with the group's time, and reports whether it closed the pool.
-	closeIfUnused(now clock.Instant, unusedFor time.Duration) bool
-	// beginClose is Close without the wait.
-	beginClose()
-	isClosed() bool
+	pool   *Pool[T] // saves Acquire a cache miss on member
+	member *route[T]
 }
 
 // NewGroup returns a group with no routes yet. Its error names the field of cfg that is wrong.

@@ -9,8 +9,8 @@ import (
 )
 
 // A route is the side of a pool that faces its group. It is a [quota.Route] for the overall
-// limit and a groupMember for the Group, and neither of them reaches the pool's state or its
-// lock in any other way.
+// limit, and has what the Group needs beyond a pool's exported methods. Neither of them reaches
+// the pool's state or its lock in any other way.
 type route[T any] struct {
 	pool    *Pool[T]
 	account *quota.Member
@@ -70,13 +70,15 @@ func (r *route[T]) removeObserver(o *Observer) { r.pool.observers.remove(o) }
 
 func (r *route[T]) isClosed() bool { return r.pool.gate.has(closed) }
 
+// beginClose is Close without the wait.
 func (r *route[T]) beginClose() {
 	r.pool.mu.Lock()
 	defer r.pool.balanceAndUnlock()
 	r.pool.beginClose()
 }
 
-// closeIfUnused takes two calls: one closes the connections, and a later one the pool. So
+// closeIfUnused is called periodically with the group's time, and reports whether it closed the
+// pool. That takes two calls: one closes the connections, and a later one the pool. So
 // the route's next pool never has connections beside those of this one.
 func (r *route[T]) closeIfUnused(now clock.Instant, unusedFor time.Duration) bool {
 	p := r.pool

@@ -26,8 +26,6 @@ type Set[D any] struct {
 	last     hint[D]
 	sharding atomic.Uint32
 	shards   atomic.Pointer[shards[D]] // nil until the hint is first sharded
-	ring     *ring.Deque
-	table    atomic.Pointer[[]*Slot[D]] // grows with the connections opened, and never shrinks
 
 	first Slot[D] // it is here, and not allocated apart, for Prefetch
 	_     [cacheLine]byte
@@ -38,7 +36,10 @@ type Set[D any] struct {
 	tally      tally
 	_          [cacheLine]byte
 
-	vacant []*Slot[D] // guarded by the pool's lock
+	// These come last so that, in a pool, the word of first and the start of its Data share a cache line.
+	ring   *ring.Deque
+	table  atomic.Pointer[[]*Slot[D]] // grows with the connections opened, and never shrinks
+	vacant []*Slot[D]                 // guarded by the pool's lock
 }
 
 // Init prepares the set for up to capacity connections. It calls onAlert as
