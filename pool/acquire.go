@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"runtime"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/batch"
@@ -38,6 +39,12 @@ func (p *Pool[T]) Acquire(ctx context.Context) (Lease[T], error) {
 	}
 	if loan&idle.MustClose != 0 || p.gate.has(slowLoan) || p.pingAfter != 0 && !p.recentlyAlive(s) {
 		return p.acquireSlow(call{ctx: ctx}, newLease(s, loan))
+	}
+	if p.gate.has(tracing) {
+		// Each call on the stack takes time to unwind, even if skipped, so this is not left to a helper.
+		t := newTrace(loan, p.clock.Now())
+		t.depth = runtime.Callers(1, t.callers[:])
+		s.Data.trace.Store(t)
 	}
 	return newLease(s, loan), nil
 }
@@ -96,7 +103,9 @@ func (p *Pool[T]) acquireSlow(c call, l Lease[T]) (Lease[T], error) {
 		switch result {
 		case usable:
 			if p.gate.has(tracing) {
-				l.slot.Data.trace.Store(newTrace(l.word, p.clock.Now()))
+				t := newTrace(l.word, p.clock.Now())
+				t.depth = runtime.Callers(2, t.callers[:])
+				l.slot.Data.trace.Store(t)
 			}
 			if c.member != nil && p.gate.has(queued|spinning) {
 				p.takeAlong(&c, l.slot)

@@ -127,6 +127,20 @@ func TestALeakIsReportedOnceWithWhereItBeganAndIsNotTakenBack(t *testing.T) {
 	})
 }
 
+func TestAStackBeginsWithTheAcquireAndItsCaller(t *testing.T) {
+	bubble(t, config{MaxConns: 1, LeakThreshold: time.Hour}, behaviour{}, func(r *rig) {
+		// The first call waits for a dial, and the last takes the hot path.
+		for _, ctx := range []context.Context{r.Context(), r.Context(), r.at(pool.Low), r.Context()} {
+			l, err := r.Acquire(ctx)
+			r.must(err)
+			stack := r.Inspector().Inspect(1).Holders[0].Stack
+			r.mentions(stack[0], ").Acquire ")
+			r.mentions(stack[1], "TestAStackBeginsWithTheAcquireAndItsCaller")
+			l.Release()
+		}
+	})
+}
+
 func TestAClosedPoolAndItsConnectionsCanBeCollected(t *testing.T) {
 	cfg := pool.PaymentsCache[conn]()
 	p, err := pool.New(wired(t, cfg))

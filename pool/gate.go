@@ -26,7 +26,7 @@ const (
 	releaseHooks             // AfterRelease or ShouldPing is set
 
 	slowAcquire   = closed | tripped | capped | sampling // these come before the search for a connection
-	slowLoan      = observed | tracing | acquireHooks    // and these after it
+	slowLoan      = observed | acquireHooks              // and these after it
 	lockedRelease = closed | tripped | failureStreak | queued | surplus
 	slowRelease   = lockedRelease | observed | releaseHooks
 )

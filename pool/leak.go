@@ -55,11 +55,9 @@ type trace struct {
 	reported   bool // guarded by Pool.mu
 }
 
+// newTrace leaves the stack for its caller to fill in.
 func newTrace(loan idle.Word, now clock.Instant) *trace {
-	t := &trace{generation: loan.Generation(), at: now}
-	// The frames of runtime.Callers, newTrace and acquireSlow are of no interest.
-	t.depth = runtime.Callers(3, t.callers[:])
-	return t
+	return &trace{generation: loan.Generation(), at: now}
 }
 
 // tracesOfLoans yields the trace of each loan that is out, if it has one.
