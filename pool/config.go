@@ -85,6 +85,7 @@ type Config[T any] struct {
 	// ShareTurns is for a pool that replaces one with a random order, such as that of
 	// database/sql. While callers give up waiting, each kind of caller gets turns in
 	// proportion to its waiters, even if it cannot wait as long as the queue takes.
+	// Failed dials also fail a long queue more slowly, as they do in database/sql.
 	ShareTurns bool
 	// DialTimeout bounds Dial. The default is a minute, which is also the most
 	// that a dial gets if no caller asked for it. If it is set, a dial that stalls is
