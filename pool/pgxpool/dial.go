@@ -24,12 +24,21 @@ const (
 	defaultConnectTimeout = 2 * time.Minute
 	// After a failed ping a close waits only long enough to send its Terminate.
 	terminateGrace = 10 * time.Millisecond
+	// slowHook is well short of the time after which the core abandons its only dial.
+	slowHook = 250 * time.Millisecond
 )
 
 // A connector opens one connection. It passes the hooks of the settings that it
 // is about to use to install. It goes through pgx's database/sql driver, which has
 // no other way to take on a connection that OpenDB may want.
 type connector func(ctx context.Context, r *pgfault.Recovery, install func(monitor.Hooks)) (driver.Conn, error)
+
+// runHook protects a dial whose hook is slow. That is no sign of a lost dial, and
+// its replacement would have to run the hook again.
+func runHook[T any](ctx context.Context, hook func(context.Context, T) error, arg T) error {
+	defer time.AfterFunc(slowHook, func() { protect.Dial(ctx, protect.UntilItEnds) }).Stop()
+	return hook(ctx, arg)
+}
 
 // connectByConfig reads c.ConnConfig at each dial. Its timeout is for each host.
 func connectByConfig(c *Config) connector {
@@ -40,7 +49,7 @@ func connectByConfig(c *Config) connector {
 			cc.ConnectTimeout = defaultConnectTimeout
 		}
 		if beforeConnect != nil {
-			if err := beforeConnect(ctx, cc); err != nil {
+			if err := runHook(ctx, beforeConnect, cc); err != nil {
 				return nil, err
 			}
 		}
@@ -148,7 +157,7 @@ func (d *dialer) setUp(ctx context.Context, s *session) (err error) {
 		}
 	}()
 	if d.afterConnect != nil {
-		err = d.afterConnect(ctx, s.conn)
+		err = runHook(ctx, d.afterConnect, s.conn)
 	}
 	if err == nil && d.timeout > 0 {
 		err = ctx.Err()

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/tidemark-pool/tidemark/internal/fakepg"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
 	"github.com/tidemark-pool/tidemark/wm"
@@ -65,6 +67,34 @@ func timeDial(t *testing.T, p *pgxpool.Pool) time.Duration {
 	began := time.Now()
 	acquire(t, p)
 	return time.Since(began)
+}
+
+func TestTheOnlyDialIsNotCutShortForASlowHook(t *testing.T) {
+	for name, c := range map[string]struct{ before, after time.Duration }{
+		"BeforeConnect": {before: 6 * time.Second},
+		"AfterConnect":  {after: 6 * time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T) {
+				var slow atomic.Bool
+				hook := func(ctx context.Context, takes time.Duration) error {
+					if slow.Load() {
+						time.Sleep(takes)
+					}
+					return ctx.Err()
+				}
+				r := newRig(t, "pool_max_conns=1", func(config *pgxpool.Config) {
+					config.BeforeConnect = func(ctx context.Context, _ *pgx.ConnConfig) error { return hook(ctx, c.before) }
+					config.AfterConnect = func(ctx context.Context, _ *pgx.Conn) error { return hook(ctx, c.after) }
+				})
+				r.server.Set(fakepg.Behaviour{DialTime: ms}) // The pool learns that dials are quick.
+				fill(t, r.Pool, 1)
+				slow.Store(true)
+				r.Reset()
+				equal(t, "the wait", timeDial(t, r.Pool), c.before+c.after+ms)
+			})
+		})
+	}
 }
 
 func TestADarkHostIsTriedLastUntilItAnswers(t *testing.T) {
