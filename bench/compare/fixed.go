@@ -166,6 +166,12 @@ func dialWorkloads() []Workload {
 		Faults:  []Fault{hungDials.during(0, 500*ms)},
 		Targets: []Target{failAtMost(0, 0), failShareAtMost(1, 2*second, 0)},
 	}, {
+		// The dial that replaces the only connection is far slower than the first, but works.
+		Name: "dials/sole-one-turns-slow", Pool: Settings{Size: 1, Warm: true}, Duration: 12 * second,
+		Classes: []Class{{Name: "callers", Arrivals: even(120, 0, 12*second), Hold: 5 * ms, Limit: Deadline, Allowance: 500 * ms}},
+		Faults:  []Fault{slowDials(3*second).during(second, forever), killed.during(1050*ms, 0)},
+		Targets: []Target{dialsAtMost(2), failShareAtMost(0, 5500*ms, 0)},
+	}, {
 		// database/sql dials for a backlog one caller at a time, so most of these outlast the outage.
 		Name: "dials/backlog-in-an-outage", Pool: Settings{Size: 3, Warm: true}, Server: fakepg.Behaviour{DialTime: 140 * ms}, Duration: 10 * second,
 		Classes: []Class{{Name: "callers", Arrivals: even(400, 0, 10*second), Hold: 5 * ms}},

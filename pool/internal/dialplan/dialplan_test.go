@@ -240,14 +240,30 @@ func TestWhenFailedDialsAreAnOutage(t *testing.T) {
 	}
 }
 
-func TestOnlyADialThatBeganAfterTheFailedOnesEndsTheFailure(t *testing.T) {
+func TestOneDialOfEachRoundEndsTheFailure(t *testing.T) {
+	r := history{inFlight: slices.Repeat([]time.Duration{sec}, 3)}.play()
+	r.fail(r.dials[2], dialplan.Transient)
+	if r.Succeeded(r.dials[0], now); r.ForQueue(queue(sec)).Start != 19 {
+		t.Error("the first dial that worked did not start a second round")
+	}
+	slow, refused := r.begin(0), r.begin(0)
+	r.fail(refused, dialplan.Transient)
+	if r.Succeeded(r.dials[1], now); r.Err() == nil {
+		t.Error("the first round ended the failure twice")
+	}
+	if r.Succeeded(slow, now); r.Err() != nil {
+		t.Error("the second round did not end it")
+	}
+}
+
+func TestOnAFullServerOnlyADialThatBeganAfterTheFailedOnesEndsTheFailure(t *testing.T) {
 	r := history{inFlight: []time.Duration{0, 0, 0}}.play()
 	r.RefillPause = sec
 	r.AbandonAllBut(2)
 	if r.fail(r.dials[2], dialplan.Transient); r.Err() != nil || r.Failures() != 0 {
 		t.Error("an abandoned dial counted as a failure")
 	}
-	r.fail(r.dials[1], dialplan.Transient)
+	r.fail(r.dials[1], dialplan.ServerFull)
 	if r.MayDialAhead(1) || r.RefillAt() != now+sec {
 		t.Error("refilling goes on beside a dial, while dials fail")
 	}
@@ -255,7 +271,7 @@ func TestOnlyADialThatBeganAfterTheFailedOnesEndsTheFailure(t *testing.T) {
 		t.Error("an older dial ended the failure")
 	}
 	failing, later := r.begin(0), r.begin(0)
-	r.fail(failing, dialplan.Transient)
+	r.fail(failing, dialplan.ServerFull)
 	if r.Succeeded(later, now); r.Err() != nil || r.RefillAt() > now {
 		t.Error("a newer dial did not end it")
 	}
@@ -270,7 +286,8 @@ func TestStalledDialsAreAbandoned(t *testing.T) {
 		"one of several":       {history{dialTime: 10 * ms, inFlight: two}, []time.Duration{sec, sec}},
 		"on a slow network":    {history{dialTime: sec, inFlight: two}, []time.Duration{4 * sec, 4 * sec}},
 		"while dials fail":     {history{failures: 1, inFlight: two}, []time.Duration{100 * ms, 100 * ms}},
-		"a sole dial":          {history{dialTime: 10 * ms, inFlight: one}, []time.Duration{sec, 2 * sec, 4 * sec}},
+		"a sole dial":          {history{dialTime: 10 * ms, inFlight: one}, []time.Duration{sec, 4 * sec, 16 * sec}},
+		"a sole probe":         {history{failures: 1, inFlight: one}, []time.Duration{sec, 2 * sec, 4 * sec}},
 		"the pool's first one": {history{inFlight: one}, []time.Duration{4 * sec, 8 * sec, 16 * sec}},
 	} {
 		r := c.play()

@@ -48,7 +48,7 @@ const (
 	longestReturn = 20 * time.Second
 )
 
-// A failureStreak describes the dials that have failed since one last worked.
+// A failureStreak describes the dials that have failed since the pool began to probe.
 type failureStreak struct {
 	err          error // the latest
 	kind         Failure
@@ -90,6 +90,15 @@ func (p *Planner) Failed(d *Dial, err error, kind Failure, now clock.Instant) {
 	if p.PostponeRefill(now); now-p.failingSince > longOutage {
 		p.refillAt = max(p.refillAt, now+slowerRefills*min(p.RefillPause, stuckAfter))
 	}
+}
+
+// endsStreak reports whether d, which has worked, lets the pool dial for all its waiters again.
+//
+// Refusals come back sooner than connections do. So where only some dials fail, nearly every one
+// that works began before one that failed. Such a dial counts too, but only one from each round
+// of dials, and not on a full server, where it may have taken the last place.
+func (p *Planner) endsStreak(d *Dial) bool {
+	return d.Sequence > p.failing.lastSequence || p.failing.kind != ServerFull && d.Started >= p.streakEnded
 }
 
 // NoteLoans takes the count of all loans so far, after a failed dial. Loans that needed no

@@ -60,6 +60,7 @@ type Planner struct {
 	refillAt           clock.Instant
 	failing            failureStreak
 	failingSince       clock.Instant // the first failure of the latest outage
+	streakEnded        clock.Instant // when a dial last ended a failureStreak
 	run                failureRun
 	lastWorked         uint64 // the highest Sequence of a dial that worked
 	burst              burst
@@ -146,9 +147,8 @@ func (p *Planner) Succeeded(d *Dial, now clock.Instant) {
 	p.average.Add(now - d.Started)
 	p.soleAbandoned, p.soleAbandonedForGroup = 0, 0
 	p.run, p.lastWorked = failureRun{}, max(p.lastWorked, d.Sequence)
-	// A dial that began before one that failed does not show that the trouble is over.
-	if p.Err() != nil && d.Sequence > p.failing.lastSequence {
-		p.failing, p.refillAt = failureStreak{}, 0
+	if p.Err() != nil && p.endsStreak(d) {
+		p.failing, p.refillAt, p.streakEnded = failureStreak{}, 0, now
 	}
 }
 

@@ -76,13 +76,15 @@ func (d *Dial) isProtected(s Summary) bool {
 	return term == protect.UntilItEnds || term == protect.WhileItsCallersWait && !outlastedItsCallers(d, s)
 }
 
-// abandonTimeout is how long d may take. A sole dial gets twice as long each time, or a
-// server that is only slow would never be reached.
+// abandonTimeout is how long d may take. A sole dial gets longer each time, or a server that is only
+// slow would never be reached. If dials have worked and none fails, that is likely, and it grows faster.
 func (p *Planner) abandonTimeout(d *Dial, s Summary) time.Duration {
 	usual, failing, sole := p.AverageTime(), p.Err() != nil || s.BreakerWaits, len(p.inFlight) == 1
 	switch {
 	case sole && !failing && usual == 0:
 		return firstSoleTimeout << min(p.soleAbandoned, soleDoublings)
+	case sole && !failing:
+		return stallTimeout(stallFloor, usual) << min(2*p.soleAbandoned, soleDoublings)
 	case sole:
 		return stallTimeout(stallFloor, usual) << min(p.soleAbandoned, soleDoublings)
 	case failing && d.Sequence > p.lastWorked:
