@@ -4,12 +4,14 @@ import "sync/atomic"
 
 // A Ring is a bounded lock-free queue, made by [New].
 //
-// Push allocates one small box, because a single swap can publish no more than a
+// Push puts each value in a new box, because a single swap can publish no more than a
 // word. A ring that copied the value into place would have to reserve the place
-// first, and a producer stopped there would make it look full or empty.
+// first, and a producer stopped there would make it look full or empty. Boxes are
+// allocated a few dozen at a time, so large values are better passed by pointer.
 type Ring[T any] struct {
 	cells []atomic.Pointer[box[T]]
 	cursors
+	block atomic.Pointer[block[T]]
 }
 
 // A box is never reused. Its value belongs to the producer until the box is in a
@@ -17,6 +19,25 @@ type Ring[T any] struct {
 type box[T any] struct {
 	pos   uint64
 	value T
+}
+
+// A block is boxes that were allocated together. With values of one word it takes just under 512 bytes.
+type block[T any] struct {
+	lastTaken atomic.Int64
+	boxes     [31]box[T]
+}
+
+// newBox returns a box that nobody else has. Producers that find the block used up each make
+// one, so that none waits for another.
+func (r *Ring[T]) newBox() *box[T] {
+	if b := r.block.Load(); b != nil {
+		if i := b.lastTaken.Add(1); i < int64(len(b.boxes)) {
+			return &b.boxes[i]
+		}
+	}
+	b := new(block[T])
+	r.block.Store(b)
+	return &b.boxes[0]
 }
 
 // New returns an empty ring. It panics unless capacity is from 1 to 2³⁰.
@@ -38,10 +59,14 @@ func (r *Ring[T]) Push(value T) bool {
 			old = r.cells[pos&r.mask].Load()
 		}
 		if r.full(pos) {
+			if item != nil {
+				*item = box[T]{} // Its block lives on, and must not keep the value alive.
+			}
 			return false
 		}
 		if item == nil {
-			item = &box[T]{value: value}
+			item = r.newBox()
+			item.value = value
 		}
 		item.pos = pos
 		if r.cells[pos&r.mask].CompareAndSwap(old, item) {

@@ -134,13 +134,16 @@ func TestKeepsNoReferenceToAPoppedValue(t *testing.T) {
 	runtime.KeepAlive(r)
 }
 
-func TestAllocatesOnlyTheBoxOfAnAcceptedItem(t *testing.T) {
+func TestAllocatesOnlyBlocksOfBoxesForAcceptedItems(t *testing.T) {
+	const boxesInABlock = 31
 	for want, q := range []queue{ring.NewIndices(1), ring.New[uint32](1)} {
 		got := testing.AllocsPerRun(100, func() {
-			q.Push(1)
-			q.Push(2)
-			q.Pop()
-			q.Pop()
+			for range boxesInABlock {
+				q.Push(1)
+				q.Push(2)
+				q.Pop()
+				q.Pop()
+			}
 		})
 		if int(got) != want {
 			t.Errorf("%T: %v allocations, want %d", q, got, want)

@@ -10,6 +10,8 @@ var ringMutants = []mutant{
 		"r.full(pos)", "int64(pos-head) >= r.capacity")},
 	{"ring: positions are compared without wrapping", "ring/producer-consumer", in("ring/ring.go",
 		"int64(b.pos-pos) >= 0", "b.pos >= pos")},
+	{"ring: two producers take the same box", "ring/last-box", in("ring/ring.go",
+		"b.lastTaken.Add(1); i < int64(len(b.boxes)) {", "b.lastTaken.Load() + 1; i < int64(len(b.boxes)) { b.lastTaken.Store(i)")},
 	{"ring: pop takes a lock", "ring/frozen", in("ring/indices.go",
 		`"sync/atomic"`, `"sync/atomic"; "sync"`,
 		"shift uint", "shift uint; mu sync.Mutex",

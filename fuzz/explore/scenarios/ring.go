@@ -18,6 +18,17 @@ var ringScenarios = []scenario{
 	{"ring/lapped", withRing(func(push, pop func()) {
 		race(oneOf(push, pop), inTurn(pop, push, pop, push, pop, push, pop, push, pop))
 	}), 1, 2},
+	// The block of boxes has one left, or none.
+	{"ring/last-box", func() {
+		q := linear.NewQueue(ring.New[uint32](oneOf(1, 3)))
+		for range oneOf(30, 31) {
+			inTurn(q.Push, q.Pop)()
+		}
+		push := inTurn(sched.Begin, q.Push)
+		race(push, inTurn(push, push))
+		inTurn(q.Pop, q.Pop, q.Pop, q.Pop)()
+		must(q.Check())
+	}, 1, 3},
 	{"ring/frozen", withRing(func(push, pop func()) {
 		raceFrozen(oneOf(inTurn(push, pop), inTurn(pop, push)), inTurn(push, pop, push, pop, pop, push))
 	}), 0, 1},
