@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -268,6 +269,35 @@ func TestOptionsOverruleTheString(t *testing.T) {
 	equal(t, "Probes", config.BreakerConfig.Probes, 1)
 	equal(t, "Logger", config.Logger, slog.Default())
 	panics(t, func() { _, _ = pgxpool.NewWithConfig(t.Context(), config) })
+}
+
+func TestNew2CallsEachHook(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		var called sync.Map
+		note := func(hook string) bool { called.Store(hook, true); return true }
+		options := pgxpool.Options{
+			AfterConnect: func(context.Context, *pgx.Conn) error { note("AfterConnect"); return nil },
+			PrepareConn:  func(context.Context, *pgx.Conn) (bool, error) { return note("PrepareConn"), nil },
+			ShouldPing:   func(context.Context, pgxpool.ShouldPingParams) bool { return note("ShouldPing") },
+			AfterRelease: func(*pgx.Conn) bool { return note("AfterRelease") },
+			BeforeClose:  func(*pgx.Conn) { note("BeforeClose") },
+			OnEvent:      func(wm.Event) { note("OnEvent") },
+		}
+		options.Connection.DialFunc = new(fakepg.Server).Dial
+		p, err := pgxpool.New2(t.Context(), fakepg.DSN, options)
+		ok(t, err)
+		defer p.Close()
+		for range 2 {
+			ok(t, p.Ping(t.Context()))
+			pass(ms)
+		}
+		p.Reset()
+		pass(time.Second)
+		for _, hook := range []string{"AfterConnect", "PrepareConn", "ShouldPing", "AfterRelease", "BeforeClose", "OnEvent"} {
+			_, was := called.Load(hook)
+			equal(t, hook+" was called", was, true)
+		}
+	})
 }
 
 func TestNew2KeepsToConnStringAllowedKeys(t *testing.T) {
