@@ -14,8 +14,8 @@ import (
 
 // Acquire lends a connection: an idle one, or else whichever comes first of a
 // released one and a new one. With one idle it takes no lock and allocates
-// nothing; a caller that has to wait does take a lock. So does one of [Low] priority,
-// unless the connection released last is idle and the pool is below the high mark.
+// nothing; a caller that has to wait does take a lock. One of [Low] priority may too,
+// though it can mostly reuse the connection released last without one.
 //
 // It fails if ctx is done, even with connections idle. A cancellation is
 // returned as it is; the pool's own errors are of type [*Error].

@@ -7,9 +7,9 @@
 //
 // With a connection idle, Acquire and Release take no lock and allocate nothing.
 // If it is the connection that was released last, each is one compare-and-swap.
-// A caller that has to wait takes a mutex, and so does one of [Low] priority that
-// cannot have that connection. One that takes the pool below MinIdle starts a goroutine
-// for the refill. Memory grows with the connections that have been opened, not with the limit.
+// A caller that has to wait takes a mutex, and one of [Low] priority may.
+// One that takes the pool below MinIdle starts a goroutine for the refill. Memory grows
+// with the connections that have been opened, not with the limit.
 //
 // These always hold:
 //   - Open, opening and closing connections together stay within the limit. After
