@@ -122,7 +122,7 @@ func (panickingHandler) Enabled(context.Context, slog.Level) bool { panic("in En
 
 func TestALoggerThatPanicsDoesNotStopTheController(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p, err := pool.New(fakeconn.NewServer(t, behaviour{}).Wire(config{Logger: slog.New(panickingHandler{})}))
+		p, err := pool.New(fakeconn.NewServer(t, behaviour{}).Wire(config{MaxConns: 4, Logger: slog.New(panickingHandler{})}))
 		r := &rig{T: t, Pool: p}
 		r.must(err)
 		defer p.Close()

@@ -102,7 +102,16 @@ func commitPaths() map[string]commitPath {
 			var b pgconn.Batch
 			b.ExecParams("call book_and_commit()", nil, nil, nil, nil)
 			b.ExecParams("begin", nil, nil, nil, nil)
-			return c.PgConn().ExecBatch(ctx, &b).Close()
+			results, err := c.PgConn().ExecBatch(ctx, &b).ReadAll()
+			if len(results) > 0 && results[0].Err == nil {
+				return nil // The procedure was reported as a success.
+			}
+			// The server signals twice for a cancel request, and the second can fail the procedure
+			// after its commit. On the bare connection that error does not match the context's.
+			if sqlState(err) == "57014" {
+				return ctx.Err()
+			}
+			return err
 		}),
 		"CopyTo": bare(func(ctx context.Context, c *pgx.Conn) error {
 			return second(c.PgConn().CopyTo(ctx, new(strings.Builder), "copy ("+insert+" returning n) to stdout"))
