@@ -148,6 +148,9 @@ func (m *model) rest(isOpen func() bool) {
 	}
 	m.peak = max(m.peak, len(m.holders))
 	if len(m.queue) > 0 && m.room() > 0 {
+		if len(m.holders) > 0 { // Some may fail before the breaker opens. Its error wraps the dial's.
+			m.failQueue(fakeconn.ErrPassword)
+		}
 		if m.circuit == wm.CircuitHalfOpen && (len(m.holders) == 0 || isOpen()) {
 			m.setCircuit(wm.CircuitOpen)
 			m.openedByDials = true

@@ -19,6 +19,9 @@ import (
 // their grids, so that operations meet them in every phase.
 const restFor = 613 * time.Millisecond
 
+// probeInterval is the longest pause between dials that fail.
+const probeInterval = 100 * time.Millisecond
+
 // settings are those that the model must know of.
 type settings struct {
 	maxCapacity, minIdle, maxWaiters int
@@ -135,9 +138,13 @@ func (a *acquire) returned() bool {
 }
 
 func (r *run) compare() {
-	time.Sleep(restFor)
-	synctest.Wait()
 	m := &r.model
+	time.Sleep(restFor)
+	if m.down && m.room() > 0 && len(m.holders) > 0 {
+		// While a connection may still come back, each failed probe fails only one waiter.
+		time.Sleep(time.Duration(max(0, len(m.queue)-1)) * probeInterval)
+	}
+	synctest.Wait()
 	if m.lostCallers {
 		isServed := func(c *call) bool { return r.calls[c].returned() && r.calls[c].err == nil }
 		served := slices.DeleteFunc(slices.Clone(m.queue), func(c *call) bool { return !isServed(c) })
