@@ -27,8 +27,9 @@ func (c *loanCap[T]) take() (s *idle.Slot[slotData[T]], loan idle.Word, allowed 
 		return nil, 0, true
 	}
 	// The loan is counted before the second look, so of two callers that race for the last one, one sees the other.
+	// That look reads the gate first. Otherwise a waiter could be served between the two reads, and show in neither.
 	s, loan = c.slots.Take()
-	return s, loan, s == nil || c.slots.Active() <= most && !c.gate.has(queued|spinning)
+	return s, loan, s == nil || !c.gate.has(queued|spinning) && c.slots.Active() <= most
 }
 
 // takeLow lends a Low caller the connection that was released last, if that is sure to stay

@@ -24,6 +24,12 @@ var queueScenarios = []scenario{
 		require(r.peak <= 1, "%d loans were out under a cap of 1", r.peak)
 		r.finishCapped()
 	}, 1, 2},
+	{"queue/cap-waiter", func() {
+		r := cappedPool(2, 1)
+		r.race(r.keep, r.keepAt(pool.Low)) // The Low caller goes straight to the queue.
+		require(r.peak <= 1, "%d loans were out under a cap of 1", r.peak)
+		r.finishCapped()
+	}, 3, 3},
 	{"queue/cap-moves", func() {
 		r := cappedPool(2, 1)
 		l := r.hold(1)[0]
