@@ -18,7 +18,7 @@ type Config struct {
 	Sustain time.Duration
 
 	// StepPercent is a step of Warm or Grow, as a share of the limit. The default is 10.
-	// A step that is set, here or as StepCount, also limits how fast Grow raises the limit when callers queue.
+	// A step that is set, here or as StepCount, also limits how fast Grow and Relieve raise the limit when callers queue.
 	StepPercent float64
 	// StepCount is a step as a number of connections, in place of StepPercent.
 	StepCount int

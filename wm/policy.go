@@ -87,7 +87,7 @@ func (s *State) moveLimit(o *observation, todo *plan, admitting bool, sameSizeFo
 	s.holds.observe(o, s.relieve.active)
 	switch {
 	case o.pinned:
-		s.grow, s.relieve = growRule{}, relieveRule{}
+		s.grow, s.relieve = growRule{lastStep: s.grow.lastStep}, relieveRule{}
 		return
 	case s.relieve.active:
 	case o.limit < o.bounds.MaxConns:

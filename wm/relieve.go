@@ -38,7 +38,8 @@ func (r *relieveRule) start(o *observation, from int, hold float64, holds *holdT
 		s := newSearch(o, from, hold, holds)
 		r.active, r.search, r.lifted = true, &s, false
 		r.noQueue, r.onlyLow = streak{}, streak{}
-		r.search.nextCycle(o, lowest)
+		bounded := s.withinStep(*o)
+		s.nextCycle(&bounded, lowest)
 	}
 }
 
@@ -46,6 +47,15 @@ func (r *relieveRule) start(o *observation, from int, hold float64, holds *holdT
 func (r *relieveRule) apply(o *observation, todo *plan, stalledFor time.Duration) {
 	s := new(search)
 	*s, r.search = *r.search, s // A State is a value, so earlier ones keep the search as it was.
+	bounded := s.withinStep(*o)
+	r.advance(&bounded, todo, stalledFor)
+	if todo.newLimit > s.record {
+		s.record, s.recordAt = todo.newLimit, o.now
+	}
+}
+
+func (r *relieveRule) advance(o *observation, todo *plan, stalledFor time.Duration) {
+	s := r.search
 	// Borrowers that need a second connection deadlock if the limit is too low, and only a higher one frees them.
 	overdue := stalledFor - r.longestGap(o)
 	stalled := o.excess() > 0 && overdue > 0

@@ -3,6 +3,7 @@ package wm
 import (
 	"cmp"
 	"math"
+	"time"
 )
 
 // The numbers of the search were tuned with TestTableOfPressure in bench/sim. In this package's
@@ -54,6 +55,9 @@ type search struct {
 	carry float64 // what rounding took from the last swing
 	from  int     // the limit before the search; zero once a cycle has been judged
 
+	record   int // the highest limit of this search, and MaxConns at least
+	recordAt time.Time
+
 	hold     float64 // in seconds, as last measured
 	goodHold float64 // the hold time when the server is not overloaded; zero if unknown
 	rate     float64 // loans a second, outside a slowdown
@@ -69,11 +73,23 @@ type search struct {
 // newSearch takes the limit to start from, and the present hold time.
 func newSearch(o *observation, from int, hold float64, holds *holdTracker) search {
 	s := search{from: from, hold: hold, goodHold: holds.usual(), rate: holds.calm.rate(), turnsLeft: boldTurns}
-	s.level = float64(from + o.capRise(int(math.Ceil(firstRise*float64(from)))))
+	s.record = max(o.limit, o.bounds.MaxConns)
+	s.level = float64(from) + math.Ceil(firstRise*float64(from))
 	if from >= o.highest && hold <= longerHolds*s.goodHold {
 		s.trend = roomyTrend
 	}
 	return s
+}
+
+// withinStep returns o as the search must see it. If the user set a step, the limit may
+// pass its record by one step each GrowCooldown, whatever the reason for the rise.
+func (s *search) withinStep(o observation) observation {
+	if o.stepWasSet && o.since(s.recordAt) < o.cfg.GrowCooldown {
+		o.highest = min(o.highest, s.record)
+	} else if o.stepWasSet {
+		o.highest = min(o.highest, s.record+o.step())
+	}
+	return o
 }
 
 // limit returns the limit that the cycle calls for now.
@@ -116,6 +132,9 @@ func (s *search) nextCycle(o *observation, lowest int) {
 	}
 	whole, carry := math.Modf(swing + s.carry)
 	low := min(max(high-o.capRise(max(1, int(whole))), lowest), high, cmp.Or(s.from, high))
+	if o.stepWasSet {
+		low = min(low, s.record) // A cycle can begin in its second half, and would then set two records.
+	}
 	half := halfFor(o, max(cmp.Or(s.goodHold, s.hold), s.hold/roughHolds))
 	s.cycle, s.carry = newCycle(o, high, low, half, s.hold), carry
 }

@@ -87,6 +87,7 @@ func (r *referee) check(holds bool, complaint string) {
 
 func (r *referee) decide(after time.Duration) time.Duration {
 	sample := r.sample(after)
+	r.record = max(r.record, r.limit, r.bounds.MaxConns)
 	r.sawQueue = r.sawQueue || sample.Current.WaitingRequests > 0
 	state, decision := r.policy.Decide(r.state, sample, r.now)
 	if len(decision.Actions) > 0 {
@@ -127,7 +128,7 @@ func (r *referee) judge(a wm.Action, busiest int) {
 		r.check(!r.window.Pinned, "overrules an operator's limit")
 		r.check(a.Count >= min(r.bounds.MaxConns, r.limit) || r.sawQueue, "goes below MaxConns, though nobody has waited")
 		// A swing goes back to limits that the pool has had, so only a new record is bound by a step that the user set.
-		if r.record = max(r.record, r.limit, r.bounds.MaxConns); a.Count > r.record && !r.deaf {
+		if a.Count > r.record && !r.deaf {
 			r.check(r.cfg.StepCount == 0 || a.Count <= r.record+r.cfg.StepCount+1, "grows by more than a step")
 			r.check(r.cfg.StepCount == 0 || r.rested(r.raised, min(r.cfg.GrowCooldown, time.Hour)), "grows too soon")
 			r.raised = r.now
