@@ -29,16 +29,19 @@ func (r *rig) settle() {
 // while a waiter is starved of a dial.
 func settle(starved func() bool, rigs ...*rig) {
 	sched.Rest()
-	for start := sched.Now(); ; sched.Rest() {
+	// Only the time spent on timers counts, since a thread that they wake may move the clock itself.
+	for waited := time.Duration(0); ; sched.Rest() {
 		for _, r := range rigs {
 			r.checkRest()
 		}
 		if !starved() {
 			return
 		}
-		if sched.Since(start) >= due || !sched.FireNext(due) {
+		before := sched.Now()
+		if waited >= due || !sched.FireNext(due) {
 			sched.Failf("a waiter sleeps beside a free slot, with no dial under way or due: %v", rigs)
 		}
+		waited += sched.Since(before)
 	}
 }
 
