@@ -323,6 +323,20 @@ func (d DriverControls[T]) Guard(name string, hook func()) {
 	d.pool.events.guard(name, hook, func(error) {})
 }
 
+// CleanUp runs finish on a goroutine of its own. It is for a Config.Close that gives up its
+// connection's room before its work is done: the pool's Close and Shutdown still wait for that work.
+func (d DriverControls[T]) CleanUp(finish func()) {
+	p := d.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cleanups++
+	go p.events.guard("Close", finish, func(error) {
+		p.mu.Lock()
+		defer p.balanceAndUnlock()
+		p.cleanups--
+	})
+}
+
 // ExpireOlderThan applies a lifetime once, for a caller whose lifetime is not
 // known in advance. It closes the connections that were opened at least age ago:
 // idle ones now, the others when they come back.

@@ -43,6 +43,7 @@ type Pool[T any] struct {
 	mu         sync.Mutex
 	limit      int
 	closing    int // connections inside Config.Close
+	cleanups   int // calls of DriverControls.CleanUp that are running
 	sequence   sequence
 	queue      waitq.Queue[Lease[T]]
 	dials      dialplan.Planner
@@ -167,7 +168,7 @@ func (p *Pool[T]) balance(now clock.Instant) {
 		p.refill(now)
 		p.controller.wake(now) // after refill has set the alert, so that no loan slips between the two
 		p.scheduleTick(now)
-	} else if p.size() == 0 {
+	} else if p.size()+p.cleanups == 0 {
 		for _, s := range p.shutdowns {
 			s.Notify()
 		}
@@ -237,11 +238,11 @@ func (p *Pool[T]) Shutdown(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.shutdowns = slices.DeleteFunc(p.shutdowns, func(s clock.Signal) bool { return s == empty })
-	if p.size() == 0 {
+	if p.size()+p.cleanups == 0 {
 		return nil
 	}
 	active, _ := p.slots.Census()
-	err := &ShutdownError{Out: active, Pending: p.size() - active, cause: cause}
+	err := &ShutdownError{Out: active, Pending: p.size() + p.cleanups - active, cause: cause}
 	for t := range tracesOfLoans(&p.slots) {
 		err.Holders = append(err.Holders, t.describe(p.clock.Now()))
 	}

@@ -127,7 +127,8 @@ func (p *Pool) Ready(ctx context.Context) error { return translateError(p.core.R
 func (p *Pool) Inspector() *pool.Inspector { return p.core.Inspector() }
 
 // Close fails the waiters and all later calls, and returns once every
-// connection has come back and been closed. It can be called again.
+// connection has come back and been closed, and the cancel requests of
+// interrupted statements are out. It can be called again.
 func (p *Pool) Close() {
 	p.recovery.Stop()
 	p.core.Close()

@@ -56,49 +56,89 @@ func (f *FastestDial) Grace() time.Duration {
 	return min(100*time.Millisecond+2*f.took, 5*time.Second)
 }
 
-// Close ends a session, and gives it only grace to do so.
-func Close(conn Conn, grace time.Duration) { closeOr(conn, grace, func() {}) }
+// Close ends a session, and gives it only grace to do so. It is for one that has no statement to cancel.
+func Close(conn Conn, grace time.Duration) {
+	if !endsWithin(conn, grace) {
+		_ = Socket(conn).Close()
+	}
+}
 
-// closeOr ends a session. After an interrupted query pgconn cancels it and drains the socket for
-// up to DrainTime. closeOr waits for that, since the server counts the session until then. Once
-// grace is over it calls overdue, and then closes the socket.
-func closeOr(conn Conn, grace time.Duration, overdue func()) {
-	socket := Socket(conn)
-	cut := make(chan struct{})
-	cutoff := time.AfterFunc(grace, func() {
-		overdue()
-		_ = socket.Close() // unlike TLS's own Close, it sends nothing
-		close(cut)
-	})
+// endsWithin closes a session, and reports whether it has ended within grace. After an interrupted
+// statement pgconn sends a cancel request, and then drains the socket for up to DrainTime. The
+// server counts the session until then.
+func endsWithin(conn Conn, grace time.Duration) bool {
+	overdue, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	// Close blocks only if the server takes no data. Unlike TLS's own Close, the socket's sends nothing.
+	spare := context.AfterFunc(overdue, func() { _ = Socket(conn).Close() })
 	// Any context but Background itself also ends the watch on an unfinished query's.
-	_ = conn.Close(context.WithoutCancel(context.Background()))
+	_ = conn.Close(context.WithoutCancel(overdue))
+	if !spare() {
+		return false
+	}
 	select {
 	case <-conn.CleanupDone():
-	case <-cut:
-	}
-	if !cutoff.Stop() {
-		<-cut
+		return true
+	case <-overdue.Done():
+		return false
 	}
 }
 
 // DrainTime is how long pgconn waits for the backend of an interrupted query to end.
 const DrainTime = 15 * time.Second
 
+// drainCheck is how often closeAfterCancel interrupts the socket.
+const drainCheck = 50 * time.Millisecond
+
+// closeAfterCancel closes the socket once pgconn's cancel request is out, or at the deadline. If it
+// closed sooner, PgBouncer would forget the session's cancel key, and the statement would run on.
+//
+// pgconn does not say when the request is out. But it then sets a deadline and drains the
+// socket, and that ends as soon as the deadline is moved to the present.
+func closeAfterCancel(conn Conn, deadline time.Time) {
+	socket := Socket(conn)
+	defer socket.Close()
+	for time.Now().Before(deadline) {
+		_ = socket.SetDeadline(time.Now()) // It fails only on a closed socket.
+		select {
+		case <-conn.CleanupDone():
+			return
+		case <-time.After(drainCheck):
+		}
+	}
+}
+
 // awaitHangUp reports whether the server ends the session before ctx ends. pgconn itself only
 // starts to listen once its cancel request has been answered, which may be never.
 func awaitHangUp(ctx context.Context, conn Conn) bool {
-	stream, socket := conn.Conn(), Socket(conn)
-	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	stream := conn.Conn()
 	_ = stream.SetDeadline(time.Time{})
-	_, _ = stream.Write([]byte{'X', 0, 0, 0, 4}) // Terminate. After an error here, the read fails too.
-	_, err := io.Copy(io.Discard, stream)
-	if errors.Is(err, net.ErrClosed) { // This side closed it: pgconn, or a cancellation that got no answer.
-		select {
-		case <-conn.CleanupDone():
-		case <-ctx.Done():
+	drained := make(chan error, 1)
+	go func() { drained <- drain(stream) }()
+	select {
+	case err := <-drained:
+		if !errors.Is(err, net.ErrClosed) {
+			return true
 		}
+	case <-ctx.Done():
+	}
+	// This side may have closed the socket: pgconn, or a cancellation that got no answer.
+	select {
+	case <-conn.CleanupDone():
+	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
+}
+
+// drain reads a session to its end. It sends Terminate only once the statement has answered,
+// because PgBouncer forgets the cancel key at a Terminate too.
+func drain(stream net.Conn) error {
+	if _, err := stream.Read(make([]byte, 1)); err != nil {
+		return err
+	}
+	_, _ = stream.Write([]byte{'X', 0, 0, 0, 4}) // After an error here, the read fails too.
+	_, err := io.Copy(io.Discard, stream)
+	return err
 }
 
 // abandoned counts the sessions that a pool has left while their backends may still run, as

@@ -17,6 +17,8 @@ type Pool interface {
 	Recheck()
 	// Guard calls the user's code, and reports its panic.
 	Guard(name string, hook func())
+	// CleanUp runs finish in the background. The pool's Close waits for it.
+	CleanUp(finish func())
 }
 
 // A Lease is the loan of a session.
@@ -66,7 +68,7 @@ func (r *Recovery) Attach(p Pool, stats func() pool.Stats) {
 	r.attached.Done()
 }
 
-// Stop ends every wait. It is for a pool that is closing.
+// Stop ends every wait but that for cancel requests. It is for a pool that is closing.
 func (r *Recovery) Stop() { r.stop() }
 
 // guard runs the user's code on a goroutine that has no caller to recover a panic.
@@ -147,15 +149,20 @@ func (r *Recovery) Grace() time.Duration { return r.fastest.Grace() }
 // Close ends a session. If the server does not answer within Grace, the pool checks its other
 // sessions and gives up on this one. But its backend may live on. So the pool gives up on no
 // more sessions within DrainTime than its limit, and waits for the rest as pgxpool does.
+//
+// The cancel request of a session that was given up goes on, and the pool's own Close waits for
+// it. Otherwise the program could exit first, and the cancelled statement would commit later.
 func (r *Recovery) Close(conn Conn) {
-	grace := r.Grace()
-	closeOr(conn, grace, func() {
-		r.attached.Wait()
-		r.pool.Recheck()
-		r.abandoned.leaveOrWait(r.stats().MaxConnections, func() bool {
-			ctx, cancel := context.WithTimeout(r.running, DrainTime-grace)
-			defer cancel()
-			return awaitHangUp(ctx, conn)
-		})
+	deadline := time.Now().Add(DrainTime)
+	if endsWithin(conn, r.Grace()) {
+		return
+	}
+	r.attached.Wait()
+	r.pool.Recheck()
+	r.abandoned.leaveOrWait(r.stats().MaxConnections, func() bool {
+		ctx, cancel := context.WithDeadline(r.running, deadline)
+		defer cancel()
+		return awaitHangUp(ctx, conn)
 	})
+	r.pool.CleanUp(func() { closeAfterCancel(conn, deadline) })
 }

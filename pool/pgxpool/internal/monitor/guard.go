@@ -144,9 +144,11 @@ func (g *commitGuard) holdReply() error {
 	var held []byte
 	for t := &g.tracker; ; {
 		kind, _, err := g.holdMore(&held)
+		if err != nil {
+			g.monitor.noReply.Store(true)
+		}
 		switch {
 		case err != nil && len(held) == 0:
-			g.monitor.noReply.Store(true)
 			return err
 		case err != nil:
 			return g.fail()
