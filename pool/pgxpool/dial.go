@@ -142,7 +142,14 @@ func (d *dialer) open(ctx context.Context) (*session, error) {
 // classify sorts a dial error for the core. New2's bad settings show only at the
 // dial, and will not pass with time.
 func classify(err error) pool.DialFailure {
-	if failure := (*pgconn.ConnectionError)(nil); errors.As(err, &failure) && failure.Phase == "input" {
+	var (
+		redacted redactedError
+		modern   *pgconn.ConnectionError
+	)
+	switch {
+	case errors.As(err, &redacted):
+		return redacted.failure
+	case errors.As(err, &modern) && modern.Phase == "input":
 		return pool.DialPermanent
 	}
 	return pgfault.Classify(err)

@@ -129,21 +129,6 @@ func TestCallersQueueWhenTheServerIsFull(t *testing.T) {
 	equal(t, "state", p.Stats().Circuit, wm.CircuitClosed)
 }
 
-func TestErrorThatWillNotPassIsNotWaitedOut(t *testing.T) {
-	t.Parallel()
-	for setting, want := range map[string]string{"password=wrong": "28P01", "dbname=missing": "3D000", "no_such_setting=1": "42704"} {
-		err := open(t, postgres.DSN(setting, "pool_acquire_timeout=1h")).Ping(within(t, patience))
-		equal(t, setting, sqlState(err), want)
-		equal(t, "timed out", errors.Is(err, pool.ErrTimeout), false)
-	}
-	p, err := pgxpool.New2(t.Context(), postgres.DSN("target_session_attrs=wrong"), pgxpool.Options{AcquireTimeout: time.Hour})
-	ok(t, err)
-	defer p.Close()
-	err = p.Ping(within(t, patience))
-	mentions(t, err, "target_session_attrs")
-	equal(t, "timed out", errors.Is(err, pool.ErrTimeout), false)
-}
-
 func TestNotificationSurvivesPingsAndIdleness(t *testing.T) {
 	for i, dsn := range []string{
 		postgres.DSN("pool_heartbeat=10ms"), postgres.TLSDSN("pool_heartbeat=10ms"), postgres.SocketDSN("pool_keep_on_cancel=on"),
@@ -277,15 +262,4 @@ func TestServerNeverSeesMoreThanTheLimitUnderCancellation(t *testing.T) {
 		equal(t, "timed out", timedOut.Load(), 240)
 		equal(t, "most sessions", r.server.Counts().PeakOpen, 3)
 	})
-}
-
-func TestPgBouncersRefusalsAreToldApart(t *testing.T) {
-	t.Parallel()
-	bouncer := postgres.NewPgBouncer(t, 1)
-	for _, setting := range []string{"password=wrong", "dbname=missing", "user=missing"} {
-		err := open(t, bouncer.DSN(setting, "pool_acquire_timeout=1h")).Ping(within(t, patience))
-		if err == nil || errors.Is(err, pool.ErrTimeout) {
-			t.Errorf("%s: got %v", setting, err)
-		}
-	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/internal/redact"
 )
 
@@ -42,21 +43,35 @@ func (s source) parseError(err error) error {
 	return theirs
 }
 
+// A redactedError stands in for a dial error. It keeps that error's class, which may depend on its text.
+type redactedError struct {
+	error
+	failure pool.DialFailure
+}
+
+func (e redactedError) Unwrap() error { return e.error }
+
 // dialError returns err, or what can safely be said of it if it may show a password.
 func (s source) dialError(err error) error {
+	fromPgconn := errors.As(err, new(*pgconn.ConnectError)) || errors.As(err, new(*pgconn.ConnectionError))
+	if s.risky == nil || !fromPgconn {
+		return err
+	}
+	return redactedError{s.withoutText(err), classify(err)}
+}
+
+// withoutText keeps only the SQLSTATE of a dial error, or the kind of network failure.
+func (s source) withoutText(err error) error {
 	var (
-		legacy *pgconn.ConnectError
 		modern *pgconn.ConnectionError
 		server *pgconn.PgError
 	)
 	switch {
-	case s.risky == nil || !errors.As(err, &legacy) && !errors.As(err, &modern):
-		return err
 	case errors.As(err, &server):
 		return fmt.Errorf("failed to connect: %w", &pgconn.PgError{
 			Severity: server.Severity, SeverityUnlocalized: server.SeverityUnlocalized, Code: server.Code, Message: s.risky.Error(),
 		})
-	case modern != nil:
+	case errors.As(err, &modern):
 		return &pgconn.ConnectionError{Phase: modern.Phase, Err: redact.Replace(err, s.risky)}
 	}
 	return fmt.Errorf("failed to connect: %w", redact.Replace(err, s.risky))

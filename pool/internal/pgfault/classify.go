@@ -5,34 +5,18 @@ import (
 	"io"
 	"net"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/tidemark-pool/tidemark/pool"
 )
 
 // SQLSTATEs, and beginnings of them.
 const (
 	featureNotSupported   = "0A000"
-	internalError         = "XX000"
-	protocolViolation     = "08P01"
 	classTransactionState = "25"
 	readOnlyTransaction   = "25006"
-	invalidAuthorization  = "28000"
-	invalidPassword       = "28P01"
-	missingDatabase       = "3D000"
-	insufficientPrivilege = "42501"
-	unknownParameter      = "42704"
-	tooManyConnections    = "53300"
 	queryCanceled         = "57014"
 	shutdowns             = "57P"
-)
-
-// PgBouncer and Supavisor each give most of their refusals one SQLSTATE, so only the text
-// tells them apart. It is compared in lower case.
-var (
-	bouncerFull      = []string{"no more connections allowed", "client connections exceeded", "max client connections reached", "max clients reached"}
-	bouncerPermanent = []string{"authentication failed", "no such database", "no such user", "does not exist", "unsupported startup parameter"}
 )
 
 // A serverError is a *pgconn.PgError. Its text begins with the severity.
@@ -41,70 +25,24 @@ type serverError interface {
 	SQLState() string
 }
 
-// Classify sorts a dial error for the pool. Where several hosts or TLS modes
-// were tried, a server that is merely full has the word.
-func Classify(err error) pool.DialFailure {
-	var permanent, noEntry, mayPass bool
-	for _, attempt := range attempts(err) {
-		refusal, isRefusal := attempt.(serverError) //nolint:errorlint // attempts has unwrapped it
-		switch {
-		case !isRefusal:
-			mayPass = mayPass || attempt.Error() != noTLS
-		case classifyRefusal(refusal) == pool.DialServerFull:
-			return pool.DialServerFull
-		case classifyRefusal(refusal) == pool.DialTransient:
-			mayPass = true
-		case refusal.SQLState() == invalidAuthorization:
-			noEntry = true
-		default:
-			permanent = true
-		}
+// routine returns the error's Routine field: the function of the server that raised it.
+// Unlike the message, it is the same in every language.
+func routine(err serverError) string {
+	fields := reflect.Indirect(reflect.ValueOf(err))
+	if fields.Kind() != reflect.Struct {
+		return ""
 	}
-	// pg_hba.conf may refuse one host or TLS mode for good, while the trouble with another passes.
-	if permanent || noEntry && !mayPass {
-		return pool.DialPermanent
+	name := fields.FieldByName("Routine")
+	if name.Kind() != reflect.String {
+		return ""
 	}
-	return pool.DialTransient
+	return name.String()
 }
 
-// noTLS is what pgconn says of a server that has TLS switched off.
-const noTLS = "server refused TLS connection"
-
-// attempts returns the error of each attempt that a dial made. errors.As would stop at the first.
-func attempts(err error) (all []error) {
-	switch wrapper := err.(type) { //nolint:errorlint // This is the unwrapping.
-	case nil:
-		return nil
-	case serverError:
-	case interface{ Unwrap() error }:
-		all = attempts(wrapper.Unwrap())
-	case interface{ Unwrap() []error }:
-		for _, inner := range wrapper.Unwrap() {
-			all = append(all, attempts(inner)...)
-		}
-	}
-	if len(all) == 0 {
-		return []error{err}
-	}
-	return all
-}
-
-func classifyRefusal(err serverError) pool.DialFailure {
-	says := func(phrase string) bool { return strings.Contains(strings.ToLower(err.Error()), phrase) }
-	switch err.SQLState() {
-	case tooManyConnections:
-		return pool.DialServerFull
-	case invalidAuthorization, invalidPassword, missingDatabase, insufficientPrivilege, unknownParameter:
-		return pool.DialPermanent
-	case protocolViolation, internalError:
-		if slices.ContainsFunc(bouncerFull, says) {
-			return pool.DialServerFull
-		}
-		if slices.ContainsFunc(bouncerPermanent, says) {
-			return pool.DialPermanent
-		}
-	}
-	return pool.DialTransient
+// says reports whether the error's text has one of the phrases, which are in lower case.
+func says(err error, phrases ...string) bool {
+	text := strings.ToLower(err.Error())
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 }
 
 // Broken says whether the error that ended a connection is the fault of the
@@ -127,16 +65,34 @@ func Broken(err error) bool {
 	return errors.As(err, &netErr) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-// RefusedWrite says whether err is how a read-only session may refuse a write. A standby
-// refuses a SERIALIZABLE or READ WRITE transaction at its BEGIN, with a code of many other uses.
+// RefusedWrite says whether err is how a read-only session refuses what a writable one would do.
 func RefusedWrite(err error) bool {
-	return hasCode(err, readOnlyTransaction) || hasCode(err, featureNotSupported)
+	var pgErr serverError
+	if !errors.As(err, &pgErr) {
+		return false
+	}
+	return pgErr.SQLState() == readOnlyTransaction || refusedByStandby(pgErr)
+}
+
+// standbyRoutines are where a standby raises 0A000 because it is one.
+var standbyRoutines = []string{
+	"call_bool_check_hook",               // a READ WRITE transaction
+	"call_enum_check_hook",               // a SERIALIZABLE one
+	"GetSerializableTransactionSnapshot", // one that is SERIALIZABLE by default
+	"get_relation_info",                  // any use of an unlogged table
+}
+
+// refusedByStandby tells a standby's 0A000 from the code's many other uses, such as a stale
+// plan. The text serves behind a proxy that leaves the routine out.
+func refusedByStandby(err serverError) bool {
+	if err.SQLState() != featureNotSupported {
+		return false
+	}
+	return slices.Contains(standbyRoutines, routine(err)) || says(err, "in a hot standby", "during recovery")
 }
 
 // Canceled says whether err is the server's answer to a cancel request.
-func Canceled(err error) bool { return hasCode(err, queryCanceled) }
-
-func hasCode(err error, code string) bool {
+func Canceled(err error) bool {
 	var pgErr serverError
-	return errors.As(err, &pgErr) && pgErr.SQLState() == code
+	return errors.As(err, &pgErr) && pgErr.SQLState() == queryCanceled
 }

@@ -25,22 +25,33 @@ func fatal(code, message string) error {
 
 func TestClassify(t *testing.T) {
 	refused := &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+	noTLS := fmt.Errorf("tls error: %w", errors.New("server refused TLS connection"))
 	for want, errs := range map[pool.DialFailure][]error{
 		pool.DialTransient: {
 			refused, context.DeadlineExceeded, fatal("57P03", "starting up"), fatal("08P01", "server shutting down"), fatal("XX000", "oops"),
 			errors.Join(errors.New("read only connection"), fatal("28000", "no encryption")),
 			errors.Join(fatal("28000", "no encryption"), fatal("57P03", "starting up")), errors.Join(refused, fatal("28000", "")),
+			errors.Join(noTLS, fatal("57P03", "starting up")), errors.Join(noTLS, io.ErrUnexpectedEOF),
+			errors.Join(fatal("08P01", "client_login_timeout (server down)"), fatal("08P01", "SSL required")),
+			errors.Join(fatal("0A000", "cannot use serializable mode in a hot standby"), refused),
+			fatal("55000", "not currently accepting connections"), fatal("53200", "out of memory"), fatal("25006", "from AfterConnect"),
+			fatal("08P01", `database "shop" is disabled`), fatal("08P01", "query_wait_timeout"), fatal("08P01", "pgbouncer cannot connect to server"),
+			fatal("08P01", "server login has been failing, cached error: the database system is starting up (server_login_retry)"),
 		},
 		pool.DialPermanent: {
 			fatal("28P01", ""), fatal("28000", ""), fatal("3D000", ""), fatal("42501", ""),
 			fatal("08P01", "SASL authentication failed"), errors.Join(refused, fatal("28P01", "")),
 			errors.Join(fatal("28000", ""), fatal("28000", "")),
-			errors.Join(fmt.Errorf("tls error: %w", errors.New("server refused TLS connection")), fatal("28000", "no such role")),
+			errors.Join(noTLS, fatal("28000", "no such role")), errors.Join(refused, fatal("22023", "")),
+			errors.Join(refused, &pgconn.PgError{Code: "28000", Routine: "InitializeSessionUserId"}),
+			fatal("P0001", "from a login trigger"), fatal("08P01", "no authentication method is found"),
+			fatal("08P01", "unsupported options startup parameter: only '-c config=val' is allowed"),
+			fatal("08P01", "server login has been failing, cached error: permission denied for database (server_login_retry)"),
 		},
 		pool.DialServerFull: {
 			fatal("53300", ""), fatal("08P01", "no more connections allowed (max_client_conn)"),
 			fatal("XX000", "Max client connections reached"), fatal("XX000", "MaxClientsInSessionMode: max clients reached"),
-			fatal("08P01", "client connections exceeded (max_db_client_connections)"),
+			fatal("08P01", "client connections exceeded (max_db_client_connections)"), fatal("08P01", `too many connections for role "app"`),
 			errors.Join(fatal("28000", "no TLS here"), fatal("53300", "")), errors.Join(fatal("53300", ""), fatal("28000", "")),
 		},
 	} {
@@ -48,6 +59,14 @@ func TestClassify(t *testing.T) {
 			if got := pgfault.Classify(err); got != want {
 				t.Errorf("%v: got %d, want %d", err, got, want)
 			}
+		}
+	}
+}
+
+func TestAStandbysRefusalIsKnownInAnyLanguage(t *testing.T) {
+	for routine, want := range map[string]bool{"call_enum_check_hook": true, "RevalidateCachedQuery": false} {
+		if got := pgfault.RefusedWrite(&pgconn.PgError{Code: "0A000", Message: "nicht möglich", Routine: routine}); got != want {
+			t.Errorf("%s: got %v", routine, got)
 		}
 	}
 }
