@@ -135,7 +135,9 @@ func (d *dialer) open(ctx context.Context) (*session, error) {
 	if err := d.setUp(ctx, s); err != nil {
 		return nil, err
 	}
-	s.era = d.owner.recovery.Opened(s.pg)
+	target := d.owner.config.targetMetBy(s.conn)
+	s.monitor.Expect(target)
+	s.era = d.owner.recovery.OpenedFor(s.pg, target)
 	return s, nil
 }
 

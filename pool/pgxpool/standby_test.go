@@ -1,10 +1,14 @@
 package pgxpool_test
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/tidemark-pool/tidemark/internal/fakepg"
 	"github.com/tidemark-pool/tidemark/internal/faultproxy"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
@@ -50,4 +54,83 @@ func onStandby(t *testing.T, p *pgxpool.Pool) (is bool) {
 	t.Helper()
 	ok(t, p.QueryRow(t.Context(), "select pg_is_in_recovery()").Scan(&is))
 	return is
+}
+
+func TestSessionsLeaveAPromotedStandbyForAnother(t *testing.T) {
+	t.Parallel()
+	const size = 3
+	primary := testserver.NewPostgres(t, testserver.PostgresOptions{})
+	promoted, other := primary.NewStandby(t, testserver.Asynchronous), primary.NewStandby(t, testserver.Asynchronous)
+	both := primary.Via(promoted.Addr(), other.Addr())
+	services := filepath.Join(t.TempDir(), "it's")
+	ok(t, os.WriteFile(services, []byte("[reports]\ntarget_session_attrs=standby\n"), 0o600))
+
+	var moving []*pgxpool.Pool
+	for _, dsn := range []string{
+		both.DSN("target_session_attrs=standby"), both.DSN("target_session_attrs=prefer-standby"),
+		both.DSN("target_session_attrs=read-only"), both.DSN("service=reports", "servicefile="+services),
+	} {
+		modern, err := pgxpool.New2(t.Context(), dsn, pgxpool.Options{MaxConns: size})
+		ok(t, err)
+		t.Cleanup(modern.Close)
+		moving = append(moving, modern, open(t, dsn))
+	}
+	staying := open(t, both.DSN())
+	for _, p := range append(moving, staying) {
+		fill(t, p, size)
+	}
+	session := pid(t, staying)
+
+	busy := open(t, both.DSN("target_session_attrs=standby"))
+	held := acquire(t, busy)
+	fill(t, busy, 1)
+	moving = append(moving, busy)
+
+	ok(t, promoted.Promote())
+	for _, p := range moving {
+		ok(t, p.Ping(t.Context())) // One session shows it.
+	}
+	ok(t, staying.Ping(t.Context()))
+	eventually(t, "only the held session and those without a target are left", func() bool {
+		backends, err := promoted.Backends()
+		return err == nil && backends == 1+size
+	})
+
+	// A session that was in use meanwhile is no reason to replace the new ones.
+	replacement := pid(t, busy)
+	ok(t, held.Ping(t.Context()))
+	held.Release()
+	kept := acquire(t, busy)
+	fill(t, busy, 1)
+	kept.Release()
+	equal(t, "the first replacement", pid(t, busy), replacement)
+
+	for _, p := range moving {
+		equal(t, "on a standby", onStandby(t, p), true)
+	}
+	equal(t, "the session without a target", pid(t, staying), session)
+}
+
+func TestSessionsThatMissTheirTargetServeUntilOthersCanBeOpened(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r := newRig(t, "pool_max_conns=4 target_session_attrs=read-only")
+		r.server.Set(fakepg.Behaviour{ReadOnly: true})
+		fill(t, r.Pool, 4)
+		r.server.Set(fakepg.Behaviour{})
+		for range 600 {
+			ok(t, exec(within(t, 100*ms), r.Pool, fakepg.Read(0)))
+			pass(100 * ms)
+		}
+		if c := r.server.Counts(); c.Dials == 4 || c.Dials > 4+12 || c.Open < 3 {
+			t.Errorf("after a minute: %+v", c)
+		}
+		r.server.Set(fakepg.Behaviour{ReadOnly: true})
+		ok(t, r.Ping(t.Context()))
+		dials := r.server.Counts().Dials
+		for range 60 {
+			ok(t, r.Ping(t.Context()))
+			pass(time.Second)
+		}
+		equal(t, "dials once the sessions meet it again", r.server.Counts().Dials, dials)
+	})
 }

@@ -23,7 +23,13 @@ const (
 // ReadOnly says whether the session itself is read-only, whatever transaction
 // it is in. Servers report that from version 14.
 func ReadOnly(conn Conn) bool {
-	return conn.ParameterStatus("default_transaction_read_only") == "on" || conn.ParameterStatus("in_hot_standby") == "on"
+	return conn.ParameterStatus("default_transaction_read_only") == "on" || onStandby(conn)
+}
+
+func onStandby(conn Conn) bool { return conn.ParameterStatus("in_hot_standby") == "on" }
+
+func scoutPause(lasted time.Duration) time.Duration {
+	return min(max(lasted/2, shortestScoutPause), longestScoutPause)
 }
 
 // A Remedy is what to do about a session that refused a write.
@@ -42,13 +48,19 @@ const (
 	Replace
 )
 
-// An Era counts how often all of a pool's sessions have been replaced.
-type Era int
+// An Era is how things stood when a session was opened.
+type Era struct {
+	// All of the pool's sessions had been replaced so often, for either reason.
+	failovers, promotions int
+
+	onStandby bool
+	target    Target
+}
 
 // A Failover decides what refused writes mean for one pool. Its zero value is ready.
 type Failover struct {
 	mu          sync.Mutex
-	era         Era
+	resets      int
 	lastReset   time.Time
 	wasWritable bool
 	spell       spell
@@ -73,17 +85,17 @@ func (f *Failover) Opened(conn Conn, awaited bool) (era Era, replaceAll bool) {
 	defer f.mu.Unlock()
 	if ReadOnly(conn) {
 		f.openedReadOnly = true
-		return f.era, false
+		return Era{failovers: f.resets, onStandby: onStandby(conn)}, false
 	}
 	f.wasWritable, f.spell.writableSince, f.spell.scouts = true, true, 0
 	if replaceAll = awaited && !f.spell.began.IsZero(); replaceAll {
 		f.endEra()
 	}
-	return f.era, replaceAll
+	return Era{failovers: f.resets}, replaceAll
 }
 
 func (f *Failover) endEra() {
-	f.era++
+	f.resets++
 	f.lastReset, f.spell, f.openedReadOnly = time.Now(), spell{}, false
 }
 
@@ -96,7 +108,7 @@ func (f *Failover) Judge(conn Conn, era Era) Remedy {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	now, s := time.Now(), &f.spell
-	if era != f.era || now.Sub(f.lastReset) < shortestScoutPause {
+	if era.failovers != f.resets || now.Sub(f.lastReset) < shortestScoutPause {
 		return Replace
 	}
 	isFirst := s.began.IsZero() || f.wasWritable && now.Sub(s.lastRefusal) >= spellEndsAfter
@@ -118,7 +130,7 @@ func (f *Failover) Judge(conn Conn, era Era) Remedy {
 		return ReplaceAll
 	case now.Before(s.nextScout):
 	case f.wasWritable:
-		s.nextScout = now.Add(min(max(lasted/2, shortestScoutPause), longestScoutPause))
+		s.nextScout = now.Add(scoutPause(lasted))
 		return Scout
 	default:
 		s.nextScout = now.Add(min(lasted+firstReplicaPause, longestReplicaPause))

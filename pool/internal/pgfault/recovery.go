@@ -30,11 +30,12 @@ type Lease interface {
 
 // A Recovery turns what one session of a pool shows into action on the others.
 type Recovery struct {
-	fastest   FastestDial
-	failover  Failover
-	abandoned abandoned
-	hosts     hosts
-	scout     atomic.Pointer[scout] // the latest first scout, if any
+	fastest    FastestDial
+	failover   Failover
+	promotions promotions
+	abandoned  abandoned
+	hosts      hosts
+	scout      atomic.Pointer[scout] // the latest first scout, if any
 
 	running context.Context //nolint:containedctx // It ends when the pool closes.
 	stop    context.CancelFunc
@@ -100,6 +101,20 @@ func (r *Recovery) Opened(conn Conn) Era {
 	return era
 }
 
+// OpenedFor is Opened for a session that meets the given target, and should go on doing so.
+func (r *Recovery) OpenedFor(conn Conn, target Target) Era {
+	era := r.Opened(conn)
+	if target == NoTarget {
+		return era
+	}
+	resets, replaceAll := r.promotions.met()
+	if replaceAll {
+		r.pool.ResetOpen()
+	}
+	era.target, era.promotions = target, resets
+	return era
+}
+
 func (r *Recovery) scouting() *scout {
 	if s := r.scout.Load(); s != nil && s.Err() == nil {
 		return s
@@ -117,11 +132,22 @@ func (r *Recovery) AfterPing(ctx context.Context) {
 	}
 }
 
-// AfterRefusedWrite ends the loan of a session that has refused a write, and that is
-// otherwise fit for reuse if reusable is set. If the session proves to be left over from a
-// failover, the pool replaces all its sessions.
+// judge returns the remedy for a session that has refused a write or misses its target.
+func (r *Recovery) judge(conn Conn, era Era) Remedy {
+	switch {
+	case era.target == NoTarget:
+		return r.failover.Judge(conn, era)
+	case era.target.Misses(conn):
+		return r.promotions.judge(era)
+	}
+	return Keep // It was asked to be read-only.
+}
+
+// AfterRefusedWrite ends the loan of a session that has refused a write or misses its target,
+// and that is otherwise fit for reuse if reusable is set. If the session proves to be left over
+// from a failover, the pool replaces all its sessions.
 func (r *Recovery) AfterRefusedWrite(conn Conn, era Era, lease Lease, reusable bool) {
-	remedy := r.failover.Judge(conn, era)
+	remedy := r.judge(conn, era)
 	switch remedy {
 	case FirstScout:
 		ctx, end := context.WithTimeout(r.running, scoutGraces*r.Grace())

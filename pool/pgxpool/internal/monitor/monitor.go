@@ -20,6 +20,7 @@ import (
 type Monitor struct {
 	// Only the connection's holder touches these.
 	refusedWrite, failedPing bool
+	target                   pgfault.Target
 
 	reads   atomic.Uint32
 	pinging atomic.Bool
@@ -123,8 +124,19 @@ func (m *Monitor) Fault() error {
 	return nil
 }
 
-// RefusedWrite says whether the server refused a write since ForgetRefusal.
-func (m *Monitor) RefusedWrite() bool { return m.refusedWrite }
+// Expect names the target that the session meets now, for RefusedWrite.
+func (m *Monitor) Expect(target pgfault.Target) { m.target = target }
+
+// RefusedWrite says whether the session shows a sign of a failover: the server refused a
+// write since ForgetRefusal, or the session misses its target.
+func (m *Monitor) RefusedWrite() bool {
+	return m.refusedWrite || m.target != pgfault.NoTarget && m.missesTarget()
+}
+
+// missesTarget is apart so that RefusedWrite, which every release calls, can be inlined.
+//
+//go:noinline
+func (m *Monitor) missesTarget() bool { return m.target.Misses(m.conn.Load()) }
 
 // ForgetRefusal clears RefusedWrite.
 func (m *Monitor) ForgetRefusal() { m.refusedWrite = false }
