@@ -106,7 +106,7 @@ func (s *Server) accept(socket *end, number int, b Behaviour) {
 			s.counts.Open--
 			delete(s.sessions, number)
 		})
-		session.serve()
+		session.serve(!b.NoCancelKey)
 	}
 }
 

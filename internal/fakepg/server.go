@@ -45,6 +45,8 @@ type Behaviour struct {
 	// ReadOnly is default_transaction_read_only, for all sessions.
 	ReadOnly bool
 
+	// NoCancelKey leaves BackendKeyData out of a session's start, as some proxies do.
+	NoCancelKey bool
 	// DeafToCancels leaves the socket of a cancel request open and unanswered.
 	DeafToCancels bool
 	// DropCancels closes that socket as usual, but cancels nothing.

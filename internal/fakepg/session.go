@@ -66,10 +66,12 @@ func (s *session) kill() {
 	_ = s.socket.SetReadDeadline(time.Now()) // A pipe's never fails.
 }
 
-func (s *session) serve() {
+func (s *session) serve(giveCancelKey bool) {
 	s.spend(0, func(*Behaviour) bool { return false }) // Authentication takes a round trip.
 	s.backend.Send(&pgproto3.AuthenticationOk{})
-	s.backend.Send(&pgproto3.BackendKeyData{ProcessID: uint32(s.number), SecretKey: []byte("four")})
+	if giveCancelKey {
+		s.backend.Send(&pgproto3.BackendKeyData{ProcessID: uint32(s.number), SecretKey: []byte("four")})
+	}
 	s.status.TxStatus = 'I'
 	s.reportSettings()
 	s.backend.Send(&s.status)

@@ -142,6 +142,28 @@ func TestQueryThatIgnoresCancelsEndsSoonAfterItsDeadline(t *testing.T) {
 	})
 }
 
+func TestAQueryThatCannotBeCancelledEndsAtItsDeadline(t *testing.T) {
+	t.Parallel()
+	for name, server := range map[string]struct{ atLogin, later fakepg.Behaviour }{
+		"no cancel key":     {atLogin: fakepg.Behaviour{NoCancelKey: true}},
+		"dials are refused": {later: fakepg.Behaviour{DialErr: fakepg.ErrRefused}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T) {
+				r := newRig(t, "pool_keep_on_cancel=on")
+				r.server.Set(server.atLogin)
+				fill(t, r.Pool, 1)
+				r.server.Set(server.later)
+				began := time.Now()
+				err := exec(within(t, time.Second), r.Pool, fakepg.Read(2*time.Second))
+				is(t, err, context.DeadlineExceeded)
+				equal(t, "pgconn.Timeout", pgconn.Timeout(err), true)
+				equal(t, "time", time.Since(began), time.Second)
+			})
+		})
+	}
+}
+
 func TestKeepOnCancelLeavesAWaitForANotificationAlone(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		r := newRig(t, "pool_keep_on_cancel=on")

@@ -24,15 +24,16 @@ const firstResend = 25 * time.Millisecond
 type contextHandler struct {
 	monitor *Monitor
 	conn    *pgconn.PgConn
-	// The original handler serves the dial, the pool's pings, and connections
-	// that were opened from a copy of this one's Config.
+	// The original handler serves the dial, the pool's pings, a server that gave no
+	// cancel key, and connections that were opened from a copy of this one's Config.
 	original     ctxwatch.Handler
 	usedOriginal bool
 }
 
 func (h *contextHandler) HandleCancel(ctx context.Context) {
 	m := h.monitor
-	if h.usedOriginal = m.conn.Load() != h.conn || m.pinging.Load(); h.usedOriginal {
+	h.usedOriginal = m.conn.Load() != h.conn || m.pinging.Load() || len(h.conn.SecretKey()) == 0
+	if h.usedOriginal {
 		h.original.HandleCancel(ctx)
 	} else {
 		m.cancel.interrupt(ctx)
@@ -132,6 +133,8 @@ func (c *canceller) sendUntil(ctx context.Context, answered <-chan struct{}, dea
 	for pause := firstResend; ; pause *= 2 {
 		// CancelRequest also returns nil when it gave up waiting for the server.
 		if c.conn.CancelRequest(ctx) != nil || ctx.Err() != nil {
+			// The connection is lost either way, so its caller need not wait for the reply.
+			_ = c.conn.Conn().SetDeadline(time.Now())
 			return false
 		}
 		select {
