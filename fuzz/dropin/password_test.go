@@ -14,6 +14,9 @@ const secret = "Zq7Xk9"
 
 var namesPool = regexp.MustCompile(`(?s)^postgres://app:.*[?&] *pool_name *=[^&]*` + strings.ToLower(secret))
 
+// These URLs are well formed with the password's last part as a setting that often has an @.
+var endsInSetting = regexp.MustCompile(`(?s)^postgres://app:.*[?&] *(user|user id|username|role|dbname|database|\w*application_name|options|krbspn|pool_name|\w*password) *=[^&]*@db(/shop)?$`)
+
 // Each shape has the password in it, and two holes for whatever else someone typed.
 var shapes = []string{
 	"{1} password=" + secret + " {2}",
@@ -44,8 +47,9 @@ func FuzzPassword(f *testing.F) {
 			t.Skip()
 		}
 		s := strings.NewReplacer("{1}", first, "{2}", second).Replace(shapes[int(shape)%len(shapes)])
-		if plain := strings.ToLower(decoded(t, s)); namesPool.MatchString(plain) {
-			t.Skip() // The URL asks for the secret as the pool's name.
+		plain := strings.ToLower(decoded(t, s))
+		if namesPool.MatchString(plain) || endsInSetting.MatchString(plain) {
+			t.Skip() // The URL asks for the secret as something else than the password.
 		}
 		for _, err := range []error{viaConfig(t, s), viaOptions(t, s)} {
 			checkChain(t, s, err)

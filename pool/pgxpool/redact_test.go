@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
 )
 
@@ -104,6 +105,18 @@ func TestNoErrorShowsAPassword(t *testing.T) {
 				t.Errorf("%q gives %s", dsn, text)
 			}
 		}
+	}
+}
+
+func TestAnAtSignInASettingIsNotTakenForTheEndOfAPassword(t *testing.T) {
+	t.Parallel()
+	const user = "svc@demo.iam"
+	ok(t, second(postgres.CreateRole(user, -1)))
+	for _, url := range []string{
+		"postgres://" + postgres.Addr() + "/missing?user=" + user + "&password=" + testserver.Password,
+		"postgres://postgres:" + testserver.Password + "@" + postgres.Addr() + "/missing?application_name=me@laptop",
+	} {
+		refusedAtOnce(t, url, `database "missing" does not exist`)
 	}
 }
 

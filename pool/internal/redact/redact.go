@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -20,7 +21,10 @@ var (
 	passwordQuoted = regexp.MustCompile("(?is)(" + passwordKey + "\\s*=)(?:.*(`:)|.*)")
 
 	// The credentials end at the first @, unless a / comes before it.
-	urlParts      = regexp.MustCompile(`(?s)^[\w+.-]+://((?:([^@/]*)@)?([^/?]*)([^?]*)(.*))`)
+	urlParts = regexp.MustCompile(`(?s)^[\w+.-]+://((?:([^@/]*)@)?([^/?]*)([^?]*)(.*))`)
+	// These settings often have an @ of their own, as in user=svc@project.iam.
+	settingWithAt = regexp.MustCompile(`(?is)^ *(?:(?:ssl)?password *=.*|` +
+		`(?:user|user id|username|role|dbname|database|(?:fallback_)?application_name|options|krbspn|pool_name) *=[^@]*@[^/:?]*)$`)
 	hostsAndPorts = regexp.MustCompile(`^(?:(?:\[[^\]@]*\]|[^:,@\[]*)(?::\d*)?(?:,|$))*$`)
 )
 
@@ -49,13 +53,25 @@ func CheckURL(text string) error {
 	afterScheme, credentials, hosts, path, query := parts[1], parts[2], parts[3], parts[4], parts[5]
 	user, _, hasPassword := strings.Cut(credentials, ":")
 	encodedWhole := !hasPassword && strings.Contains(strings.ToUpper(user), "%3A")
-	// Whoever wrote the URL may have meant all from the first colon to the last @ as the password.
-	_, afterColon, _ := strings.Cut(afterScheme, ":")
-	endsInQuery := strings.Contains(query, "@") && strings.Contains(afterColon, "@")
-	if endsInQuery || encodedWhole || HoldsPassword(user) || HoldsPassword(hosts+path) || !hostsAndPorts.MatchString(hosts) || strings.Contains(path, "@") {
+	switch {
+	case encodedWhole, HoldsPassword(user), HoldsPassword(hosts + path), !hostsAndPorts.MatchString(hosts):
+		return errMisplaced
+	case passwordMayEndIn(strings.TrimSuffix(afterScheme, path+query), path, query):
 		return errMisplaced
 	}
 	return nil
+}
+
+// passwordMayEndIn says whether the path or the query has an @ that may have been meant to end a password,
+// which would begin at the URL's first colon. The head has the credentials and the hosts.
+func passwordMayEndIn(head, path, query string) bool {
+	if strings.HasPrefix(head, "[") && !strings.Contains(head, "@") { // The colons of an IPv6 address begin none.
+		head = ""
+	}
+	settings := strings.Split(strings.TrimPrefix(query, "?"), "&")
+	rest := path + "?" + strings.Join(slices.DeleteFunc(settings, settingWithAt.MatchString), "&")
+	lastAt := strings.LastIndex(rest, "@")
+	return lastAt >= 0 && strings.Contains(head+rest[:lastAt], ":")
 }
 
 // MaskError returns err, or if its text quotes a password in a setting or an address, an error
