@@ -77,10 +77,13 @@ func (s source) withoutText(err error) error {
 	return fmt.Errorf("failed to connect: %w", redact.Replace(err, s.risky))
 }
 
-// unknownSettingError does not quote a key that may be part of the password.
-func (s source) unknownSettingError(key, nearest string) error {
-	if s.risky != nil {
-		return fmt.Errorf("unknown setting: the nearest known one is %s; %w", nearest, s.risky)
+// unknownSettingError does not quote a key that may be part of the password. The suggestion may be empty.
+func (s source) unknownSettingError(key, suggestion string) error {
+	if suggestion != "" {
+		suggestion = ": the nearest known one is " + suggestion
 	}
-	return fmt.Errorf("unknown setting %q: the nearest known one is %s", key, nearest)
+	if s.risky != nil {
+		return fmt.Errorf("unknown setting that begins with pool_%s; %w", suggestion, s.risky)
+	}
+	return fmt.Errorf("unknown setting %q%s", key, suggestion)
 }

@@ -179,30 +179,8 @@ func (s source) checkServerParameter(key string) error {
 	if !strings.HasPrefix(lower, "pool_") || strings.Contains(key, ".") {
 		return nil
 	}
-	nearest := slices.MinFunc(new(Config).settings(), func(a, b setting) int {
-		return editDistance(lower, a.key) - editDistance(lower, b.key)
-	})
-	if nearest.key == lower {
+	if _, known := knownKey(key); known {
 		return fmt.Errorf("%s belongs in the connection string, not in RuntimeParams", lower)
 	}
-	return s.unknownSettingError(key, nearest.key)
-}
-
-// editDistance is Levenshtein's, over bytes.
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
+	return s.unknownSettingError(key, suggestKey(lower))
 }

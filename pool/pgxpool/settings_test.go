@@ -216,10 +216,26 @@ func TestMistypedKeyIsNamedWithTheNearestKnownOne(t *testing.T) {
 	for typo, nearest := range map[string]string{
 		"pool_max_con": "pool_max_conns", "Pool_MaxConns": "pool_max_conns", "pool_hartbeat": "pool_heartbeat",
 		"pool_max_lifetime": "pool_max_conn_lifetime", "pool_watermark": "pool_watermarks",
+		"pool_naem": "pool_name", "pool_mxa_conns": "pool_max_conns", "pool_max_connections": "pool_max_conns",
+		"pool_timeout": "pool_acquire_timeout", "pool_max_wait": "pool_acquire_timeout", "pool_size": "pool_max_conns",
+		"pool_min_size": "pool_min_conns", "pool_idle_timeout": "pool_max_conn_idle_time", "pool_recycle": "pool_max_conn_lifetime",
 	} {
 		for _, dsn := range []string{typo + "=1", "postgres://db/?" + typo + "=1"} {
 			bothWays(t, dsn, func(t *testing.T, _ *pgxpool.Pool, err error) { mentions(t, err, typo, "is "+nearest) })
 		}
+	}
+}
+
+func TestKeyWithAMeaningThatThePoolLacksGetsNoSuggestion(t *testing.T) {
+	t.Parallel()
+	for _, key := range []string{
+		"pool_mode", "pool_max_idle_conns", "pool_max_idle", "pool_max_overflow", "pool_pre_ping", "pool_fifo", "pool_reset",
+		"pool_connect_timeout", "pool_min_capacity", "pool_max_uses", "pool_",
+	} {
+		bothWays(t, key+"=1", func(t *testing.T, _ *pgxpool.Pool, err error) {
+			mentions(t, err, key)
+			equal(t, fmt.Sprint("keys in ", err), strings.Count(fmt.Sprint(err), "pool_"), 1)
+		})
 	}
 }
 
