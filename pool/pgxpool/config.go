@@ -73,7 +73,7 @@ type Config struct {
 	// Name (pool_name) appears in events, logs and metrics.
 	Name string
 	// MaxCapacity (pool_max_capacity) is how far ResizePool and the controller can
-	// raise the limit. The default is MaxConns.
+	// raise the limit. The default is MaxConns, or the preset's while MaxConns is too.
 	MaxCapacity int32
 	// AcquireTimeout (pool_acquire_timeout) bounds the wait for a connection. When
 	// it is set, a dial error that may pass is waited out.
@@ -106,7 +106,9 @@ type Config struct {
 	Logger *slog.Logger
 
 	source source
-	parsed bool // ParseConfig made this Config.
+	parsed bool          // ParseConfig made this Config.
+	given  settingValues // These keys are in the string or its service file.
+	preset appliedPreset
 	// pgx's constructor accepts only a Config that its own parser made. This one
 	// is for the stand-in that tracers get, and may be nil.
 	standInTemplate *upstream.Config
@@ -126,11 +128,11 @@ func ParseConfig(connString string) (*Config, error) {
 	}
 	c := defaultConfig(src)
 	c.ConnConfig, c.parsed = connConfig, true
-	given := src.takeSettings(connConfig.RuntimeParams)
-	if err := c.apply(given); err != nil {
+	c.given = src.takeSettings(connConfig.RuntimeParams)
+	if err := c.applyKeys(); err != nil {
 		return nil, src.parseError(err)
 	}
-	c.fitDefaults(given.has)
+	c.fitDefaults(c.given.has)
 	// The files and the environment that the string relies on may be gone by the time of the constructor.
 	_, withoutPoolKeys := src.split()
 	c.standInTemplate = parseStandInTemplate(withoutPoolKeys)
@@ -145,38 +147,6 @@ func defaultConfig(src source) *Config {
 		HealthCheckPeriod: time.Minute,
 		source:            src,
 	}
-}
-
-// fitDefaults changes the values that the user did not set, so that they do not
-// contradict those that the user did.
-func (c *Config) fitDefaults(isSet func(key string) bool) {
-	switch {
-	case c.MaxCapacity <= 0:
-	case !isSet(keyMaxCapacity):
-		c.MaxCapacity = max(c.MaxCapacity, c.MaxConns)
-	case !isSet(keyMaxConns):
-		c.MaxConns = min(c.MaxConns, c.MaxCapacity)
-	}
-	if !isSet(keyMinIdleConns) {
-		c.MinIdleConns = min(c.MinIdleConns, c.MaxConns)
-	}
-	if isSet(keyLifetime) && !isSet(keyJitter) {
-		c.MaxConnLifetimeJitter = 0 // The preset's would let a connection outlive that limit by minutes.
-	}
-}
-
-// ApplyPaymentsPreset sets what [pool.PaymentsSQL] sets, and switches on the
-// controller and the breaker. Change single fields afterwards.
-func (c *Config) ApplyPaymentsPreset() {
-	preset := pool.PaymentsSQL[*session]()
-	c.MaxConns, c.MaxCapacity, c.MinIdleConns = int32(preset.MaxConns), int32(preset.MaxCapacity), int32(preset.MinIdle)
-	c.AcquireTimeout, c.MaxWaiters = preset.AcquireTimeout, preset.MaxWaiters
-	c.MaxConnIdleTime, c.Heartbeat = preset.MaxIdleTime, preset.Heartbeat
-	// The core's jitter shortens a life by up to a tenth, where this one lengthens it.
-	c.MaxConnLifetimeJitter = preset.MaxLifetime / 10
-	c.MaxConnLifetime = preset.MaxLifetime - c.MaxConnLifetimeJitter
-	c.Watermarks, c.ControllerConfig = !preset.DisableController, preset.Controller
-	c.Breaker, c.BreakerConfig = !preset.DisableBreaker, preset.Breaker
 }
 
 // Copy returns a Config that can be changed without affecting c. Like

@@ -85,7 +85,7 @@ func unshare[T int32 | time.Duration](fields ...**T) {
 // its ConnString and New2Options to New2 instead.
 func New2(ctx context.Context, connString string, opts Options) (*Pool, error) {
 	opts = opts.Copy()
-	c, given, err := parseForOptions(connString, opts)
+	c, err := parseForOptions(connString, opts)
 	if err != nil {
 		return nil, &pgconn.ConnectionError{Phase: "input", Err: err}
 	}
@@ -94,7 +94,7 @@ func New2(ctx context.Context, connString string, opts Options) (*Pool, error) {
 		keyMaxConns: opts.MaxConns != 0, keyMaxCapacity: opts.MaxCapacity != 0, keyMinIdleConns: opts.MinIdleConns != nil,
 		keyLifetime: opts.MaxConnLifetime != nil, keyJitter: opts.MaxConnLifetimeJitter != nil,
 	}
-	isSet := func(key string) bool { return given.has(key) || inOptions[key] }
+	isSet := func(key string) bool { return c.given.has(key) || inOptions[key] }
 	if !isSet(keyMaxConns) {
 		c.MaxConns = max(c.MaxConns, c.MinConns, c.MinIdleConns)
 	}
@@ -110,11 +110,11 @@ func New2(ctx context.Context, connString string, opts Options) (*Pool, error) {
 	return start(ctx, c, connectByOptions(c), timeout)
 }
 
-func parseForOptions(connString string, opts Options) (*Config, settingValues, error) {
+func parseForOptions(connString string, opts Options) (*Config, error) {
 	src := readSource(connString)
 	// With no pool_ key to look for, a malformed string is left for the dial to report.
 	if err := cmp.Or(src.misread, src.malformed); err != nil && strings.Contains(strings.ToLower(connString), "pool_") {
-		return nil, nil, err
+		return nil, err
 	}
 	given, rest := src.split()
 	allowed := opts.Connection.ConnStringAllowedKeys
@@ -122,10 +122,10 @@ func parseForOptions(connString string, opts Options) (*Config, settingValues, e
 		key, known := knownKey(p.key)
 		if !known {
 			if err := src.checkServerParameter(p.key); err != nil {
-				return nil, nil, err
+				return nil, err
 			}
 		} else if allowed != nil && !slices.Contains(allowed, key) {
-			return nil, nil, fmt.Errorf("%s is not in ConnStringAllowedKeys", key)
+			return nil, fmt.Errorf("%s is not in ConnStringAllowedKeys", key)
 		}
 	}
 	if src.malformed != nil {
@@ -134,13 +134,14 @@ func parseForOptions(connString string, opts Options) (*Config, settingValues, e
 
 	c, connection := defaultConfig(src), opts.Connection.Copy()
 	c.ConnConfig = &pgx.ConnConfig{Connect2String: rest, Connect2Options: &connection, Tracer: connection.Tracer}
+	c.given = given
 	if opts.PaymentsPreset {
-		c.ApplyPaymentsPreset()
+		c.fillInPreset()
 	}
-	if err := c.apply(given); err != nil {
-		return nil, nil, err
+	if err := c.applyKeys(); err != nil {
+		return nil, err
 	}
-	return c, given, c.checkSigns()
+	return c, c.checkSigns()
 }
 
 func (c *Config) applyOptions(o *Options) {

@@ -57,8 +57,9 @@ func NewWithConfig(ctx context.Context, config *Config) (*Pool, error) {
 	return start(ctx, config, connectByConfig(config), 0)
 }
 
-func start(ctx context.Context, c *Config, connect connector, dialTimeout time.Duration) (*Pool, error) {
-	p := &Pool{config: c, keepOnCancel: c.KeepOnCancel, maxConns: c.MaxConns, maxCapacity: cmp.Or(c.MaxCapacity, c.MaxConns)}
+func start(ctx context.Context, given *Config, connect connector, dialTimeout time.Duration) (*Pool, error) {
+	c := given.inForce()
+	p := &Pool{config: given, keepOnCancel: c.KeepOnCancel, maxConns: c.MaxConns, maxCapacity: cmp.Or(c.MaxCapacity, c.MaxConns)}
 	p.recovery = pgfault.NewRecovery()
 	err := cmp.Or(c.checkRequired(), c.checkCapacity())
 	if err == nil {

@@ -18,12 +18,21 @@ import (
 // after a stray space or quote, that could be the password.
 
 const (
-	keyMaxConns     = "pool_max_conns"
-	keyMinIdleConns = "pool_min_idle_conns"
-	keyMaxCapacity  = "pool_max_capacity"
-	keyLifetime     = "pool_max_conn_lifetime"
-	keyJitter       = "pool_max_conn_lifetime_jitter"
-	keyPreset       = "pool_preset"
+	keyMaxConns       = "pool_max_conns"
+	keyMinIdleConns   = "pool_min_idle_conns"
+	keyMaxCapacity    = "pool_max_capacity"
+	keyLifetime       = "pool_max_conn_lifetime"
+	keyJitter         = "pool_max_conn_lifetime_jitter"
+	keyMinConns       = "pool_min_conns"
+	keyAcquireTimeout = "pool_acquire_timeout"
+	keyMaxWaiters     = "pool_max_waiters"
+	keyIdleTime       = "pool_max_conn_idle_time"
+	keyHeartbeat      = "pool_heartbeat"
+	keyWatermarks     = "pool_watermarks"
+	keyBreaker        = "pool_breaker"
+	keyHealthCheck    = "pool_health_check_period"
+	keyLeakThreshold  = "pool_leak_threshold"
+	keyPreset         = "pool_preset"
 )
 
 type setting struct {
@@ -31,28 +40,28 @@ type setting struct {
 	set func(value string) error
 }
 
-// settings binds each key to its field. The preset comes first, so that the others overrule it.
+// settings binds each key to its field.
 func (c *Config) settings() []setting {
 	return []setting{
 		{keyPreset, c.setPreset},
 		{keyMaxConns, number(&c.MaxConns, 1)},
-		{"pool_min_conns", number(&c.MinConns, math.MinInt32)},
+		{keyMinConns, number(&c.MinConns, math.MinInt32)},
 		{keyMinIdleConns, number(&c.MinIdleConns, math.MinInt32)},
 		{keyLifetime, duration(&c.MaxConnLifetime)},
 		{keyJitter, duration(&c.MaxConnLifetimeJitter)},
-		{"pool_max_conn_idle_time", duration(&c.MaxConnIdleTime)},
-		{"pool_health_check_period", duration(&c.HealthCheckPeriod)},
+		{keyIdleTime, duration(&c.MaxConnIdleTime)},
+		{keyHealthCheck, duration(&c.HealthCheckPeriod)},
 		{"pool_ping_timeout", duration(&c.PingTimeout)},
 		{"pool_name", c.setName},
 		{keyMaxCapacity, number(&c.MaxCapacity, 0)},
-		{"pool_acquire_timeout", durationOrOff(&c.AcquireTimeout)},
-		{"pool_max_waiters", number(&c.MaxWaiters, pool.NoWaiting)},
+		{keyAcquireTimeout, durationOrOff(&c.AcquireTimeout)},
+		{keyMaxWaiters, number(&c.MaxWaiters, pool.NoWaiting)},
 		{"pool_lifo", onOff(&c.LIFO)},
-		{"pool_heartbeat", c.setHeartbeat},
-		{"pool_leak_threshold", durationOrOff(&c.LeakThreshold)},
+		{keyHeartbeat, c.setHeartbeat},
+		{keyLeakThreshold, durationOrOff(&c.LeakThreshold)},
 		{"pool_keep_on_cancel", onOff(&c.KeepOnCancel)},
-		{"pool_watermarks", onOff(&c.Watermarks)},
-		{"pool_breaker", onOff(&c.Breaker)},
+		{keyWatermarks, onOff(&c.Watermarks)},
+		{keyBreaker, onOff(&c.Breaker)},
 	}
 }
 
@@ -64,9 +73,9 @@ func (v settingValues) has(key string) bool {
 	return ok
 }
 
-func (c *Config) apply(values settingValues) error {
+func (c *Config) applyKeys() error {
 	for _, s := range c.settings() {
-		if value, ok := values[s.key]; ok {
+		if value, ok := c.given[s.key]; ok {
 			if err := s.set(unquote(value)); err != nil {
 				return fmt.Errorf("%s %w", s.key, err)
 			}
@@ -162,7 +171,7 @@ func (c *Config) setPreset(value string) error {
 	if !strings.EqualFold(value, "payments") {
 		return errors.New("must be payments")
 	}
-	c.ApplyPaymentsPreset()
+	c.fillInPreset()
 	return nil
 }
 

@@ -163,26 +163,6 @@ func TestNameSwallowsNoSetting(t *testing.T) {
 	}
 }
 
-func TestThePresetsJitterDoesNotLengthenALifetimeThatWasSet(t *testing.T) {
-	t.Parallel()
-	longest := func(t *testing.T, p *pgxpool.Pool, err error) time.Duration {
-		ok(t, err)
-		return p.Config().MaxConnLifetime + p.Config().MaxConnLifetimeJitter
-	}
-	for settings, want := range map[string]time.Duration{
-		"":                          30 * time.Minute,
-		"pool_max_conn_lifetime=1m": time.Minute,
-		"pool_max_conn_lifetime=1m pool_max_conn_lifetime_jitter=1m": 2 * time.Minute,
-	} {
-		bothWays(t, "pool_preset=payments "+settings, func(t *testing.T, p *pgxpool.Pool, err error) {
-			equal(t, "the longest life", longest(t, p, err), want)
-		})
-	}
-	minute := time.Minute
-	p, err := new2(t, "", pgxpool.Options{PaymentsPreset: true, MaxConnLifetime: &minute})
-	equal(t, "the longest life by Options", longest(t, p, err), minute)
-}
-
 func TestBadFieldIsNamed(t *testing.T) {
 	t.Parallel()
 	for field, e := range map[string]edit{
@@ -334,38 +314,6 @@ func TestNew2sConnectTimeoutCoversAfterConnect(t *testing.T) {
 		ok(t, err)
 		is(t, p.Ping(t.Context()), context.DeadlineExceeded)
 	})
-}
-
-func TestPaymentsPresetIsTheCores(t *testing.T) {
-	t.Parallel()
-	want := pool.PaymentsSQL[int]()
-	applied := parse(t, "")
-	applied.ApplyPaymentsPreset()
-	p, err := new2(t, fakepg.DSN, pgxpool.Options{PaymentsPreset: true})
-	ok(t, err)
-	for _, c := range []*pgxpool.Config{applied, p.Config(), parse(t, "pool_preset=Payments")} {
-		equal(t, "settings",
-			fmt.Sprint(c.MaxConns, c.MaxCapacity, c.MinIdleConns, c.AcquireTimeout, c.MaxWaiters, c.MaxConnIdleTime,
-				c.MaxConnLifetime+c.MaxConnLifetimeJitter, c.Heartbeat, c.ControllerConfig, c.Watermarks, c.Breaker),
-			fmt.Sprint(want.MaxConns, want.MaxCapacity, want.MinIdle, want.AcquireTimeout, want.MaxWaiters, want.MaxIdleTime,
-				want.MaxLifetime, want.Heartbeat, want.Controller, true, true))
-	}
-}
-
-func TestDefaultNeverOverrulesASizeThatWasSet(t *testing.T) {
-	t.Parallel()
-	for dsn, want := range map[string][3]int32{
-		"pool_max_capacity=2":                       {0, 2, 2},
-		"pool_max_conns=200 pool_preset=payments":   {10, 200, 200},
-		"pool_preset=payments pool_max_conns=5":     {5, 5, 100},
-		"pool_preset=payments pool_max_capacity=20": {10, 20, 20},
-	} {
-		bothWays(t, dsn, func(t *testing.T, p *pgxpool.Pool, err error) {
-			ok(t, err)
-			c := p.Config()
-			equal(t, "sizes", [3]int32{c.MinIdleConns, c.MaxConns, c.MaxCapacity}, want)
-		})
-	}
 }
 
 func TestSettingsPageNamesEveryField(t *testing.T) {

@@ -10,19 +10,19 @@ import (
 
 // synonyms has the names that other pools give to a setting, and the shortened ones, as plainName writes them.
 var synonyms = map[string][]string{
-	keyMaxConns:                {"size", "max", "maxsize", "conns", "maxopen", "maxopenconns", "maxactive", "connlimit", "limit"},
-	"pool_min_conns":           {"min", "minsize"},
-	keyMinIdleConns:            {"minidle"},
-	keyLifetime:                {"life", "lifetime", "maxlifetime", "connlifetime", "connmaxlifetime", "maxage", "recycle"},
-	keyJitter:                  {"jitter", "lifetimejitter", "maxlifetimejitter"},
-	"pool_max_conn_idle_time":  {"idletime", "idletimeout", "maxidletime", "connidletime", "connmaxidletime", "maxconnidle"},
-	"pool_health_check_period": {"healthcheck", "healthcheckinterval"},
-	keyMaxCapacity:             {"capacity"},
-	"pool_acquire_timeout":     {"timeout", "waittimeout", "queuetimeout", "checkouttimeout", "maxwait", "maxwaittime"},
-	"pool_max_waiters":         {"waiters", "maxwaiting", "maxqueue", "queuesize", "queuelimit"},
-	"pool_heartbeat":           {"heartbeatperiod", "heartbeatinterval"},
-	"pool_leak_threshold":      {"leakdetectionthreshold"},
-	"pool_breaker":             {"circuitbreaker"},
+	keyMaxConns:       {"size", "max", "maxsize", "conns", "maxopen", "maxopenconns", "maxactive", "connlimit", "limit"},
+	keyMinConns:       {"min", "minsize"},
+	keyMinIdleConns:   {"minidle"},
+	keyLifetime:       {"life", "lifetime", "maxlifetime", "connlifetime", "connmaxlifetime", "maxage", "recycle"},
+	keyJitter:         {"jitter", "lifetimejitter", "maxlifetimejitter"},
+	keyIdleTime:       {"idletime", "idletimeout", "maxidletime", "connidletime", "connmaxidletime", "maxconnidle"},
+	keyHealthCheck:    {"healthcheck", "healthcheckinterval"},
+	keyMaxCapacity:    {"capacity"},
+	keyAcquireTimeout: {"timeout", "waittimeout", "queuetimeout", "checkouttimeout", "maxwait", "maxwaittime"},
+	keyMaxWaiters:     {"waiters", "maxwaiting", "maxqueue", "queuesize", "queuelimit"},
+	keyHeartbeat:      {"heartbeatperiod", "heartbeatinterval"},
+	keyLeakThreshold:  {"leakdetectionthreshold"},
+	keyBreaker:        {"circuitbreaker"},
 }
 
 var shortWords = strings.NewReplacer("connection", "conn", "maximum", "max", "minimum", "min", "pool", "", "_", "", "-", "")

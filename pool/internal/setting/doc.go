@@ -1,3 +1,3 @@
-// Package setting checks the values that users give to a pool, so that every
-// front end words the same mistake the same way.
+// Package setting checks the values that users give to a pool, and fits a preset
+// to them, so that every front end treats the same values the same way.
 package setting
