@@ -9,33 +9,52 @@ in_each_module = failed=; for module in $(MODULES); do \
 	done; \
 	test -z "$$failed" || { echo "FAILED in:$$failed"; exit 1; }
 
+# Most of a first run's time goes into compiling. Tests need no debug information, and lint
+# runs the checks of go test's own vet.
+NO_DWARF := -gcflags=all=-dwarf=false
+GO_TEST := go test -vet=off -count=1
+
 LINT_VERSION := 2.15.0
 LINT := $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)/golangci-lint
 
-.PHONY: help test test-386 servers lint compat compare demo drill picture scenarios pipelining bench explore mutants fuzz soak out/demo
+.PHONY: help test test-386 test-go servers lint compat compare demo drill picture scenarios pipelining bench explore mutants fuzz soak out/demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
 
 # The simulator judges a policy over hours of virtual time, which the race detector would only slow.
 test: servers ## Run every test, on real servers and with the race detector
-	go test -count=1 $(ARGS) ./bench/sim
-	@$(call in_each_module,go test -race -count=1 $(ARGS) $$(go list ./... | grep -v '/bench/sim$$'))
+	$(GO_TEST) $(ARGS) ./bench/sim
+	@$(call in_each_module,$(GO_TEST) -race $(NO_DWARF) $(ARGS) $$(go list ./... | grep -v '/bench/sim$$'))
 
 test-386: ## Run the core's tests as 32-bit code
-	GOARCH=386 go test $(ARGS) ./ring ./breaker ./wm ./pool ./pool/internal/idle ./pool/internal/waitq
+	GOARCH=386 go test $(NO_DWARF) $(ARGS) ./ring ./breaker ./wm ./pool ./pool/internal/idle ./pool/internal/waitq
+
+# The oldest Go that the README promises, and the newest release. The front ends depend on how
+# database/sql behaves in each. GOFLAGS also reaches the go commands that the tests run.
+GO_VERSIONS ?= 1.25.0 1.27.5
+FRONT_ENDS := ./pool/pgxpool/... ./pool/sqlpool/... ./pool/internal/sqlhandle
+test-go: servers ## Run the front ends' tests on the oldest and the newest Go (GO_VERSIONS='1.25.0 1.27.5')
+	@failed=; for version in $(GO_VERSIONS); do \
+		echo "== Go $$version"; \
+		GOTOOLCHAIN=go$$version GOFLAGS="$$(go env GOFLAGS) $(NO_DWARF)" \
+			$(GO_TEST) $(ARGS) $(FRONT_ENDS) || failed="$$failed $$version"; \
+	done; \
+	test -z "$$failed" || { echo "FAILED on Go:$$failed"; exit 1; }
 
 servers: ## Install the servers that the tests need, if any is missing
 	@go run ./internal/testserver/install
 
+# vet compiles every dependency for its types alone, so the code need not be good.
+VET := go vet -gcflags='all=-N -l -dwarf=false'
 lint: ## Run golangci-lint, and go vet for the other platforms
 	@"$(LINT)" version --short 2>/dev/null | grep -qx $(LINT_VERSION) || { \
 		echo "Installing golangci-lint $(LINT_VERSION)"; \
 		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION); }
 	@$(call in_each_module,"$(LINT)" run --allow-parallel-runners ./...)
-	GOOS=linux GOARCH=arm64 go vet ./...
-	GOOS=darwin GOARCH=arm64 go vet ./...
-	GOOS=windows GOARCH=amd64 go vet ./...
+	GOOS=linux GOARCH=arm64 $(VET) ./...
+	GOOS=darwin GOARCH=arm64 $(VET) ./...
+	GOOS=windows GOARCH=amd64 $(VET) ./...
 
 compat: ## Run pgx's own tests against the drop-in and sqlpool (ARGS='-run Name -v')
 	@go run ./internal/compat $(ARGS)
