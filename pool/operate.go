@@ -330,11 +330,13 @@ func (d DriverControls[T]) CleanUp(finish func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.cleanups++
-	go p.events.guard("Close", finish, func(error) {
-		p.mu.Lock()
-		defer p.balanceAndUnlock()
-		p.cleanups--
-	})
+	go func() {
+		p.events.guard("Close", finish, func(error) {
+			p.mu.Lock()
+			defer p.balanceAndUnlock()
+			p.cleanups--
+		})
+	}()
 }
 
 // ExpireOlderThan applies a lifetime once, for a caller whose lifetime is not
