@@ -110,7 +110,7 @@ func TestNoErrorShowsAPassword(t *testing.T) {
 
 func TestAnAtSignInASettingIsNotTakenForTheEndOfAPassword(t *testing.T) {
 	t.Parallel()
-	const user = "svc@demo.iam"
+	user := fmt.Sprintf("svc%d@demo.iam", roles.Add(1))
 	ok(t, second(postgres.CreateRole(user, -1)))
 	for _, url := range []string{
 		"postgres://" + postgres.Addr() + "/missing?user=" + user + "&password=" + testserver.Password,
