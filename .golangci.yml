@@ -161,6 +161,7 @@ linters:
             # For the types and errors shared with upstream, never to pool.
             - github.com/jackc/pgx/v5/pgxpool$
             - github.com/jackc/puddle/v2$
+            - github.com/puzpuzpuz/xsync/v3$
             - github.com/tidemark-pool/tidemark/pool/pgxpool/internal/
             - github.com/tidemark-pool/tidemark/ring$
             - github.com/tidemark-pool/tidemark/pool$

@@ -60,26 +60,28 @@ func (p *Pool[T]) TryAcquire(ctx context.Context) (Lease[T], error) {
 type call struct {
 	ctx      context.Context
 	pass     circuit.Pass
-	member   *batch.Member // set if the call can share a connection
+	member   *batch.Member // set if the call can join a batch
+	receipt  batch.Receipt // set if a batch has sent the call back
 	priority waitq.Priority
 	noWait   bool          // it is a TryAcquire
 	arrived  clock.Instant // when it first had to wait; zero until then
+	giveUpAt clock.Instant // when it runs out of Config.AcquireTimeout; zero until it has to wait
 }
 
-// giveUpAt returns when a call that has had to wait runs out of Config.AcquireTimeout.
-func (c *call) giveUpAt(timeout time.Duration) clock.Instant {
-	if timeout == 0 {
-		return clock.Never
+// startTimeout starts Config.AcquireTimeout, unless it is running.
+func (c *call) startTimeout(now clock.Instant, timeout time.Duration) {
+	switch {
+	case timeout == 0:
+		c.giveUpAt = clock.Never
+	case c.giveUpAt == 0:
+		c.giveUpAt = clock.After(now, timeout)
 	}
-	return clock.After(c.arrived, timeout)
 }
 
 // acquireSlow takes over from Acquire, with the lease that it took, if any. It tries
-// one connection after another until one passes validation.
+// one connection after another until one passes validation. A call that joins a batch gets
+// neither a lease nor an error.
 func (p *Pool[T]) acquireSlow(c call, l Lease[T]) (Lease[T], error) {
-	if m, ok := c.ctx.(*batch.Member); ok {
-		c.ctx, c.member = m.Context, m // hooks and dials may keep the context, and the member is reused
-	}
 	c.priority = waitq.PriorityOf(c.ctx)
 	if l.slot == nil {
 		if err := p.admit(&c); err != nil {
@@ -92,7 +94,8 @@ func (p *Pool[T]) acquireSlow(c call, l Lease[T]) (Lease[T], error) {
 			l, err = p.takeOrWait(&c)
 		}
 		result := failed
-		if err == nil {
+		if l.slot != nil {
+			c.receipt.Confirm() // A ping must not hold up the batch that sent the call back.
 			result, err = p.validate(&c, l)
 		}
 		if result == rejected {
@@ -106,9 +109,6 @@ func (p *Pool[T]) acquireSlow(c call, l Lease[T]) (Lease[T], error) {
 				t := newTrace(l.word, p.clock.Now())
 				t.depth = runtime.Callers(2, t.callers[:])
 				l.slot.Data.trace.Store(t)
-			}
-			if c.member != nil && p.gate.has(queued|spinning) {
-				p.takeAlong(&c, l.slot)
 			}
 			return l, nil
 		case failed:

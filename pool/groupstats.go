@@ -48,4 +48,7 @@ func (s *Stats) add(u Stats) {
 	s.ClosedUnused += u.ClosedUnused
 	s.ClosedBroken += u.ClosedBroken
 	s.Leaks += u.Leaks
+	s.SharedStatements += u.SharedStatements
+	s.LoneStatements += u.LoneStatements
+	s.OverstayedStatements += u.OverstayedStatements
 }

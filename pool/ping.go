@@ -76,7 +76,8 @@ type callerPing struct {
 func (p *Pool[T]) pingForCaller(c *call, l Lease[T], now clock.Instant) (validation, error) {
 	g, dialTime := &p.pinger, p.dials.AverageTime()
 	c.arrived = cmp.Or(c.arrived, now)
-	giveUpAt := c.giveUpAt(p.cfg.AcquireTimeout)
+	c.startTimeout(now, p.cfg.AcquireTimeout)
+	giveUpAt := c.giveUpAt
 	deadline := min(p.clock.Deadline(c.ctx), giveUpAt)
 	limits := g.timeouts.ForCaller(now, deadline, dialTime)
 	ctx, cancel := context.WithCancel(context.WithoutCancel(c.ctx))

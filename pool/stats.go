@@ -56,6 +56,11 @@ type Totals struct {
 	ClosedUnused  int64 // for MaxIdleTime, or by the controller
 	ClosedBroken  int64 // after Fail, a failed ping or a hang-up
 	Leaks         int64
+
+	// These count the statements of the drop-in's Pipelined, outside transactions.
+	SharedStatements     int64 // answered on a connection that they shared
+	LoneStatements       int64 // given a connection of their own
+	OverstayedStatements int64 // stopped for holding up a shared connection, to run again alone
 }
 
 // counters holds the running totals that no part of the pool keeps for itself.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/tidemark-pool/tidemark/pool/internal/batch"
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 	"github.com/tidemark-pool/tidemark/pool/internal/idle"
 	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
@@ -58,13 +57,14 @@ func (p *Pool[T]) wait(c *call) (Lease[T], error) {
 	}
 	w.Caller = waitq.Caller{Ctx: c.ctx, Done: c.ctx.Done(), Deadline: p.clock.Deadline(c.ctx), Priority: c.priority, Member: c.member}
 	now := p.enqueue(c, w)
+	c.receipt.Confirm()
 	for {
 		switch w.Sleep(&p.clock, now) {
 		case waitq.Finished:
 			p.queue.EndHandOff(w, &p.clock)
 			lease, err := w.Result()
 			p.env.waiters.Put(w)
-			if err == batch.ErrTaken { //nolint:errorlint // it is never wrapped
+			if lease.slot == nil && err == nil { // It has joined a batch.
 				p.observers.acquired(c.priority, c.member.Waited)
 			}
 			return lease, err
@@ -97,11 +97,12 @@ func (p *Pool[T]) enqueue(c *call, w *waitq.Waiter[Lease[T]]) clock.Instant {
 	now := p.clock.Now()
 	again := c.arrived != 0
 	c.arrived = cmp.Or(c.arrived, now)
+	c.startTimeout(now, p.cfg.AcquireTimeout)
 	if err := p.admitLocked(c); err != nil {
 		w.Finish(err)
 		return now
 	}
-	w.Pass, w.Sequence, w.Arrived, w.GiveUpAt = c.pass, p.sequence.next(), c.arrived, c.giveUpAt(p.cfg.AcquireTimeout)
+	w.Pass, w.Sequence, w.Arrived, w.GiveUpAt = c.pass, p.sequence.next(), c.arrived, c.giveUpAt
 	p.queue.Add(w, now, again)
 	if c.noWait {
 		for p.serveNext(now) {
@@ -195,15 +196,4 @@ func (p *Pool[T]) grant(w *waitq.Waiter[Lease[T]], s *idle.Slot[slotData[T]], lo
 	record, handOff := p.queue.Grant(w, newLease(s, loan), now)
 	s.Data.conn.queuedLoan.set(loan, record)
 	return handOff
-}
-
-// takeAlong lets a member that has a usable connection share it with those next in line.
-// A half-open breaker counts its probes, so it lets nobody share. Nor is a connection shared that
-// is marked for closing: the others may have come after the Reset that marked it.
-func (p *Pool[T]) takeAlong(leader *call, s *idle.Slot[slotData[T]]) {
-	p.mu.Lock()
-	defer p.balanceAndUnlock()
-	if !p.gate.has(tripped) && !isMarkedForClose(s) {
-		p.counters.unlent.Add(-int64(p.queue.TakeAlong(leader.member, leader.priority, p.clock.Now())))
-	}
 }

@@ -71,6 +71,17 @@ func (p Plan) compare(ctx context.Context, server *testserver.Postgres, s Shape)
 	if s.TLS {
 		dsn = server.TLSDSN
 	}
+	if s.PgBouncer {
+		bouncer, err := server.StartPgBouncer(Conns)
+		if err != nil {
+			return sides, err
+		}
+		defer bouncer.Close()
+		// Of the modes that PgBouncer 1.18 can serve, this is pgx's fastest.
+		dsn = func(params ...string) string {
+			return bouncer.DSN(append(params, "default_query_exec_mode=cache_describe")...)
+		}
+	}
 	size := func(n int) string { return dsn(fmt.Sprint("pool_max_conns=", n), fmt.Sprint("pool_min_conns=", n)) }
 	theirConns := cmp.Or(s.TheirConns, Conns)
 	theirConfig, theirErr := upstream.ParseConfig(size(theirConns))

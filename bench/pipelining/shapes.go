@@ -2,6 +2,7 @@ package pipelining
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -19,7 +20,9 @@ type Shape struct {
 	// TheirConns is the size of pgx's pool, if it is not [Conns].
 	TheirConns int
 	TLS        bool
-	request    func(ctx context.Context, db database, n int) error
+	// PgBouncer puts both pools behind one in transaction mode, with as many connections to the server.
+	PgBouncer bool
+	request   func(ctx context.Context, db database, n int) error
 }
 
 // Conns is the size of the pools.
@@ -34,6 +37,10 @@ var Shapes = []Shape{
 	{Name: "reads, 64 callers, 1 ms", Callers: 64, RoundTrip: ms, request: read},
 	{Name: "reads, 256 callers, 1 ms, pgxpool on 100", Callers: 256, RoundTrip: ms, TheirConns: 100, request: read},
 	{Name: "durable inserts, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, request: insert},
+	{Name: "batches of 3 writes, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, request: transfer},
+	{Name: "PgBouncer reads, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, PgBouncer: true, request: read},
+	{Name: "1 in 10 fails, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, request: readOrFail},
+	{Name: "1 in 10 fails, 256 callers, loopback", Callers: 256, request: readOrFail},
 	{Name: "reads, one caller, loopback", Callers: 1, request: read},
 	{Name: "transactions, 16 callers, 1 ms", Callers: 16, RoundTrip: ms, request: transact},
 	{Name: "50 statements, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, request: readMixed},
@@ -52,16 +59,20 @@ type database interface {
 	Exec(context.Context, string, ...any) (pgconn.CommandTag, error)
 	Query(context.Context, string, ...any) (pgx.Rows, error)
 	QueryRow(context.Context, string, ...any) pgx.Row
+	SendBatch(context.Context, *pgx.Batch) pgx.BatchResults
 	Begin(context.Context) (pgx.Tx, error)
 }
 
 const (
 	accounts = 10_000
-	schema   = `drop table if exists accounts, entries;
+	schema   = `drop table if exists accounts, entries, wallets;
 		create table accounts as select id, 7 * id::bigint as balance from generate_series(0, 9999) id;
 		alter table accounts add primary key (id);
 		analyze accounts;
-		create table entries (account int, amount bigint)`
+		create table entries (account int, amount bigint);
+		create table wallets as table accounts;
+		alter table wallets add primary key (id);
+		analyze wallets`
 	selectBalance = "select balance from accounts where id = $1"
 )
 
@@ -113,6 +124,33 @@ func sendLarge(ctx context.Context, db database, _ int) error {
 func insert(ctx context.Context, db database, n int) error {
 	tag, err := db.Exec(ctx, "insert into entries values ($1, $2)", n%accounts, n)
 	return expect(int(tag.RowsAffected()), 1, err)
+}
+
+// transfer updates its two wallets in the order of their keys, so that transfers do not deadlock.
+func transfer(ctx context.Context, db database, n int) error {
+	from := n % (accounts - 1)
+	var b pgx.Batch
+	b.Queue("update wallets set balance = balance - $2 where id = $1", from, 5)
+	b.Queue("update wallets set balance = balance + $2 where id = $1", from+1, 5)
+	b.Queue("insert into entries values ($1, $2)", from, 5)
+	for _, queued := range b.QueuedQueries {
+		queued.Exec(func(tag pgconn.CommandTag) error { return expect(int(tag.RowsAffected()), 1, nil) })
+	}
+	return db.SendBatch(ctx, &b).Close()
+}
+
+// readOrFail divides by zero in one call in ten. All have the same text, which pgx prepares again after an error.
+func readOrFail(ctx context.Context, db database, n int) error {
+	var balance int
+	err := db.QueryRow(ctx, "select balance / $2 from accounts where id = $1", n%accounts, min(n%10, 1)).Scan(&balance)
+	if n%10 != 0 {
+		return expect(balance, 7*(n%accounts), err)
+	}
+	var failure *pgconn.PgError
+	if !errors.As(err, &failure) || failure.Code != "22012" {
+		return errors.Join(errors.New("no division by zero"), err)
+	}
+	return nil
 }
 
 func transact(ctx context.Context, db database, n int) error {

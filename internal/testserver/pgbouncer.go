@@ -2,11 +2,12 @@ package testserver
 
 import (
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 )
 
-// PgBouncer is a throwaway PgBouncer in transaction mode. Its Login goes through
+// PgBouncer is a throwaway PgBouncer, by default in transaction mode. Its Login goes through
 // it. Versions before 1.21 cannot follow prepared statements, so give pgx
 // default_query_exec_mode=exec.
 type PgBouncer struct {
@@ -15,15 +16,16 @@ type PgBouncer struct {
 }
 
 // NewPgBouncer is [Login.StartPgBouncer] for one test.
-func (l Login) NewPgBouncer(tb testing.TB, serverConns int) *PgBouncer {
+func (l Login) NewPgBouncer(tb testing.TB, serverConns int, settings ...string) *PgBouncer {
 	tb.Helper()
-	bouncer, err := l.StartPgBouncer(serverConns)
+	bouncer, err := l.StartPgBouncer(serverConns, settings...)
 	return forTest(tb, bouncer, err)
 }
 
 // StartPgBouncer puts the login behind a PgBouncer whose clients share
-// serverConns connections to the server.
-func (l Login) StartPgBouncer(serverConns int) (*PgBouncer, error) {
+// serverConns connections to the server. Settings are lines of its configuration,
+// such as "pool_mode = session".
+func (l Login) StartPgBouncer(serverConns int, settings ...string) (*PgBouncer, error) {
 	program, err := pgBouncerProgram.path()
 	if err != nil {
 		return nil, err
@@ -33,7 +35,7 @@ func (l Login) StartPgBouncer(serverConns int) (*PgBouncer, error) {
 		if err := w.writeFile("users", fmt.Sprintf("%q %q\n", l.User, Password)); err != nil {
 			return err
 		}
-		ini := fmt.Sprintf(pgBouncerINI, loopback, l.server.port, w.port, serverConns)
+		ini := fmt.Sprintf(pgBouncerINI, loopback, l.server.port, w.port, serverConns) + strings.Join(settings, "\n")
 		if err := w.writeFile("pgbouncer.ini", ini); err != nil {
 			return err
 		}

@@ -54,7 +54,15 @@ func (p *Pool) SetCircuitBreaker(ctx context.Context, state wm.CircuitState) err
 }
 
 // Stats returns all that the pool counts, of which [Pool.Stat] has a part.
-func (p *Pool) Stats() pool.Stats { return p.core.Stats() }
+func (p *Pool) Stats() pool.Stats {
+	s := p.core.Stats()
+	if q := p.pipelined.Load(); q != nil {
+		s.SharedStatements = q.common.Shared.Load()
+		s.LoneStatements = q.common.Lone.Load()
+		s.OverstayedStatements = q.common.Overstayed.Load()
+	}
+	return s
+}
 
 // Observe reports timings to o until stop is called.
 func (p *Pool) Observe(o pool.Observer) (stop func()) { return p.core.Observe(o) }

@@ -30,12 +30,8 @@ func (q *Pipelined) BeginTx(ctx context.Context, txOptions pgx.TxOptions) (pgx.T
 		return nil, err
 	}
 	s := c.session
-	if q.pipelineOf(s) == nil {
-		c.Release()
-		return q.pool.BeginTx(ctx, txOptions)
-	}
-	unsent, begin := s.pipeline.UnsentTx(txOptions)
-	tx := &lazyTx{Tx: Tx{unsent, c}, calls: &q.calls, unsent: unsent, ctx: ctx, begin: begin}
+	unsent, begin := q.pipelineOf(s).UnsentTx(txOptions)
+	tx := &lazyTx{Tx: Tx{unsent, c}, common: q.common, pgxConn: s.conn, unsent: true, ctx: ctx, begin: begin}
 	if s.owner.keepOnCancel {
 		tx.transaction = &cancelTx{unsent, s.monitor.Grace()}
 	}
@@ -45,11 +41,12 @@ func (q *Pipelined) BeginTx(ctx context.Context, txOptions pgx.TxOptions) (pgx.T
 // A lazyTx is a transaction whose BEGIN waits for its first use. From then on it is the pool's own.
 type lazyTx struct {
 	Tx
-	calls  *pipeline.Calls
-	unsent pgx.Tx          // nil once BEGIN has been sent, or never will be
-	ctx    context.Context //nolint:containedctx // BEGIN is traced under the context of Begin
-	begin  string
-	failed error // that of BEGIN
+	common  *pipeline.Common
+	pgxConn *pgx.Conn
+	unsent  bool            // false once BEGIN has been sent, or never will be
+	ctx     context.Context //nolint:containedctx // BEGIN is traced under the context of Begin
+	begin   string
+	failed  error // that of BEGIN
 }
 
 // began records how BEGIN went. If it failed the transaction is over, so that no statement
@@ -57,8 +54,8 @@ type lazyTx struct {
 func (tx *lazyTx) began(err error) {
 	switch {
 	case err == nil:
-		tx.unsent = nil
-	case !pgconn.SafeToRetry(err) || tx.transaction.Conn().IsClosed():
+		tx.unsent = false
+	case !pgconn.SafeToRetry(err) || tx.pgxConn.IsClosed():
 		tx.failed = err
 		tx.end()
 	}
@@ -66,13 +63,13 @@ func (tx *lazyTx) began(err error) {
 
 // end ends a transaction that the server does not have.
 func (tx *lazyTx) end() {
-	pipeline.EndTx(tx.unsent)
-	tx.unsent = nil
+	tx.transaction = tx.conn.session.pipeline.EndedTx()
+	tx.unsent = false
 }
 
 // sendBegin sends BEGIN by itself, unless it has been sent. It returns BEGIN's error.
 func (tx *lazyTx) sendBegin(ctx context.Context) error {
-	if tx.unsent == nil {
+	if !tx.unsent {
 		return tx.failed
 	}
 	_, err := tx.transaction.Exec(ctx, tx.begin)
@@ -80,25 +77,33 @@ func (tx *lazyTx) sendBegin(ctx context.Context) error {
 	return err
 }
 
-// first sends BEGIN with a statement if it can. If it returns neither rows nor an error,
+// unsentBegin is a lazyTx as a [pipeline.Begin].
+type unsentBegin struct{ tx *lazyTx }
+
+func (b unsentBegin) Statement() (context.Context, string) { return b.tx.ctx, b.tx.begin }
+func (b unsentBegin) Send(ctx context.Context) error       { return b.tx.sendBegin(ctx) }
+func (b unsentBegin) Sent(err error)                       { b.tx.began(err) }
+
+// first sends BEGIN with a statement if it can. If it returns neither a call nor an error,
 // the transaction has begun and the statement is yet to be run.
-func (tx *lazyTx) first(ctx context.Context, kind pipeline.Kind, sql string, args []any) (*pipeline.Stream, error) {
-	if tx.unsent != nil {
-		conn := tx.conn.session.pipeline
-		if call := tx.calls.New(ctx, kind, sql, args); call != nil && conn.CanCarryBegin(call) {
-			if rows, err := conn.SendWithBegin(tx.ctx, tx.begin, call, tx.began); rows != nil {
-				return rows, err
-			}
+func (tx *lazyTx) first(ctx context.Context, kind pipeline.Kind, sql string, args []any) (*pipeline.Call, error) {
+	if !tx.unsent {
+		return nil, tx.failed
+	}
+	if call := tx.common.NewCall(ctx, kind, sql, args); call != nil {
+		tx.conn.session.pipeline.RunFirst(call, unsentBegin{tx})
+		if call.Outcome != pipeline.Withdrawn {
+			return call, nil
 		}
+		call.End(pgconn.CommandTag{}, nil)
 	}
 	return nil, tx.sendBegin(ctx)
 }
 
 func (tx *lazyTx) Exec(ctx context.Context, sql string, arguments ...any) (pgconn.CommandTag, error) {
-	switch rows, err := tx.first(ctx, pipeline.Exec, sql, arguments); {
-	case rows != nil:
-		rows.Close()
-		return rows.CommandTag(), tx.conn.callContext(ctx).wrap(rows.Err())
+	switch call, err := tx.first(ctx, pipeline.Exec, sql, arguments); {
+	case call != nil:
+		return call.Tag()
 	case err != nil:
 		return pgconn.CommandTag{}, err
 	}
@@ -106,9 +111,9 @@ func (tx *lazyTx) Exec(ctx context.Context, sql string, arguments ...any) (pgcon
 }
 
 func (tx *lazyTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	switch rows, err := tx.first(ctx, pipeline.Query, sql, args); {
-	case rows != nil:
-		return tx.conn.callContext(ctx).rows(rows, err)
+	switch call, err := tx.first(ctx, pipeline.Query, sql, args); {
+	case call != nil:
+		return call.Rows()
 	case err != nil:
 		return failedRows{err: err}, err
 	}
@@ -116,9 +121,9 @@ func (tx *lazyTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows,
 }
 
 func (tx *lazyTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	switch rows, err := tx.first(ctx, pipeline.QueryRow, sql, args); {
-	case rows != nil:
-		return tx.conn.callContext(ctx).row(rows.Row())
+	switch call, err := tx.first(ctx, pipeline.QueryRow, sql, args); {
+	case call != nil:
+		return call.Row()
 	case err != nil:
 		return failedRow{err}
 	}
@@ -160,19 +165,19 @@ func (tx *lazyTx) LargeObjects() pgx.LargeObjects {
 
 func (tx *lazyTx) Conn() *pgx.Conn {
 	tx.beginOrClose()
-	return tx.Tx.Conn()
+	return tx.pgxConn
 }
 
 // beginOrClose is sendBegin for a method that cannot fail. Without a transaction it closes
 // the connection, or the caller's statements would commit one by one.
 func (tx *lazyTx) beginOrClose() {
-	if tx.unsent == nil && tx.failed == nil || tx.conn.session == nil {
+	if !tx.unsent && tx.failed == nil || tx.conn.session == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(tx.ctx), beginTimeout)
 	defer cancel()
 	if tx.sendBegin(ctx) != nil {
-		_ = tx.transaction.Conn().Close(ctx) // The next statement reports that.
+		_ = tx.pgxConn.Close(ctx) // The next statement reports that.
 	}
 }
 
@@ -184,7 +189,7 @@ func (tx *lazyTx) Commit(ctx context.Context) error {
 		defer s.conn.Close(ctx)
 		return tx.transaction.Commit(ctx)
 	}
-	if tx.conn.session == nil || tx.unsent == nil && tx.failed == nil {
+	if tx.conn.session == nil || !tx.unsent && tx.failed == nil {
 		return tx.Tx.Commit(ctx)
 	}
 	err := tx.failed
@@ -196,10 +201,10 @@ func (tx *lazyTx) Commit(ctx context.Context) error {
 }
 
 func (tx *lazyTx) Rollback(ctx context.Context) error {
-	if tx.conn.session == nil || tx.unsent == nil && tx.failed == nil {
+	if tx.conn.session == nil || !tx.unsent && tx.failed == nil {
 		return tx.Tx.Rollback(ctx)
 	}
-	if tx.unsent != nil {
+	if tx.unsent {
 		tx.end()
 	}
 	tx.conn.Release()

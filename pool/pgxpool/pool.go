@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/puddle/v2"
@@ -30,7 +31,7 @@ type Pool struct {
 	recovery              *pgfault.Recovery
 
 	pipelinedOnce sync.Once
-	pipelined     *Pipelined
+	pipelined     atomic.Pointer[Pipelined]
 }
 
 // New is [ParseConfig] and [NewWithConfig].

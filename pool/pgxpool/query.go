@@ -39,6 +39,11 @@ func (p *Pool) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, er
 	if err != nil {
 		return failedRows{err: err}, err
 	}
+	return c.queryAndRelease(ctx, sql, args)
+}
+
+// queryAndRelease hands the loan on to the rows.
+func (c *Conn) queryAndRelease(ctx context.Context, sql string, args []any) (pgx.Rows, error) {
 	handedOn := false
 	defer c.releaseUnless(&handedOn)
 	rows, err := c.Query(ctx, sql, args...)
@@ -57,6 +62,11 @@ func (p *Pool) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 	if err != nil {
 		return failedRow{err}
 	}
+	return c.queryRowAndRelease(ctx, sql, args)
+}
+
+// queryRowAndRelease hands the loan on to the row.
+func (c *Conn) queryRowAndRelease(ctx context.Context, sql string, args []any) pgx.Row {
 	handedOn := false
 	defer c.releaseUnless(&handedOn)
 	row := c.QueryRow(ctx, sql, args...)
@@ -72,6 +82,11 @@ func (p *Pool) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	if err != nil {
 		return pgx.FailedBatchResults(b, err)
 	}
+	return c.sendBatchAndRelease(ctx, b)
+}
+
+// sendBatchAndRelease hands the loan on to the results, or to their transaction.
+func (c *Conn) sendBatchAndRelease(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	handedOn := false
 	defer c.releaseUnless(&handedOn)
 	results := &poolBatch{BatchResults: c.SendBatch(ctx, b), conn: c}

@@ -6,29 +6,10 @@ import (
 	"time"
 )
 
-const (
-	// MaxSize bounds a batch, and so how many others one slow member can delay.
-	MaxSize = 64
-	// A batch that nobody waits for gets this long to end by itself. Its replies are
-	// usually on their way, and cancelling it is likely to cost the connection.
-	// See TestABatchIsCancelledOnceNobodyWaitsForIt.
-	abandonGrace = 10 * time.Millisecond
-)
-
-// A Load counts the members of one pool and the connections that they use, to size
-// batches. Its zero value is ready.
-type Load struct {
-	Members, Conns atomic.Int32
-}
-
-// size returns how many members the next batch may have. A server runs one connection's
-// work in turn, so a batch that took every waiter would leave the other connections
-// idle. A quarter above an even share lets a connection make up for one that is slow.
-// More than that gains no throughput, and lengthens the longest waits.
-func (l *Load) size() int {
-	share := int(l.Members.Load()/(l.Conns.Load()+1)) + 1
-	return min(share+share/4, MaxSize)
-}
+// A batch that nobody waits for gets this long to end by itself. Its replies may be
+// on their way, and cancelling it costs the connection.
+// See TestABatchIsCancelledOnceNobodyWaitsForIt.
+const abandonGrace = 10 * time.Millisecond
 
 // A Batch is the members that share one loan of a connection.
 type Batch struct {

@@ -21,11 +21,42 @@ func TestABatchGetsALittleOverAnEvenShare(t *testing.T) {
 		var load Load
 		load.Members.Store(c.members)
 		load.Conns.Store(c.conns)
-		m := NewMember(nil)
-		m.Reset(t.Context(), &load)
-		if got := m.Room(); got != int(c.room) {
+		if got := NewMember(nil, &load).Room(); got != int(c.room) {
 			t.Errorf("%+v: room for %d", c, got)
 		}
+	}
+}
+
+func TestSlowWorkGetsShortBatches(t *testing.T) {
+	var load Load
+	load.Members.Store(4000)
+	for _, c := range []struct {
+		each time.Duration
+		size int
+	}{{time.Millisecond, 16}, {10 * time.Millisecond, 2}, {time.Second, 2}, {10 * time.Microsecond, MaxSize}} {
+		for range 100 {
+			load.Note(c.each)
+		}
+		if got := load.size(); got != c.size {
+			t.Errorf("%v each: a batch of %d, want %d", c.each, got, c.size)
+		}
+	}
+}
+
+func TestADetainedMemberStaysUntilItIsFinishedOrItsTimeHasCome(t *testing.T) {
+	for finishedAfter, want := range map[time.Duration]error{time.Second: nil, time.Hour: context.Canceled} {
+		synctest.Test(t, func(t *testing.T) {
+			ended, cancel := context.WithCancel(t.Context())
+			cancel()
+			m, began := NewMember(nil, nil), time.Now()
+			m.Reset(ended)
+			m.Detain(began.Add(time.Minute))
+			defer time.AfterFunc(finishedAfter, func() { m.Finish() }).Stop()
+			err := m.Await()
+			if stayed := time.Since(began); !errors.Is(err, want) || stayed != min(finishedAfter, time.Minute) {
+				t.Errorf("finished after %v: it stayed for %v, and got %v", finishedAfter, stayed, err)
+			}
+		})
 	}
 }
 
@@ -33,10 +64,10 @@ func TestABatchIsCancelledOnceNobodyWaitsForIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ended, cancel := context.WithCancel(t.Context())
 		cancel()
-		leader, other := NewMember(nil), NewMember(nil)
-		leader.Reset(ended, new(Load))
-		other.Reset(t.Context(), nil)
-		leader.Take(other, clock.NewSignal(), 0)
+		leader, other := NewMember(nil, new(Load)), NewMember(nil, nil)
+		leader.Reset(ended)
+		other.Reset(t.Context())
+		leader.Take(other, clock.NewSignal(), 0, 0)
 		after := func(d time.Duration, want error) {
 			t.Helper()
 			time.Sleep(d)

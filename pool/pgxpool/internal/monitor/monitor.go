@@ -22,6 +22,9 @@ type Monitor struct {
 	refusedWrite, failedPing bool
 	target                   pgfault.Target
 
+	statements statements
+	cutCommits int
+
 	reads   atomic.Uint32
 	pinging atomic.Bool
 	severed atomic.Bool
@@ -61,7 +64,7 @@ func (m *Monitor) Install(h Hooks, keepOnCancel bool) {
 		}
 		return frontend(stream, stream)
 	}
-	*h.OnNotice, *h.OnNotification = guarded(m, *h.OnNotice), guarded(m, *h.OnNotification)
+	*h.OnNotice, *h.OnNotification = m.watchCommits(guarded(m, *h.OnNotice)), guarded(m, *h.OnNotification)
 	*h.OnError = func(conn *pgconn.PgConn, err *pgconn.PgError) (keep bool) {
 		m.inMidReply(conn, func() { keep = onError(conn, err) })
 		if conn == m.conn.Load() {
@@ -187,6 +190,7 @@ func (t *tap) Read(b []byte) (int, error) {
 }
 
 func (t *tap) Write(b []byte) (int, error) {
+	t.monitor.statements.noteWrite(b)
 	n, err := t.w.Write(b)
 	if err != nil {
 		t.monitor.noteFault(err)

@@ -3,13 +3,14 @@ package pipeline
 import (
 	"context"
 	"math"
+	"slices"
 	"strings"
-	"sync"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/batch"
+	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/sqltext"
 )
 
 // A Kind is the method that a caller used.
@@ -20,99 +21,133 @@ const (
 	Exec Kind = iota
 	Query
 	QueryRow
+	sendBatch
 )
 
-// An Outcome is what the runner did with a call.
+// An Outcome is what became of a call's turn on a connection.
 type Outcome uint8
 
-// The outcomes. After Again and Alone nothing has been written, and no query trace is open.
+// The outcomes.
 const (
-	Again    Outcome = iota // the connection broke first, so the call must wait for another
-	Alone                   // the call proved unfit to share the connection
-	Refused                 // it failed before it was sent, as in preparing or encoding
-	Sent                    // it has a result, which may be an error
-	Panicked                // the caller's own code panicked on the runner's goroutine
+	Again     Outcome = iota // it has had no effect, and must wait for another turn
+	ForPgx                   // nothing was sent, and pgx must run it
+	Withdrawn                // nothing was sent, and it must start again on the pool: see ErrUsedByTracer
+	Refused                  // it failed before it was sent, as in preparing or encoding
+	Sent                     // it has a result, which may be an error
+	Panicked                 // the caller's own code panicked on the runner's goroutine
 )
 
-// A Call is one statement, from its caller's entry until its result has been read.
+// A Call is one statement or one pgx.Batch, from its caller's entry until its results have been read.
 type Call struct {
 	Member *batch.Member
 	// OnAcquire and OnRelease may be set to trace the call's use of a connection.
 	OnAcquire, OnRelease func(*pgx.Conn)
 
-	home *Calls
-	kind Kind
-	sql  string // as the caller gave them, for the tracer
-	args []any
-	text string // after named arguments were rewritten
-	vals []any
+	common *Common
+	kind   Kind
+	// These are as the caller gave them, for the tracer.
+	sql   string
+	args  []any
+	batch *pgx.Batch
 
 	// The runner sets these under a Hold, so a caller that has left may read them.
-	ctx     context.Context //nolint:containedctx // the trace ends when the rows are closed
-	conn    *Conn           // nil until the call's turn comes
-	traced  bool
-	written bool // some of the statement may have reached the server
+	ctx      context.Context //nolint:containedctx // the trace ends when the rows are closed
+	first    *Conn           // that of the call's first turn
+	tracedOn *Conn           // nil unless the trace of its query or batch is open
+	written  bool            // the server may have begun a statement
 
-	// These are the runner's until it finishes the call.
-	Outcome     Outcome
-	Panic       any // nil if the code called runtime.Goexit
-	Stack       []byte
-	description *pgconn.StatementDescription
-	result      result
+	// The rest is the runner's until it finishes the call.
+	Outcome      Outcome
+	Panic        any // nil if the code called runtime.Goexit
+	Stack        []byte
+	alone        bool // it must not share again
+	overstayed   bool // the server has begun it, and rolled it back
+	forPgx       bool // it must be left to pgx at its next turn
+	statements   []statement
+	err          error // that of the call as a whole, as from its commit
+	size         int   // of the rows that were copied
+	held         int   // what it has added to Common.held
+	stream       stream
+	scanner      *scanner // nil until the call has rows
+	exposesTypes bool     // the caller has been given the scanner's map, and may keep it
+	// lender is the connection whose type map scans the rows, if the call's own cannot.
+	// With keeps set, the call is one of that connection's users.
+	lender *Conn
+	keeps  bool
 }
 
-// Calls keeps the calls of one pool for reuse. Its zero value is ready. Pools cannot share
-// them, since a member's channel belongs to the synctest bubble in which it was made.
-type Calls struct{ free sync.Pool }
+// A statement is one of a call's, with its reply.
+type statement struct {
+	text string // after named arguments were rewritten
+	vals []any
+	// description is that of the connection whose turn it is. It is nil for a statement that is sent without one.
+	description *pgconn.StatementDescription
+	encoded     pgx.ExtendedQueryBuilder
+	result
+}
 
-// New returns a call, or nil for a statement that pgx must run itself.
-func (calls *Calls) New(ctx context.Context, kind Kind, sql string, args []any) *Call {
+// NewCall returns a call, or nil for a statement that pgx must run itself.
+func (c *Common) NewCall(ctx context.Context, kind Kind, sql string, args []any) *Call {
 	text, vals, ok := rewrite(ctx, sql, args)
-	if !ok || !shareable(text) || bulky(vals) {
+	if !ok || plainSize(vals) > maxWrite {
 		return nil
 	}
 	// pgx sends an Exec without arguments as a simple query, where $1 fails in another way.
 	if kind == Exec && len(vals) == 0 && strings.Contains(text, "$") {
 		return nil
 	}
-	c, reused := calls.free.Get().(*Call)
+	call := c.emptyCall(ctx, kind, 1)
+	call.sql, call.args = sql, args
+	call.statements[0].text, call.statements[0].vals = text, vals
+	return call
+}
+
+// NewBatchCall returns a call, or nil for a batch that pgx must run itself.
+func (c *Common) NewBatchCall(ctx context.Context, b *pgx.Batch) *Call {
+	if b.Len() == 0 || b.Len() > batch.MaxSize {
+		return nil
+	}
+	call, size := c.emptyCall(ctx, sendBatch, b.Len()), 0
+	call.batch = b
+	for i, queued := range b.QueuedQueries {
+		text, vals, ok := rewrite(ctx, queued.SQL, queued.Arguments)
+		size += plainSize(vals)
+		if !ok || size > maxWrite {
+			call.free()
+			return nil
+		}
+		call.statements[i].text, call.statements[i].vals = text, vals
+	}
+	return call
+}
+
+func (c *Common) emptyCall(ctx context.Context, kind Kind, statements int) *Call {
+	call, reused := c.free.Get().(*Call)
 	if !reused {
-		c = &Call{home: calls}
-		c.Member = batch.NewMember(c)
+		call = &Call{common: c}
+		call.Member = batch.NewMember(call, &c.Load)
 	}
-	c.ctx, c.kind, c.sql, c.args, c.text, c.vals = ctx, kind, sql, args, text, vals
-	return c
+	call.ctx, call.kind = ctx, kind
+	call.statements = slices.Grow(call.statements, statements)[:statements]
+	return call
 }
 
-// rewrite applies named arguments. It refuses pgx's other options, and a program's
-// own rewriter, which is given the connection and may do anything with it.
+// rewrite applies named arguments, and reports whether the statement can share a connection. It refuses
+// pgx's other options, and a program's own rewriter, which is given the connection and may do anything with it.
 func rewrite(ctx context.Context, sql string, args []any) (text string, vals []any, ok bool) {
-	if len(args) == 0 || !isOption(args[0]) {
-		return sql, args, true
-	}
-	switch named := args[0].(type) {
-	case pgx.NamedArgs, pgx.StrictNamedArgs:
-		if len(args) == 1 {
-			text, vals, err := named.(pgx.QueryRewriter).RewriteQuery(ctx, nil, sql, nil)
-			return text, vals, err == nil
+	text, vals = sql, args
+	if len(args) > 0 && isOption(args[0]) {
+		if len(args) > 1 || !isNamedArgs(args[0]) {
+			return "", nil, false
+		}
+		var err error
+		text, vals, err = args[0].(pgx.QueryRewriter).RewriteQuery(ctx, nil, sql, nil)
+		if err != nil {
+			return "", nil, false
 		}
 	}
-	return "", nil, false
-}
-
-// bulky reports whether the arguments plainly need a write of their own, and would only hold
-// a batch up. So many that the protocol cannot count them would fail the whole write.
-func bulky(vals []any) bool {
-	size := 0
-	for _, value := range vals {
-		switch value := value.(type) {
-		case string:
-			size += len(value)
-		case []byte:
-			size += len(value)
-		}
-	}
-	return size > maxWrite || len(vals) > math.MaxUint16
+	// So many arguments that the protocol cannot count them would fail a whole write.
+	return text, vals, len(vals) <= math.MaxUint16 && sqltext.Shareable(text)
 }
 
 func isOption(arg any) bool {
@@ -123,28 +158,48 @@ func isOption(arg any) bool {
 	return false
 }
 
-// Acquired reports whether the call's turn on a connection came.
-func (c *Call) Acquired() bool { return c.conn != nil }
+func isNamedArgs(arg any) bool {
+	switch arg.(type) {
+	case pgx.NamedArgs, pgx.StrictNamedArgs:
+		return true
+	}
+	return false
+}
+
+// plainSize adds up the arguments whose size shows without encoding them.
+func plainSize(vals []any) (size int) {
+	for _, value := range vals {
+		switch value := value.(type) {
+		case string:
+			size += len(value)
+		case []byte:
+			size += len(value)
+		}
+	}
+	return size
+}
+
+// Context is the one under which the call waits and runs. A tracer may have replaced the caller's.
+func (c *Call) Context() context.Context { return c.ctx }
+
+// Acquired reports whether the call has had a turn on a connection.
+func (c *Call) Acquired() bool { return c.first != nil }
 
 // Tag ends a finished call of Exec.
 func (c *Call) Tag() (pgconn.CommandTag, error) {
-	tag, err := c.result.tag, c.result.err
-	if err != nil && c.description == nil && len(c.vals) == 0 {
+	s := &c.statements[0]
+	tag, err := s.tag, c.errOf(s)
+	if err != nil && s.description == nil && len(s.vals) == 0 {
 		tag = pgconn.CommandTag{} // a simple query, as pgx would send, has none if its commit fails
 	}
 	c.End(tag, err)
 	return tag, err
 }
 
-// Explain replaces the error of a finished call with what f makes of it.
-func (c *Call) Explain(f func(context.Context, error) error) { c.result.err = f(c.ctx, c.result.err) }
-
 // End ends the traces of a call that no runner has, and frees it.
 func (c *Call) End(tag pgconn.CommandTag, err error) {
+	defer c.free()
 	c.endTraces(tag, err)
-	c.Member.Reset(context.Background(), nil)
-	*c = Call{Member: c.Member, home: c.home, result: c.result.emptied()}
-	c.home.free.Put(c)
 }
 
 // Abandon ends the traces of a call whose member has left because of ctxErr, and
@@ -155,36 +210,36 @@ func (c *Call) Abandon(ctxErr error) error {
 	return err
 }
 
-func (c *Call) startTrace() {
-	if tracer := c.conn.tracer; tracer != nil {
-		defer c.conn.noteUse(c.conn.monitor.Reads())
-		c.ctx = tracer.TraceQueryStart(c.ctx, c.conn.conn, pgx.TraceQueryStartData{SQL: c.sql, Args: c.args})
-		c.traced = true
+// Fail ends a call that got no connection for its turn because of err, and returns the caller's error.
+func (c *Call) Fail(err error) error {
+	switch {
+	case c.first != nil && c.ctx.Err() != nil:
+		err = c.interrupted(c.ctx.Err())
+	case c.written:
+		err = &cutShortError{err.Error(), err, true}
 	}
+	c.End(pgconn.CommandTag{}, err)
+	return err
 }
 
-func (c *Call) endTraces(tag pgconn.CommandTag, err error) {
-	if c.conn != nil && c.OnRelease != nil {
-		defer c.OnRelease(c.conn.conn)
-	}
-	if c.traced {
-		c.conn.tracer.TraceQueryEnd(c.ctx, c.conn.conn, pgx.TraceQueryEndData{CommandTag: tag, Err: err})
-	}
-}
-
-// EndAfterPanic is End for a call that Panicked. As in pgx, its query trace has no end.
-func (c *Call) EndAfterPanic() {
-	c.traced = false
+// Drop is End for a call that panicked. As in pgx, its query trace has no end.
+func (c *Call) Drop() {
+	c.Member.Receipt().Confirm()
+	c.tracedOn = nil
 	c.End(pgconn.CommandTag{}, nil)
 }
 
-// HandBack finishes a lone call, or else the members of a batch, for their callers to run alone.
-func HandBack(lone *Call, b *batch.Batch) {
-	if b == nil {
-		b = &batch.Batch{Members: []*batch.Member{lone.Member}}
+func (c *Call) free() {
+	c.dropResults()
+	for i := range c.statements {
+		s := &c.statements[i]
+		s.text, s.vals, s.description = "", nil, nil
+		_ = s.encoded.Build(nil, nil, nil) // It lets go of large arguments, and cannot fail without any.
 	}
-	for _, m := range b.Members {
-		m.Work.(*Call).Outcome = Alone
-		m.Finish()
+	if c.scanner != nil && !c.exposesTypes {
+		c.common.scanners.Put(c.scanner)
 	}
+	c.Member.Reset(context.Background())
+	*c = Call{Member: c.Member, common: c.common, statements: c.statements[:0]}
+	c.common.free.Put(c)
 }

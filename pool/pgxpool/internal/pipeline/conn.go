@@ -1,188 +1,164 @@
 package pipeline
 
 import (
-	"context"
-	"crypto/sha256"
-	"errors"
 	"fmt"
-	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/tidemark-pool/tidemark/pool/internal/batch"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/monitor"
 )
 
+// maxWrite bounds what a chain sends of its callers' statements. A server that has replies to send
+// stops reading, and pgconn then buffers those replies without limit to get its write out. So a
+// chain must fit in the sockets' buffers. See TestPipelinedLargeArgumentsRunAlone.
+const maxWrite = 32 << 10
+
 // A Conn is what pipelining keeps for one connection. It belongs to the connection's
-// holder, but for the first group of fields, which never change.
+// holder, but for the first two groups of fields.
 type Conn struct {
+	// Fits reports whether a waiting member can be a link of a chain on this connection.
+	Fits func(*batch.Member) bool
+
+	common  *Common
 	conn    *pgx.Conn
 	pg      *pgconn.PgConn
 	tracer  pgx.QueryTracer
 	mode    pgx.QueryExecMode
 	timeout error
 	monitor *monitor.Monitor
-	privates
+	release func(sound bool)
 
-	typeSet *typeSet
-	builder pgx.ExtendedQueryBuilder
-	opener  opener
-	run     run
+	// users counts the runner, and the calls whose rows need the connection. Those take
+	// turns with its type map under scanning.
+	users    atomic.Int32
+	scanning sync.Mutex
 
-	unanswered   atomic.Int32 // statements of this run that have been sent: see watch
-	pipelineSafe bool         // see CheckPooler
-	usedByTracer bool         // see noteUse
-	broken       bool
+	cache         cache
+	deallocations int // what the monitor had counted when the cache was last used
+	linksPrepared bool
+	clock         serverClock
+	buffer        writeBuffer
+	opener        opener
+	run           run
+	usedByTracer  bool // see noteUse
+	unsound       bool // it must be closed, although pgconn may not know
 }
 
-// CheckMode says why statements cannot be pipelined in a query mode, if so.
-func CheckMode(mode pgx.QueryExecMode) error {
-	if mode == pgx.QueryExecModeDescribeExec || mode == pgx.QueryExecModeSimpleProtocol {
+// NewConn takes on an idle connection. release ends a loan of it, once Lead, RunBatch
+// and the rows that they return are done with it.
+func (c *Common) NewConn(conn *pgx.Conn, m *monitor.Monitor, release func(sound bool)) *Conn {
+	config := conn.Config() // BeforeConnect may have changed the pool's
+	own := &Conn{
+		common: c, conn: conn, pg: conn.PgConn(), monitor: m, release: release,
+		tracer: config.Tracer, mode: config.DefaultQueryExecMode, timeout: timeoutError(conn.PgConn()),
+	}
+	own.Fits = own.fits
+	own.cache.capacity = cacheCapacity(config)
+	if err := CheckConfig(config); err != nil {
+		own.mode = 0
+		c.Stop(err)
+	}
+	return own
+}
+
+// CheckConfig says why statements cannot be pipelined under a configuration, if so.
+func CheckConfig(config *pgx.ConnConfig) error {
+	switch mode := config.DefaultQueryExecMode; {
+	case mode == pgx.QueryExecModeExec, cacheCapacity(config) > 0:
+		return nil
+	case mode == pgx.QueryExecModeCacheStatement, mode == pgx.QueryExecModeCacheDescribe:
+		return fmt.Errorf("the query mode is %q, and its cache is off", mode)
+	default:
 		return fmt.Errorf("the query mode is %q", mode)
 	}
-	return nil
 }
 
-// NewConn takes on an idle connection. Its error says why that cannot be pipelined. If
-// the query mode is the reason, it returns a Conn too, which finds every call unfit.
-func NewConn(conn *pgx.Conn, m *monitor.Monitor) (*Conn, error) {
-	config := conn.Config() // BeforeConnect may have changed the pool's
-	c := &Conn{conn: conn, pg: conn.PgConn(), tracer: config.Tracer, mode: config.DefaultQueryExecMode, monitor: m}
-	var ok bool
-	tx, _ := c.UnsentTx(pgx.TxOptions{})
-	if c.privates, ok = findPrivates(conn); !ok || !EndTx(tx) {
-		return nil, errors.New("this version of pgx is not supported")
-	}
-	c.timeout, c.run.Conn = timeoutError(c.pg), c
-	return c, CheckMode(c.mode)
-}
-
-// cache returns the cache of the connection's query mode, or nil.
-func (c *Conn) cache() statementCache {
-	switch c.mode {
+func cacheCapacity(config *pgx.ConnConfig) int {
+	switch config.DefaultQueryExecMode {
 	case pgx.QueryExecModeCacheStatement:
-		return cacheIn(c.statements)
+		return config.StatementCacheCapacity
 	case pgx.QueryExecModeCacheDescribe:
-		return cacheIn(c.descriptions)
+		return config.DescriptionCacheCapacity
 	default:
-		return nil
+		return 0
 	}
 }
 
-// lookUp sets the description with which pgx would run the call, if it is at hand. ready
-// is false if the statement has yet to be prepared, and ok if pgx must run it itself.
-func (c *Conn) lookUp(call *Call) (ready, ok bool) {
-	if CheckMode(c.mode) != nil {
-		return false, false
+// done ends one user's need of the connection.
+func (c *Conn) done() {
+	if c.users.Add(-1) == 0 {
+		c.release(!c.unsound)
 	}
-	if call.description = (*c.prepared)[call.text]; call.description != nil {
-		return true, shareable(call.description.SQL) // the text was the name of a statement
-	}
-	if c.mode == pgx.QueryExecModeExec || call.kind == Exec && len(call.vals) == 0 {
-		return true, true
-	}
-	cache := c.cache()
-	if cache == nil {
-		return false, false
-	}
-	call.description = cache.Get(call.text)
-	return call.description != nil, true
 }
 
-// prepare describes a statement that lookUp did not find, and caches it as pgx would.
-func (c *Conn) prepare(ctx context.Context, text string) (*pgconn.StatementDescription, error) {
-	cache, name := c.cache(), ""
-	// A statement that this batch pushed out of a small cache is still on the server.
-	for _, evicted := range cache.GetInvalidated() {
-		if evicted.SQL == text {
-			return evicted, nil
+// canRun reports whether the call means here what it would to pgx.
+func (c *Conn) canRun(call *Call) bool {
+	if c.mode == 0 || call.forPgx {
+		return false
+	}
+	for i := range call.statements {
+		if c.monitor.IsStatementName(call.statements[i].text) {
+			return false
 		}
 	}
-	if c.mode == pgx.QueryExecModeCacheStatement {
-		digest := sha256.Sum256([]byte(text))
-		name = fmt.Sprintf("stmtcache_%x", digest[:24])
-	}
-	description, err := c.conn.Prepare(ctx, name, text)
-	if err == nil {
-		cache.Put(description)
-	}
-	return description, err
+	return true
 }
 
-// forgetIfStale drops a statement from the cache if the schema may have changed under it.
-// As in pgx, any error counts: even a broken constraint can come of a parameter's old type.
-// See TestPipelinedStatementIsPreparedAnewAfterAnyError.
-func (c *Conn) forgetIfStale(call *Call, fields []pgconn.FieldDescription, err error) {
-	if call.description == nil {
-		return
+// fits runs under the pool's lock. A call whose statements are not prepared here does not fit,
+// since preparing can wait for a lock. It prepares them when it gets a connection of its own.
+func (c *Conn) fits(m *batch.Member) bool {
+	call := m.Work.(*Call)
+	if call.alone || c.common.Stopped() || c.common.full() {
+		return false
 	}
-	sameType := func(a, b pgconn.FieldDescription) bool { return a.DataTypeOID == b.DataTypeOID }
-	if err == nil && (fields == nil || slices.EqualFunc(fields, call.description.Fields, sameType)) {
-		return
-	}
-	if cache := c.cache(); cache != nil {
-		cache.Invalidate(call.text)
-	}
+	return c.canRun(call) && !c.common.outliers.has(call) && c.lookUp(call)
 }
 
-// closeForgotten closes the statements that have left the cache, as pgx does before each query.
-func (c *Conn) closeForgotten(ctx context.Context) error {
-	if cache := cacheIn(c.descriptions); cache != nil && len(cache.GetInvalidated()) > 0 {
-		cache.RemoveInvalidated()
+// encode runs the caller's encoders, and returns about how many bytes the call's statements will take.
+func (c *Conn) encode(call *Call) (size int, err error) {
+	for i := range call.statements {
+		s := &call.statements[i]
+		if err := c.encodeStatement(call.kind, s); err != nil {
+			c.forgetIfStale(call, true)
+			return 0, err
+		}
+		if s.description == nil || s.description.Name == "" {
+			size += len(s.text)
+		}
+		size += 2 * len(s.encoded.ResultFormats)
+		for _, value := range s.encoded.ParamValues {
+			size += 10 + len(value)
+		}
 	}
-	cache := cacheIn(c.statements)
-	if cache == nil || len(cache.GetInvalidated()) == 0 {
-		return nil
-	}
-	p := c.pg.StartPipeline(ctx)
-	for _, forgotten := range cache.GetInvalidated() {
-		p.SendDeallocate(forgotten.Name)
-	}
-	if err := errors.Join(p.Sync(), p.Close()); err != nil {
-		return err
-	}
-	for _, forgotten := range cache.GetInvalidated() {
-		delete(*c.prepared, forgotten.Name)
-	}
-	cache.RemoveInvalidated()
-	return nil
+	return size, nil
 }
 
-// encode leaves the call's arguments in c.builder. It runs the caller's encoders.
-func (c *Conn) encode(call *Call) error {
-	if d := call.description; d != nil && call.kind != Exec && len(d.ParamOIDs) != len(call.vals) {
-		return fmt.Errorf("expected %d arguments, got %d", len(d.ParamOIDs), len(call.vals))
+// encodeStatement words its errors as pgx does for each kind of call.
+func (c *Conn) encodeStatement(kind Kind, s *statement) error {
+	d, isQuery := s.description, kind == Query || kind == QueryRow
+	if isQuery && d != nil && len(d.ParamOIDs) != len(s.vals) {
+		return fmt.Errorf("expected %d arguments, got %d", len(d.ParamOIDs), len(s.vals))
 	}
-	return c.builder.Build(c.conn.TypeMap(), call.description, call.vals)
+	err := s.encoded.Build(c.conn.TypeMap(), d, s.vals)
+	if err != nil && kind == sendBatch && d != nil {
+		return fmt.Errorf("error preprocessing batch (build): %w", err)
+	}
+	return err
 }
 
-// encodedSize returns about how many bytes send will write.
-func (c *Conn) encodedSize(call *Call) int {
-	size := 100 + 2*len(c.builder.ResultFormats)
-	if call.description == nil || call.description.Name == "" {
-		size += len(call.text)
-	}
-	for _, value := range c.builder.ParamValues {
-		size += 10 + len(value)
-	}
-	return size
-}
-
-// send buffers the call that was encoded last, and a Sync of its own.
-func (c *Conn) send(p *pgconn.Pipeline, call *Call) {
-	b, d := &c.builder, call.description
+// send buffers a statement that has been encoded.
+func (s *statement) send(p *pgconn.Pipeline) {
+	e, d := &s.encoded, s.description
 	switch {
 	case d == nil:
-		p.SendQueryParams(call.text, b.ParamValues, nil, b.ParamFormats, nil)
+		p.SendQueryParams(s.text, e.ParamValues, nil, e.ParamFormats, nil)
 	case d.Name == "":
-		p.SendQueryParams(d.SQL, b.ParamValues, d.ParamOIDs, b.ParamFormats, b.ResultFormats)
+		p.SendQueryParams(d.SQL, e.ParamValues, d.ParamOIDs, e.ParamFormats, e.ResultFormats)
 	default:
-		// The pipeline reads the formats again with the reply, by when the builder has moved on.
-		call.result.formats = append(call.result.formats[:0], b.ResultFormats...)
-		p.SendQueryStatement(d, b.ParamValues, b.ParamFormats, call.result.formats)
+		p.SendQueryStatement(d, e.ParamValues, e.ParamFormats, e.ResultFormats)
 	}
-	p.SendPipelineSync()
-	call.written = true
-	_ = b.Build(nil, nil, nil) // It lets go of large arguments, and cannot fail without any.
 }

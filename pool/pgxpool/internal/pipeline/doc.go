@@ -1,12 +1,17 @@
 // Package pipeline runs the statements of several callers on one pgx connection, so that
-// each sees what it would have seen with the connection to itself. Package batch says who
-// shares a connection, and when the caller's memory may be touched.
+// nobody is worse off for a neighbour. Package batch says who shares a connection, and
+// when a caller's memory may be touched.
 //
-// The work is divided by what it needs:
+// A [Call] is one statement, or the statements of one pgx.Batch. It runs in one of two ways:
 //
-//   - The caller sorts out its statement before it waits (call.go, text.go).
-//   - The batch's runner holds the connection. It starts each call's trace, prepares, encodes
-//     with the connection's type map, writes, and copies the replies (run.go, result.go).
-//   - The caller scans its copy and ends its trace (rows.go). By then the connection may be
-//     someone else's, so it scans with a private copy of the type map (types.go).
+//   - Alone, on its caller's goroutine and under its caller's context (alone.go). Only this
+//     prepares statements, since preparing can wait for a lock (cache.go).
+//   - As one link of a chain of transactions under a single Sync (chain.go). The server stops a
+//     link that overstays, refuses one that is late (link.go), and skips all that follow an
+//     error. A runner takes the batch's members through that, and sends back to the queue those
+//     that have not run (run.go).
+//
+// Either way the replies are copied (result.go), and the caller scans its copy (rows.go,
+// batchresults.go). By then the connection may be someone else's, so it scans with a type map of
+// its own (types.go). Text that proves slow or large runs alone for a while (outliers.go).
 package pipeline

@@ -14,85 +14,123 @@ import (
 
 var errRowsClosed = errors.New("rows is closed")
 
-// rows read a finished call. The call is reused once they are closed, but they are not,
-// so a handle that is kept too long never shows another caller's result.
+// rows read one statement of a finished call. The call is reused once it has ended, but they
+// are not, so a handle that is kept too long never shows another caller's result.
 type rows struct {
 	pgx.Rows // It is nil, and only keeps this compiling if pgx adds a method.
 
-	call    *Call // nil once they are closed
-	fields  []pgconn.FieldDescription
-	types   *typeSet
-	scanner *scanner
-	exposed *pgtype.Map
-	tag     pgconn.CommandTag
-	err     error
+	call      *Call // nil once they are closed
+	statement *statement
+	batch     *batchResults // nil unless they are a part of one
+	conn      *pgx.Conn
+	fields    []pgconn.FieldDescription
+	values    [][]byte
+	plans     []columnPlan
+	exposed   *pgtype.Map
+	tag       pgconn.CommandTag
+	err       error
 }
 
 // Rows ends a finished call of Query. As in pgx, the server's error for a statement that
 // was sent shows only when its rows are closed.
 func (c *Call) Rows() (pgx.Rows, error) {
-	r := c.rows()
+	r := c.onlyRows()
 	return r, r.err
 }
 
 // Row ends a finished call of QueryRow.
-func (c *Call) Row() pgx.Row { return (*row)(c.rows()) }
+func (c *Call) Row() pgx.Row { return (*row)(c.onlyRows()) }
 
-func (c *Call) rows() *rows {
-	r := &rows{call: c, types: c.result.types}
-	if c.result.described {
-		r.fields = c.result.fields
-	}
+func (c *Call) onlyRows() *rows {
+	r := c.rowsOf(&c.statements[0])
 	if c.Outcome == Refused {
 		r.Close()
 	}
 	return r
 }
 
+func (c *Call) rowsOf(s *statement) *rows {
+	r := &rows{call: c, statement: s}
+	if s.described {
+		r.fields = s.fields
+	}
+	if c.lender != nil && c.lender == c.stream.conn {
+		r.conn = c.lender.conn
+	}
+	return r
+}
+
 func (r *rows) Close() {
-	c := r.call
+	c, s := r.call, r.statement
 	if c == nil {
 		return
 	}
-	r.call, r.tag, r.err = nil, c.result.tag, cmp.Or(r.err, c.result.err)
-	if r.scanner != nil {
-		r.types.putScanner(r.scanner)
-		r.scanner = nil
+	r.call, r.statement, r.values = nil, nil, nil
+	clear(r.plans)
+	if r.exposed != nil && c.lender != nil {
+		c.lender.scanning.Unlock()
 	}
-	c.End(r.tag, r.err)
+	if r.batch != nil {
+		r.batch.endRows(r, s)
+		return
+	}
+	defer func() { c.End(r.tag, r.err) }() // A hook may panic while the rest is read.
+	c.endStream()
+	r.tag, r.err = s.tag, cmp.Or(r.err, c.errOf(s))
 }
 
 func (r *rows) Err() error                                   { return r.err }
 func (r *rows) CommandTag() pgconn.CommandTag                { return r.tag }
 func (r *rows) FieldDescriptions() []pgconn.FieldDescription { return r.fields }
+func (r *rows) RawValues() [][]byte                          { return r.values }
 
-// Conn returns nil: the connection has gone back to the pool.
-func (r *rows) Conn() *pgx.Conn { return nil }
+// Conn returns nil unless the rows have a connection to themselves.
+func (r *rows) Conn() *pgx.Conn { return r.conn }
 
-// TypeMap returns a map that the caller may keep.
+// TypeMap returns a map that knows the types of the columns. If that is a shared
+// connection's, the rows have it to themselves until they are closed.
 func (r *rows) TypeMap() *pgtype.Map {
-	if r.types == nil {
-		return nil
-	}
-	if r.exposed == nil {
-		r.exposed = r.types.takeScanner().Map
+	c := r.call
+	switch {
+	case r.exposed != nil:
+	case c == nil:
+		r.exposed = pgtype.NewMap()
+	case c.lender != nil:
+		c.lender.scanning.Lock()
+		r.exposed = c.lender.conn.TypeMap()
+	default:
+		r.exposed, c.exposesTypes = c.ownScanner().types, true
 	}
 	return r.exposed
 }
 
-func (r *rows) Next() bool {
-	if r.call != nil && r.call.result.next() {
-		return true
+// lockTypes returns the map to scan with, until unlockTypes.
+func (r *rows) lockTypes() *pgtype.Map {
+	c := r.call
+	if c.lender == nil {
+		return c.ownScanner().types
 	}
-	r.Close()
-	return false
+	if r.exposed == nil {
+		c.lender.scanning.Lock()
+	}
+	return c.lender.conn.TypeMap()
 }
 
-func (r *rows) RawValues() [][]byte {
-	if r.call == nil {
-		return nil
+func (r *rows) unlockTypes() {
+	if lender := r.call.lender; lender != nil && r.exposed == nil {
+		lender.scanning.Unlock()
 	}
-	return r.call.result.values
+}
+
+func (r *rows) Next() (more bool) {
+	if r.call == nil {
+		return false
+	}
+	r.values, more = r.call.nextRow(r.statement)
+	if !more {
+		r.Close()
+	}
+	return more
 }
 
 // closeAfter is deferred: an error or a panic in a scanner closes the rows, as on the pool.
@@ -112,7 +150,7 @@ func (r *rows) Scan(dest ...any) (err error) {
 }
 
 func (r *rows) scan(dest []any) error {
-	values := r.RawValues()
+	values := r.values
 	if len(dest) == 1 && len(values) == len(r.fields) {
 		if whole, ok := dest[0].(pgx.RowScanner); ok {
 			return whole.ScanRow(r)
@@ -121,14 +159,20 @@ func (r *rows) scan(dest []any) error {
 	if len(values) != len(r.fields) || len(values) != len(dest) || len(dest) == 0 {
 		return pgx.ScanRow(nil, r.fields, values, dest...) // It only reports the mismatch.
 	}
-	s := r.ownScanner()
+	if r.plans == nil {
+		s := r.call.ownScanner()
+		s.plans = slices.Grow(s.plans[:0], len(dest))[:len(dest)]
+		r.plans = s.plans
+	}
+	types := r.lockTypes()
+	defer r.unlockTypes()
 	for i, to := range dest {
 		if to == nil {
 			continue
 		}
-		plan, field := &s.plans[i], &r.fields[i]
+		plan, field := &r.plans[i], &r.fields[i]
 		if target := reflect.TypeOf(to); plan.target != target {
-			*plan = columnPlan{s.PlanScan(field.DataTypeOID, field.Format, to), target}
+			*plan = columnPlan{types.PlanScan(field.DataTypeOID, field.Format, to), target}
 		}
 		if err := plan.Scan(values[i], to); err != nil {
 			return pgx.ScanArgError{ColumnIndex: i, FieldName: field.Name, Err: err}
@@ -137,21 +181,13 @@ func (r *rows) scan(dest []any) error {
 	return nil
 }
 
-func (r *rows) ownScanner() *scanner {
-	if r.scanner == nil {
-		r.scanner = r.types.takeScanner()
-		r.scanner.plans = slices.Grow(r.scanner.plans[:0], len(r.fields))[:len(r.fields)]
-	}
-	return r.scanner
-}
-
 func (r *rows) Values() (values []any, err error) {
 	if r.call == nil {
 		return nil, errRowsClosed
 	}
 	returned := false
 	defer r.closeAfter(&returned, &err)
-	values, err = r.decode(r.RawValues())
+	values, err = r.decode(r.values)
 	returned = true
 	return values, err
 }
@@ -160,7 +196,8 @@ func (r *rows) decode(raw [][]byte) ([]any, error) {
 	if len(raw) != len(r.fields) {
 		return nil, pgx.ScanRow(nil, r.fields, raw)
 	}
-	m, values := r.ownScanner().Map, make([]any, len(raw))
+	m, values := r.lockTypes(), make([]any, len(raw))
+	defer r.unlockTypes()
 	for i, field := range r.fields {
 		var err error
 		switch t, known := m.TypeForOID(field.DataTypeOID); {
@@ -181,10 +218,8 @@ func (r *rows) decode(raw [][]byte) ([]any, error) {
 
 type row rows
 
-func (r *row) Scan(dest ...any) error { return scanFirst((*rows)(r), dest) }
-
-// scanFirst is the Scan of a [pgx.Row].
-func scanFirst(rows pgx.Rows, dest []any) error {
+func (r *row) Scan(dest ...any) error {
+	rows := (*rows)(r)
 	defer rows.Close()
 	if err := rows.Err(); err != nil {
 		return err

@@ -1,96 +1,96 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"runtime/debug"
-
-	"github.com/jackc/pgx/v5/pgconn"
+	"slices"
+	"time"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/batch"
-	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
 )
-
-// maxWrite bounds a write of several statements. A server that has replies to send stops
-// reading, and pgconn then buffers those replies without limit to get its write out. So a
-// write must fit in the sockets' buffers, or be a single statement with no reply outstanding.
-// See TestPipelinedLargeWritesDoNotWaitOnLargeReplies.
-const maxWrite = 32 << 10
 
 // A run is the state of one batch on a connection.
 type run struct {
 	*Conn
-	ctx       context.Context //nolint:containedctx // it lasts for one call of Run
-	shared    bool
-	calls     []*Call // each is nil once it has been finished
-	current   int     // the call whose turn it is
-	holding   bool    // its member is held
-	pipeline  *pgconn.Pipeline
-	failure   error // why the connection can carry nothing more
+	calls   []*Call // each is nil once it has been finished
+	links   []int   // see chain
+	current int     // the call whose turn it is, or nobody
+	holding bool    // its member is held
+	size    int     // of the calls that have been encoded
+	isCut   bool    // the current call and those behind it must wait for another turn
+	// inDoubt is the error for calls that are left over while some of the chain may still run.
+	inDoubt   error
 	unclaimed error // a panic that reached no caller
 }
 
-// Run runs a batch, and finishes every member of it whatever happens. Its error
-// describes a panic that it could hand to nobody, since the caller had left.
-func (c *Conn) Run(b *batch.Batch) (unclaimed error) {
-	ctx, end := c.watch(b.Context())
-	defer end()
-	c.run.all(ctx, true, b.Members...)
-	return c.run.unclaimed
-}
+const nobody = -1
 
-// RunAlone is Run for one call on its caller's goroutine. Its context acts on the
-// connection as it does in pgx.
-func (c *Conn) RunAlone(call *Call) { c.run.all(call.ctx, false, call.Member) }
+// RunBatch runs the batch that Lead has returned, and ends the connection's loan. It finishes or sends
+// back every member whatever happens. It logs a panic that it can hand to no caller.
+func (c *Conn) RunBatch(b *batch.Batch) {
+	defer c.done()
+	c.common.Load.Conns.Add(1)
+	defer c.common.Load.Conns.Add(-1)
 
-func (r *run) all(ctx context.Context, shared bool, members ...*batch.Member) {
-	r.ctx, r.shared, r.calls, r.current, r.failure, r.unclaimed = ctx, shared, r.calls[:0], 0, nil, nil
-	for _, m := range members {
+	r := &c.run
+	*r = run{Conn: c, calls: r.calls[:0], links: r.links, current: nobody}
+	for _, m := range b.Members {
 		r.calls = append(r.calls, m.Work.(*Call))
 	}
 	returned := false
 	defer func() {
 		if !returned { // in one of the connection's hooks, such as OnNotice, or by runtime.Goexit
-			r.failure = errPanic
+			c.unsound = true
 			r.blame(recover())
 		}
-		r.end(returned)
+		r.end()
 	}()
-
-	r.failure = r.closeForgotten(ctx)
-	for r.current = range r.calls {
-		r.guard((*run).begin)
-	}
-	if r.usedByTracer {
-		for r.current = range r.calls {
-			r.guard((*run).withdraw)
-		}
-	}
-	if r.failure == nil {
-		r.pipeline = r.pg.StartPipeline(r.ctx)
-		r.sendAll()
-	}
+	r.all(b.Context())
 	returned = true
 }
 
-// guard takes a step for the current call, unless its caller has left. The step starts with
+func (r *run) all(ctx context.Context) {
+	if r.getReady(ctx) != nil {
+		r.calls[0].alone = true // so that the queue moves even if no chain ever works
+		r.rollBack()
+		return
+	}
+	began := time.Now()
+	for r.current = range r.calls {
+		r.guard((*run).encodeCall)
+		if r.isCut {
+			break
+		}
+	}
+	switch {
+	case r.usedByTracer:
+		for r.current = range r.calls {
+			r.guard((*run).withdraw)
+		}
+	case !r.monitor.Severed():
+		if r.isCut {
+			r.sendBack(r.current)
+		}
+		r.runChain(ctx, began)
+	}
+}
+
+// guard takes a step for the current call, unless its caller has left. The step runs with
 // the member held, since it runs the caller's code on the caller's arguments.
 func (r *run) guard(step func(*run, *Call)) {
 	call := r.calls[r.current]
 	if call == nil {
 		return
 	}
-	if r.holding = call.Member.Hold(); !r.holding {
+	r.holding = call.Member.Hold()
+	if !r.holding {
 		r.calls[r.current] = nil
 		return
 	}
 	defer func() {
 		if value := recover(); value != nil {
-			if r.blame(value); r.monitor.Severed() {
-				r.failure = errPanic
-			}
+			r.blame(value)
 		}
 	}()
 	step(r, call)
@@ -104,194 +104,104 @@ func (r *run) unhold() {
 	}
 }
 
+// encodeCall starts a call's traces and encodes its arguments. It cuts the batch short at a call that cannot be a link.
+func (r *run) encodeCall(call *Call) {
+	r.traceAcquire(call)
+	if call.kind != sendBatch && !r.usedByTracer {
+		r.startTrace(call)
+	}
+	if r.usedByTracer {
+		r.isCut = true
+		return
+	}
+	size, err := r.encode(call)
+	switch {
+	case err != nil && call.kind == sendBatch && call.tracedOn == nil:
+		call.forPgx, r.isCut = true, true // Only pgx can make a pgx.ErrPreprocessingBatch.
+	case err != nil:
+		call.err = err
+		r.finish(r.current, Refused)
+	case size > maxWrite:
+		r.common.outliers.add(call.statements...)
+		call.alone, r.isCut = true, true
+	case r.size+size > maxWrite:
+		r.isCut = true
+	default:
+		r.size += size
+		r.startTrace(call)
+		r.isCut = r.usedByTracer
+		call.Member.Watch(call.ctx)
+	}
+}
+
+func (r *run) withdraw(call *Call) {
+	if call.first != nil {
+		r.finish(r.current, call.withdraw())
+	}
+}
+
 // blame hands a panic to the current call, if its caller is still there.
 func (r *run) blame(value any) {
 	stack := debug.Stack()
-	if call := r.calls[r.current]; call != nil {
-		if call.Panic, call.Stack = value, stack; r.finish(Panicked, nil) {
+	if r.current != nobody && r.calls[r.current] != nil {
+		call := r.calls[r.current]
+		call.Panic, call.Stack = value, stack
+		if r.finish(r.current, Panicked) {
 			return
 		}
 	}
 	r.unclaimed = fmt.Errorf("%v\n%s", value, stack)
 }
 
-// finish gives the current call back, and reports whether its caller was still there.
-func (r *run) finish(outcome Outcome, err error) (delivered bool) {
+// finish gives a call back, and reports whether its caller was still there.
+func (r *run) finish(i int, outcome Outcome) (delivered bool) {
 	r.unhold()
-	call := r.calls[r.current]
-	r.calls[r.current] = nil
-	call.Outcome, call.result.err = outcome, err
-	return call.Member.Finish()
+	call := r.calls[i]
+	r.calls[i] = nil
+	call.Outcome = outcome
+	if outcome == Sent {
+		r.common.Shared.Add(int64(len(call.statements)))
+		call.keepResults(r.Conn)
+	}
+	delivered = call.Member.Finish()
+	if !delivered {
+		call.dropResults()
+	}
+	return delivered
 }
 
-// begin gives a call its turn on the connection, and sees to it that its statement is prepared.
-func (r *run) begin(call *Call) {
-	if r.failure != nil {
-		r.finish(Again, nil)
-		return
-	}
-	if call.conn = r.Conn; call.OnAcquire != nil {
-		reads := r.monitor.Reads()
-		call.OnAcquire(r.conn)
-		r.noteUse(reads)
-	}
-	if r.usedByTracer {
-		return
-	}
-	ready, ok := r.lookUp(call)
-	if !ok || !r.canScanLater(call) {
-		r.finish(Alone, nil)
-		return
-	}
-	call.startTrace()
-	ctx := call.ctx
-	if r.shared {
-		call.Member.Watch(ctx)
-	} else {
-		r.ctx = ctx
-	}
-	if ready || r.usedByTracer || ctx.Err() != nil {
-		return
-	}
-
-	call.written = true
-	r.unhold() // preparing waits for the server, and the caller must be free to leave
-	if r.shared {
-		ctx = withValues{r.ctx, ctx}
-	}
-	var err error
-	if call.description, err = r.prepare(ctx, call.text); err != nil {
-		if r.pg.IsClosed() {
-			r.failure = err
-		}
-		r.finish(Refused, err)
-	}
-}
-
-// withValues has a batch's lifetime, and one caller's values for the tracer.
-type withValues struct {
-	context.Context
-	values context.Context
-}
-
-func (c withValues) Value(key any) any { return c.values.Value(key) }
-
-// canScanLater reports whether the call's rows can be scanned once the connection has moved on.
-func (r *run) canScanLater(call *Call) bool {
-	if call.kind == Exec {
-		return true
-	}
-	types, d := r.currentTypes(), call.description
-	call.result.types = types
-	// Only a named statement is sure to return the columns of its description.
-	return len(types.stateful) == 0 || d != nil && d.Name != "" && types.canScan(r.conn.TypeMap(), d.Fields)
-}
-
-// sendAll encodes and sends the calls in order, and reads their results.
-func (r *run) sendAll() {
-	first, buffered := 0, 0
-	for i := range r.calls {
-		r.current = i
-		r.guard((*run).encodeOrRefuse)
-		if r.calls[i] == nil {
+// sendBack returns the unfinished calls from the given one on to the head of the queue. None has had an effect.
+func (r *run) sendBack(from int) {
+	for i, call := range slices.Backward(r.calls[from:]) {
+		if call == nil {
 			continue
 		}
-		size := r.encodedSize(r.calls[i])
-		if buffered > 0 && buffered+size > maxWrite {
-			if r.exchange(first, i); r.failure != nil {
-				return
-			}
-			r.current, first, buffered = i, i, 0
-		}
-		r.guard(func(r *run, call *Call) {
-			r.send(r.pipeline, call)
-			r.unanswered.Add(1)
-		})
-		buffered += size
-	}
-	r.exchange(first, len(r.calls))
-}
-
-func (r *run) encodeOrRefuse(call *Call) {
-	if err := call.ctx.Err(); err != nil {
-		r.finish(Refused, call.interrupted(err))
-	} else if err := r.encode(call); err != nil {
-		r.forgetIfStale(call, nil, err)
-		r.finish(Refused, err)
-	}
-}
-
-// exchange writes what is buffered, which is the calls in a range, and reads their results.
-func (r *run) exchange(from, to int) {
-	writeErr := r.pipeline.Flush()
-	r.failure = writeErr
-	for r.current = from; r.current < to; r.current++ {
-		call := r.calls[r.current]
-		switch {
-		case call == nil:
-		case writeErr != nil: // it is safe to retry only if no byte went out
-			r.finish(Sent, writeErr)
-		case r.failure == nil:
-			r.finish(Sent, r.receive(call))
-			r.unanswered.Add(-1)
+		r.calls[from+i] = nil
+		call.dropResults()
+		call.Outcome = Again
+		if call.Member.Hold() {
+			call.written = call.overstayed
+			call.Member.Unhold()
+			call.Member.SendBack()
 		}
 	}
 }
 
-// receive reads the replies to a call, up to that to its Sync. Until then a statement can
-// still fail, in its commit.
-func (r *run) receive(call *Call) (failed error) {
-	reply, err := r.pipeline.GetResults()
-	var fields []pgconn.FieldDescription
-	if reader, ok := reply.(*pgconn.ResultReader); ok {
-		fields = reader.FieldDescriptions()
-		err = call.result.read(reader, call.kind)
-	}
-	for {
-		failed = cmp.Or(failed, err)
-		if err != nil && (r.pg.IsClosed() || !errors.As(err, new(*pgconn.PgError))) {
-			r.failure, call.result.tag = err, pgconn.CommandTag{}
-			return failed
+// end settles the calls that are left over.
+func (r *run) end() {
+	for i, call := range r.calls {
+		if call != nil && r.inDoubt != nil {
+			call.err = lost(r.inDoubt)
+			r.finish(i, Sent)
 		}
-		reply, err = r.pipeline.GetResults()
-		if _, synced := reply.(*pgconn.PipelineSync); synced {
-			break
-		}
-		err = cmp.Or(err, errOutOfStep)
 	}
-	r.forgetIfStale(call, fields, failed)
-	switch {
-	case r.pg.TxStatus() != 'I':
-		call.result = call.result.emptied()
-		r.failure = errInTransaction
-		return errInTransaction
-	case failed == nil && call.result.tooLarge:
-		return ErrResultTooLarge
+	r.sendBack(0)
+	if r.unclaimed != nil {
+		r.common.LogUnclaimed(r.unclaimed)
 	}
-	return failed
 }
 
-// end fails the calls that a broken connection has left over, and closes the pipeline.
-func (r *run) end(orderly bool) {
-	for r.current = range r.calls {
-		switch call := r.calls[r.current]; {
-		case call == nil:
-		case call.conn == nil:
-			r.finish(Again, nil)
-		default:
-			r.finish(Sent, call.lost(r.failure))
-		}
-	}
-	// Without this, closing the pipeline would wait for replies that nobody wants.
-	if r.failure != nil && !r.pg.IsClosed() && !pgconn.SafeToRetry(r.failure) {
-		_ = pgfault.Socket(r.pg).Close()
-		r.broken = true
-	}
-	if r.pipeline != nil && orderly {
-		_ = r.pipeline.Close() // every error has gone to a call
-	}
-	r.ctx, r.pipeline = nil, nil
+// LogUnclaimed logs a panic in the program's code for which no caller is waiting.
+func (c *Common) LogUnclaimed(panicked error) {
+	c.logger().Error("a hook of a shared connection panicked", "error", panicked.Error())
 }
-
-// Broken reports whether a run has left the connection unusable, although pgconn may not know.
-func (c *Conn) Broken() bool { return c.broken }

@@ -5,7 +5,8 @@ import "github.com/tidemark-pool/tidemark/pool/internal/batch"
 // The scenarios may not import package batch.
 type (
 	Member = batch.Member
+	Batch  = batch.Batch
 	Load   = batch.Load
 )
 
-var NewMember, ErrTaken = batch.NewMember, batch.ErrTaken
+var NewMember = batch.NewMember

@@ -1,13 +1,14 @@
-package pipeline
+// Package sqltext says what can be known of a statement without parsing it.
+package sqltext
 
 import "strings"
 
 const space = " \t\n\r\f"
 
-// shareable reports whether sql is certainly a single statement that can neither control a
+// Shareable reports whether sql is certainly a single statement that can neither control a
 // transaction nor start a COPY. It does not parse: it wants one of a few first words, and
 // after it no semicolon but at the very end, not even in a literal or a comment.
-func shareable(sql string) bool {
+func Shareable(sql string) bool {
 	if strings.IndexByte(sql, 0) >= 0 { // it would cut the protocol's message short
 		return false
 	}

@@ -1,0 +1,38 @@
+package batch
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// MaxSize bounds the members of a batch.
+	MaxSize = 64
+	// A batch should take about this long at most. Its replies come only at its end, and a caller
+	// of higher priority needs that end too. See TestPipelinedFloodLeavesRoomForHighPriority.
+	budget = 16 * time.Millisecond
+)
+
+// A Load describes the work of one pool, to size its batches. Its zero value is ready.
+type Load struct {
+	// Members counts the calls under way, and Conns the connections that they use.
+	Members, Conns atomic.Int32
+
+	each atomic.Int64 // a moving average of the time for one member's work
+}
+
+// Note records how long each member's work took in a batch. Of two samples that come
+// at the same moment, one may be lost.
+func (l *Load) Note(each time.Duration) { l.each.Store((3*l.each.Load() + int64(each)) / 4) }
+
+// size returns how many members the next batch may have. A server runs one connection's
+// work in turn, so a batch that took every waiter would leave the other connections
+// idle. A quarter above an even share lets a connection make up for one that is slow.
+// More than that gains no throughput, and lengthens the longest waits.
+//
+// Two are always allowed, since only batches are timed, and so show that work has become quick again.
+func (l *Load) size() int {
+	share := int(l.Members.Load()/(l.Conns.Load()+1)) + 1
+	inTime := min(int64(budget)/max(l.each.Load(), 1), MaxSize)
+	return max(min(share+share/4, int(inTime)), 2)
+}

@@ -1,0 +1,220 @@
+package pipeline
+
+import (
+	"cmp"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/batch"
+)
+
+// A stream is the replies to a call that runs alone, for as long as some are unread.
+type stream struct {
+	conn       *Conn
+	pipeline   *pgconn.Pipeline     // nil once all have been read
+	reader     *pgconn.ResultReader // that of the statement opened last, until it has ended
+	opened     int                  // how many statements' replies have begun
+	unreadRow  bool                 // the reader is at a row that the caller has yet to get
+	cutCommits int                  // what the monitor had counted at the start
+}
+
+// Lead gives a call that has got the connection its turn. Once the call's statements are prepared, it
+// calls takeAlong. If that returns a batch, so does Lead, and RunBatch must follow.
+//
+// Otherwise it runs the call as pgx would, with no timeout but the caller's own. Small results are copied, so that the
+// loan can end. Others stream, and keep the connection until they are closed. If the outcome is ForPgx, the loan goes on.
+func (c *Conn) Lead(call *Call, takeAlong func() *batch.Batch) (b *batch.Batch) {
+	c.users.Store(1)
+	trial, shown := c.common.outliers.beginTrial(call), unproven
+	call.Outcome = Again
+	defer func() {
+		c.common.outliers.endTrial(trial, shown)
+		if b == nil && call.Outcome != ForPgx {
+			c.done()
+		}
+	}()
+
+	if c.setUp(call) {
+		if call.err == nil {
+			b = takeAlong()
+		}
+		if b != nil {
+			return b
+		}
+		shown = c.runAlone(call)
+	}
+	if call.Outcome != Withdrawn {
+		c.common.Lone.Add(int64(len(call.statements)))
+	}
+	return nil
+}
+
+// setUp starts a call's traces and prepares it. Unless it returns true, the call has its outcome.
+// A batch is traced only after it has been encoded: see pgxShouldRepeat.
+func (c *Conn) setUp(call *Call) bool {
+	c.traceAcquire(call)
+	if !c.usedByTracer && !c.canRun(call) {
+		call.endTrace(pgconn.CommandTag{}, errForPgx)
+		call.Outcome = ForPgx
+		return false
+	}
+	if call.kind != sendBatch && !c.usedByTracer {
+		c.startTrace(call)
+	}
+	if c.usedByTracer {
+		call.Outcome = call.withdraw()
+		return false
+	}
+	if !c.lookUp(call) {
+		call.err = c.prepare(call)
+	}
+	return true
+}
+
+func (c *Conn) runAlone(call *Call) verdict {
+	c.common.Load.Conns.Add(1)
+	defer c.common.Load.Conns.Add(-1)
+	size := c.encodeAlone(call)
+	if call.Outcome != Sent {
+		return unproven
+	}
+	c.sendAlone(call, c.pg.StartPipeline(call.ctx))
+	return c.readAhead(call, size)
+}
+
+// encodeAlone follows setUp, and gives the call its outcome. That is Sent if it is ready to be.
+func (c *Conn) encodeAlone(call *Call) (size int) {
+	if call.err == nil {
+		size, call.err = c.encode(call)
+	}
+	if call.kind == sendBatch && call.err != nil && c.pgxShouldRepeat(call) {
+		call.Outcome = ForPgx
+		return 0
+	}
+	c.startTrace(call)
+	switch {
+	case c.usedByTracer:
+		call.Outcome = call.withdraw()
+	case call.err != nil:
+		call.Outcome = Refused
+	default:
+		call.Outcome = Sent
+	}
+	return size
+}
+
+// pgxShouldRepeat reports whether to let pgx fail a batch that could not be prepared or encoded, since
+// only pgx can make a pgx.ErrPreprocessingBatch. That must not cost a second trace or a second wait.
+func (c *Conn) pgxShouldRepeat(call *Call) bool {
+	return call.tracedOn == nil && !c.pg.IsClosed() && !gaveUpWaiting(call.err)
+}
+
+// sendAlone adds the call's statements to p, and writes them.
+func (c *Conn) sendAlone(call *Call, p *pgconn.Pipeline) {
+	call.stream = stream{conn: c, pipeline: p, cutCommits: c.monitor.CutCommits()}
+	for i := range call.statements {
+		call.statements[i].send(p)
+	}
+	_ = p.Sync() // GetResults repeats its error.
+}
+
+// readAhead copies the call's results, unless they are large or the pool holds too many. sent is the size of its request.
+func (c *Conn) readAhead(call *Call, sent int) verdict {
+	limit := largeResult
+	if c.common.full() {
+		limit = smallResult
+	}
+	if !call.copyReplies(limit) {
+		call.countMemory()
+		call.keep(c)
+		if limit < largeResult {
+			return unproven
+		}
+		c.common.outliers.add(call.statements[call.stream.opened-1])
+		return large
+	}
+	failed := call.endStream()
+	call.keepResults(c)
+	switch {
+	case sent > maxWrite:
+		return large
+	case failed:
+		return unproven
+	}
+	return small
+}
+
+// copyReplies reports whether it has read all that there is, which it stops doing at limit.
+func (c *Call) copyReplies(limit int) (all bool) {
+	for i := range c.statements {
+		s := c.open(i)
+		if c.stream.reader != nil && !c.copyRows(&s.result, c.stream.reader, limit) {
+			c.stream.unreadRow = true
+			return false
+		}
+		c.endReply()
+		if s.err != nil {
+			break
+		}
+	}
+	return true
+}
+
+// open returns a statement of the call once its reply has begun. Those before it must have succeeded.
+func (c *Call) open(i int) *statement {
+	s, st := &c.statements[i], &c.stream
+	if st.pipeline != nil && st.opened == i {
+		st.reader = s.open(st.pipeline)
+		st.opened++
+	}
+	return s
+}
+
+// isStreaming reports whether the rest of a statement's reply is still on the connection.
+func (c *Call) isStreaming(s *statement) bool {
+	return c.stream.reader != nil && s == &c.statements[c.stream.opened-1]
+}
+
+// nextRow returns a statement's next row, from the copy and then from the connection.
+func (c *Call) nextRow(s *statement) (row [][]byte, ok bool) {
+	row, ok = s.next()
+	if ok || !c.isStreaming(s) {
+		return row, ok
+	}
+	st := &c.stream
+	ok = st.unreadRow || st.reader.NextRow()
+	st.unreadRow = false
+	return st.reader.Values(), ok
+}
+
+// endReply skips what is left of the reply that is being read.
+func (c *Call) endReply() {
+	st := &c.stream
+	if reader := st.reader; reader != nil {
+		s := &c.statements[st.opened-1]
+		st.reader, st.unreadRow = nil, false
+		s.tag, s.err = reader.Close()
+	}
+}
+
+// endStream reads all that is left, and reports whether the call failed. Until
+// then it can still do so, in its commit.
+func (c *Call) endStream() (failed bool) {
+	st := &c.stream
+	if st.pipeline == nil {
+		return false
+	}
+	c.endReply()
+	p, conn := st.pipeline, st.conn
+	st.pipeline = nil
+	c.err = cmp.Or(c.err, p.Close())
+	if c.err == nil && conn.monitor.CutCommits() != st.cutCommits {
+		c.err = errCutCommit
+	}
+	if c.err != nil && conn.pg.IsClosed() && c.kind != sendBatch {
+		c.statements[0].tag = pgconn.CommandTag{}
+	}
+	failed = c.err != nil || st.opened > 0 && c.statements[st.opened-1].err != nil
+	conn.forgetIfStale(c, failed)
+	return failed
+}

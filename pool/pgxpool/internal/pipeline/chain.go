@@ -1,0 +1,226 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// A chain is the one exchange of a run with the server.
+type chain struct {
+	*run
+	pipeline *pgconn.Pipeline
+	// links has the index of each call that was sent.
+	links []int
+	sent  time.Time
+	// boundPassed is when no more links can start.
+	boundPassed time.Time
+
+	first, last reading // the openings that have been read
+	// previous is the call whose link has committed, but has yet to be timed by the next reading.
+	previous int
+	timed    int
+	copied   int // bytes of rows
+}
+
+// runChain sends the calls and settles them. Their encoding began at the given time.
+func (r *run) runChain(ctx context.Context, began time.Time) {
+	c := chain{run: r, links: r.links[:0], previous: nobody, sent: time.Now()}
+	defer func() { r.links = c.links }()
+	encoding := c.sent.Sub(began)
+	if !c.send(ctx) {
+		return
+	}
+	end := c.receive()
+	// Encoders run one after another too, so slow ones make for short batches.
+	if c.timed > 0 {
+		r.common.Load.Note(end.sub(c.first.at)/time.Duration(c.timed) + encoding/time.Duration(len(c.links)))
+	}
+}
+
+// send writes the chain, and reports whether there are replies to read.
+func (c *chain) send(ctx context.Context) bool {
+	var at serverTime
+	at, c.boundPassed = c.clock.boundAt(c.sent)
+	for c.current = range c.calls {
+		c.guard(c.admit)
+	}
+	c.current = nobody
+	if len(c.links) == 0 {
+		return false
+	}
+	c.pipeline, c.inDoubt = c.pg.StartPipeline(ctx), errPanic
+	c.pg.Frontend().Send(&c.buffer)
+	b := newBound(at)
+	for _, i := range c.links {
+		c.sendLink(c.pipeline, c.calls[i].statements, b)
+	}
+	c.sendOwn(c.pipeline, readClock)
+	err := c.pipeline.Sync()
+	switch {
+	case pgconn.SafeToRetry(err): // No byte went out.
+		c.inDoubt = nil
+	case err != nil:
+		c.inDoubt = err
+	}
+	return err == nil
+}
+
+// admit makes a call a link, unless its context has ended. Its caller must then stay
+// until its last statement has either ended or can no longer start.
+func (c *chain) admit(_ *run, call *Call) {
+	if err := call.ctx.Err(); err != nil {
+		call.err = call.interrupted(err)
+		c.finish(c.current, Refused)
+		return
+	}
+	runsFor := overstay
+	if len(call.statements) > 1 {
+		runsFor = 2 * overstay
+	}
+	call.Member.Detain(c.boundPassed.Add(runsFor))
+	call.written = true
+	c.links = append(c.links, c.current)
+}
+
+// receive reads the replies and settles the links. It returns the server's time at the end of the last link that it timed.
+func (c *chain) receive() serverTime {
+	for _, c.current = range c.links {
+		call := c.calls[c.current]
+		opened, err := receiveOpening(c.pipeline)
+		if err != nil {
+			end := c.estimateEnd()
+			c.notStarted(call, err, end)
+			return end
+		}
+		c.finishPrevious(opened.at)
+		c.first, c.last = cmp.Or(c.first, opened), opened
+
+		failed, err := c.receiveBody(c.pipeline, call)
+		c.forgetIfStale(call, err != nil)
+		if err != nil {
+			c.failed(call, failed, err)
+			return opened.at
+		}
+		c.previous = c.current
+		c.holdBack(call)
+	}
+	// The last caller is kept until the chain has ended, so that its context still covers the reading.
+	c.current = nobody
+	end, err := receiveReading(c.pipeline)
+	if cmp.Or(err, c.pipeline.Close()) == nil {
+		c.clock.set(c.first.at, end.at, c.sent)
+		c.common.outliers.roundTrip.Store(int64(c.clock.roundTrip))
+	} else {
+		end.at = c.last.at
+	}
+	c.inDoubt = nil
+	c.finishPrevious(end.at)
+	return end.at
+}
+
+// finishPrevious finishes the link that has committed, and ended at the given time. No
+// timeout stops a slow commit, so this is where one shows.
+func (c *chain) finishPrevious(end serverTime) {
+	if c.previous == nobody {
+		return
+	}
+	call := c.calls[c.previous]
+	if end.sub(c.last.at) > overstay || call.size > largeResult {
+		c.common.outliers.add(call.statements...)
+	}
+	c.timed++
+	c.finish(c.previous, Sent)
+	c.previous = nobody
+}
+
+// estimateEnd stands in for the reading of an opening that has failed.
+func (c *chain) estimateEnd() serverTime {
+	return max(c.last.at, c.first.at.add(time.Since(c.sent)-c.clock.roundTrip))
+}
+
+// holdBack keeps a chain of large results from overshooting the pool's bound by much. While nothing is read,
+// the server blocks in sending, and once the chain's bound has passed it starts no further link.
+func (c *chain) holdBack(call *Call) {
+	c.copied += call.size
+	if c.copied > largeResult && c.common.held.Load()+int64(call.size) > maxHeld {
+		time.Sleep(time.Until(c.boundPassed))
+	}
+}
+
+// skipRest reads up to the chain's end after err. It reports whether the server has got there,
+// and so has skipped all that followed. If not, the current call fails with err and the others are in doubt.
+func (c *chain) skipRest(call *Call, err error) bool {
+	isFatal := c.pg.IsClosed()
+	if c.pipeline.Close() == nil && !c.pg.IsClosed() && sqlState(err) != "" {
+		c.inDoubt = nil
+		return true
+	}
+	c.inDoubt, c.unsound = err, true
+	call.err = err
+	if !isFatal {
+		call.err = lost(err) // It may be the error of one of the chain's own statements.
+	}
+	if call.kind != sendBatch {
+		call.statements[0].tag = pgconn.CommandTag{}
+	}
+	c.finish(c.current, Sent)
+	return false
+}
+
+// notStarted settles a chain that failed between two links, most often because it was past its bound.
+func (c *chain) notStarted(call *Call, err error, end serverTime) {
+	c.finishPrevious(end)
+	if !c.skipRest(call, err) {
+		return
+	}
+	c.clock = serverClock{} // It may have jumped.
+	if sqlState(err) == unknownStatement {
+		c.forgetStatements()
+	}
+	call.alone = c.current == c.links[0] // so that the queue moves even if every chain is late
+	c.sendBack(0)
+	c.rollBack()
+}
+
+// failed settles a chain that failed within a link, and at the given statement if any.
+func (c *chain) failed(call *Call, at *statement, err error) {
+	if !c.skipRest(call, err) {
+		return
+	}
+	isOverrun := errors.As(err, new(overrunError))
+	culprits := call.statements
+	if at != nil {
+		culprits = []statement{{text: at.text}}
+	}
+	// This comes first, or the calls that are sent back could share with the same text again.
+	if isOverrun || gaveUpWaiting(err) {
+		c.common.outliers.add(culprits...)
+	}
+	if at == nil && sqlState(err) == unknownStatement {
+		c.forgetStatements()
+	}
+	c.sendBack(c.current + 1)
+
+	if !isOverrun && !c.overstayed(err) {
+		c.finish(c.current, Sent)
+		c.rollBack()
+		return
+	}
+	c.common.Overstayed.Add(int64(len(call.statements)))
+	c.undoOverstay()
+	c.common.logOverstay(culprits[0].text)
+	call.alone, call.overstayed = true, true
+}
+
+// overstayed reports whether err is surely the chain's own timeout, with the link rolled back. If the
+// transaction is over the error came from its commit, and the caller gets it.
+func (c *chain) overstayed(err error) bool {
+	if !c.last.setTimeout || c.pg.TxStatus() != failedTransaction || time.Since(c.sent) < overstay {
+		return false
+	}
+	return c.isStatementTimeout(err)
+}

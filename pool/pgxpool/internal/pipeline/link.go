@@ -1,0 +1,173 @@
+package pipeline
+
+import (
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// Each call is one link of a chain, and the whole chain has one Sync:
+//
+//	BEGIN
+//	  the opening          fails past the chain's bound, and sets a short statement_timeout
+//	  the call's statement, or each of its batch with another opening between them
+//	  SET CONSTRAINTS      brings deferred checks, which can wait for a lock, under that timeout
+//	COMMIT
+//
+// After an error the server skips all that is left. A pooler sees one ordinary request, and nothing
+// stays set on the session. These shorter ways are wrong:
+//
+//   - A function's EXCEPTION WHEN OTHERS swallows a lock_timeout, and returns a wrong result.
+//   - COMMIT AND CHAIN passes one caller's read-only mode on to the next.
+//   - SET LOCAL would lift a shorter timeout of the user's.
+//   - A SELECT needs SET CONSTRAINTS too, since it may call a function that writes.
+
+// overstay is how long a statement may run on a shared connection.
+const overstay = 50 * time.Millisecond
+
+// An ownStatement is one that a chain adds to those of its callers.
+type ownStatement struct{ pgconn.StatementDescription }
+
+func newOwnStatement(sql string, params ...uint32) *ownStatement {
+	return &ownStatement{pgconn.StatementDescription{
+		Name: hashedName("tidemark_link", sql), SQL: sql, ParamOIDs: params,
+		// Without any, pgconn would have the server describe the statement at each use.
+		Fields: make([]pgconn.FieldDescription, 1),
+	}}
+}
+
+var (
+	begin          = newOwnStatement("begin")
+	setConstraints = newOwnStatement("set constraints all immediate")
+	commit         = newOwnStatement("commit")
+	readClock      = newOwnStatement("select pg_catalog.clock_timestamp()")
+	// The opening returns the server's clock, and NULL if a timeout is in force that is short enough.
+	// It fails by an invalid value, which tells the reader of the server's log what happened.
+	opening = newOwnStatement(fmt.Sprintf(`select pg_catalog.clock_timestamp(), case
+when pg_catalog.clock_timestamp() > $1 then pg_catalog.set_config('statement_timeout', 'too late for this pipelined batch', true)
+when pg_catalog.current_setting('statement_timeout')::pg_catalog.interval not between '1ms' and '%[1]dms'
+then pg_catalog.set_config('statement_timeout', '%[1]d', true) end`, overstay.Milliseconds()), pgtype.TimestamptzOID)
+
+	ownStatements = []*ownStatement{begin, opening, setConstraints, commit, readClock}
+	inBinary      = []int16{pgx.BinaryFormatCode}
+)
+
+func (c *Conn) sendOwn(p *pgconn.Pipeline, s *ownStatement, params ...[]byte) {
+	formats := inBinary[:len(params)]
+	if c.mode == pgx.QueryExecModeCacheStatement {
+		p.SendQueryStatement(&s.StatementDescription, params, formats, inBinary)
+	} else {
+		p.SendQueryParams(s.SQL, params, s.ParamOIDs, formats, inBinary)
+	}
+}
+
+// A bound is the server's time after which a link must not start. The later statements of a
+// batch have until overstay after it, so a link that misses that has itself taken too long.
+type bound struct{ first, later [][]byte }
+
+func newBound(t serverTime) bound {
+	return bound{[][]byte{t.encode()}, [][]byte{t.add(overstay).encode()}}
+}
+
+// sendLink buffers a link of statements that have been encoded.
+func (c *Conn) sendLink(p *pgconn.Pipeline, statements []statement, b bound) {
+	c.sendOwn(p, begin)
+	c.sendOwn(p, opening, b.first...)
+	for i := range statements {
+		if i > 0 {
+			c.sendOwn(p, opening, b.later...)
+		}
+		statements[i].send(p)
+	}
+	c.sendOwn(p, setConstraints)
+	c.sendOwn(p, commit)
+}
+
+// A reading is the reply to an opening, or to readClock.
+type reading struct {
+	at         serverTime
+	setTimeout bool
+}
+
+// receiveOpening reads the replies to a link up to its first statement.
+func receiveOpening(p *pgconn.Pipeline) (reading, error) {
+	if err := skipReply(p); err != nil {
+		return reading{}, err
+	}
+	return receiveReading(p)
+}
+
+func receiveReading(p *pgconn.Pipeline) (r reading, err error) {
+	reader, err := nextReader(p)
+	if err != nil {
+		return r, err
+	}
+	if reader.NextRow() {
+		row := reader.Values()
+		if len(row) > 0 && len(row[0]) == 8 {
+			r.at = serverTime(binary.BigEndian.Uint64(row[0]))
+		}
+		r.setTimeout = len(row) > 1 && row[1] != nil
+	}
+	_, err = reader.Close()
+	if err == nil && r.at == 0 {
+		err = errOutOfStep
+	}
+	return r, err
+}
+
+func skipReply(p *pgconn.Pipeline) error {
+	reader, err := nextReader(p)
+	if err == nil {
+		_, err = reader.Close()
+	}
+	return err
+}
+
+// receiveBody reads the replies to a link from its first statement on, and leaves any error in the call.
+// If the link failed at one of its statements, failed is that.
+func (c *Conn) receiveBody(p *pgconn.Pipeline, call *Call) (failed *statement, err error) {
+	for i := range call.statements {
+		s := &call.statements[i]
+		if i > 0 {
+			_, call.err = receiveReading(p)
+			if call.err != nil {
+				return nil, asOverrun(call.err)
+			}
+		}
+		if reader := s.open(p); reader != nil {
+			call.copyRows(&s.result, reader, maxSize)
+			s.tag, s.err = reader.Close()
+		}
+		if s.err != nil {
+			return s, s.err
+		}
+	}
+	call.err = skipReply(p)
+	if call.err != nil {
+		return nil, call.err
+	}
+	cutCommits := c.monitor.CutCommits()
+	call.err = skipReply(p)
+	if call.err == nil && c.monitor.CutCommits() != cutCommits {
+		call.err = errCutCommit
+		return nil, nil
+	}
+	return nil, call.err
+}
+
+// An overrunError says that a batch was still running when the time for its statements was over.
+type overrunError struct{ error }
+
+func (e overrunError) Unwrap() error { return e.error }
+
+func asOverrun(err error) error {
+	if sqlState(err) == invalidValue {
+		return overrunError{err}
+	}
+	return err
+}
