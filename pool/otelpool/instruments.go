@@ -15,6 +15,7 @@ type instruments struct {
 	leaks, closed, dialFailures                    metric.Int64Observable
 	routeCount, routeConnections, routePending     metric.Int64Observable
 	priorityPending, priorityShed                  metric.Int64Observable
+	pipelined, overstayed                          metric.Int64Observable
 	marks                                          metric.Float64Observable
 
 	all []metric.Observable // every one of the above, for the callback that reports them
@@ -50,6 +51,8 @@ func newInstruments(m metric.Meter) (*instruments, error) {
 	in.dialFailures = counter("tidemark.dial.failures", "{dial}", "Attempts to open a connection that failed.")
 	in.priorityPending = level("tidemark.priority.pending_requests", "{request}", "Callers waiting, of each priority.")
 	in.priorityShed = counter("tidemark.priority.shed", "{request}", "Callers of each priority that gave up after being passed over.")
+	in.pipelined = counter("tidemark.pipelined.statements", "{statement}", "Statements of Pipelined that shared a connection, or ran alone.")
+	in.overstayed = counter("tidemark.pipelined.overstays", "{statement}", "Statements that the server stopped for holding up a shared connection.")
 	in.routeCount = level("tidemark.route.count", "{route}", "The number of routes in a group.")
 	in.routeConnections = level("tidemark.route.connections", "{connection}", "A route's connections in each state.")
 	in.routePending = level("tidemark.route.pending_requests", "{request}", "Callers waiting for a route's connections.")

@@ -15,6 +15,7 @@ import (
 
 const (
 	markKey     attribute.Key = "tidemark.mark"
+	modeKey     attribute.Key = "tidemark.mode"
 	priorityKey attribute.Key = "tidemark.priority"
 	reasonKey   attribute.Key = "tidemark.reason"
 	routeKey    attribute.Key = "tidemark.route"
@@ -44,6 +45,11 @@ func (r report) activity(s pool.Stats) {
 	r.total(r.closed, s.ClosedBroken, reasonKey.String("broken"))
 	r.total(r.dialFailures, s.DialFailures)
 	r.total(r.leaks, s.Leaks)
+	if s.SharedStatements+s.LoneStatements > 0 { // Most pools never use Pipelined.
+		r.total(r.pipelined, s.SharedStatements, modeKey.String("shared"))
+		r.total(r.pipelined, s.LoneStatements, modeKey.String("alone"))
+		r.total(r.overstayed, s.OverstayedStatements)
+	}
 	for priority, of := range s.ByPriority {
 		r.total(r.priorityShed, of.Shed, priorityKey.String(pool.Priority(priority).String()))
 	}

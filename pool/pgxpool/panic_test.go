@@ -18,6 +18,9 @@ import (
 // noisySQL is echoSQL with a name so long that the server sends a notice as it prepares the statement.
 var noisySQL = echoSQL + " as " + strings.Repeat("x", 64)
 
+// noisyExec has no arguments, so an Exec of it can share a connection without being prepared.
+var noisyExec = "select 1 as " + strings.Repeat("x", 64)
+
 func atEachNotice(hook func()) edit {
 	return func(c *pgxpool.Config) { c.ConnConfig.OnNotice = func(*pgconn.PgConn, *pgconn.Notice) { hook() } }
 }
@@ -41,16 +44,17 @@ func TestAPanicInMidReplyCostsTheConnection(t *testing.T) {
 	}
 }
 
-func TestPipelinedPanicInMidReplySendsNothingMore(t *testing.T) {
+func TestPipelinedPanicInMidReplyLeavesThoseBehindInDoubt(t *testing.T) {
 	p := newPipe(t, "", atEachNotice(func() { panic("in OnNotice") }))
-	p.echo(0)()
-	var ahead error
+	var ahead, behind error
 	p.together(
 		p.exec(t.Context(), &ahead, "insert into t values (1)"),
-		func() { panics(t, func() { _, _ = p.Exec(t.Context(), noisySQL, 1) }) },
-		p.echo(2), p.echo(3))
-	equal(t, "the unsent statement is safe to retry", pgconn.SafeToRetry(ahead), true)
-	equal(t, "rows", p.count("t"), 0)
+		func() { panics(t, func() { _, _ = p.Exec(t.Context(), noisyExec) }) },
+		p.exec(t.Context(), &behind, "insert into t values (2)"))
+	ok(t, ahead)
+	mentions(t, behind, "a shared connection failed")
+	equal(t, "safe to retry", pgconn.SafeToRetry(behind), false)
+	p.echo(1)()
 }
 
 func TestPipelinedSurvivesAPanicInTheProbe(t *testing.T) {
@@ -66,6 +70,7 @@ func TestPipelinedSurvivesAPanicInTheProbe(t *testing.T) {
 					end()
 				}
 			}))
+			p.echo(0)()
 			armed.Store(true)
 			p.together(p.echo(1), p.echo(2))
 			equal(t, "the hook is yet to run", armed.Load(), false)
@@ -95,10 +100,11 @@ func TestPipelinedLogsAPanicThatReachesNoCaller(t *testing.T) {
 			<-left
 			panic("in OnNotice")
 		}))
+		p.SetLimit(time.Second) // The caller leaves after twice that.
 		p.together(func() {
 			defer close(left)
-			is(t, second(p.Exec(ctx, noisySQL, 1)), context.Canceled)
-		}, p.echo(1))
+			is(t, second(p.Exec(ctx, noisyExec)), context.Canceled)
+		}, func() { _, _ = p.Exec(t.Context(), "select 1") })
 		eventually(t, "it is logged", func() bool { return log.count("in OnNotice") == 1 })
 	})
 }

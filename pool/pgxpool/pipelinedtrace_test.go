@@ -43,12 +43,25 @@ func (storyTracer) TraceQueryEnd(ctx context.Context, _ *pgx.Conn, d pgx.TraceQu
 }
 
 func (storyTracer) TracePrepareStart(ctx context.Context, _ *pgx.Conn, d pgx.TracePrepareStartData) context.Context {
-	tell(ctx, "prepare", d.Name)
+	tell(ctx, "prepare", d.SQL)
 	return ctx
 }
 
 func (storyTracer) TracePrepareEnd(ctx context.Context, _ *pgx.Conn, d pgx.TracePrepareEndData) {
 	tell(ctx, "prepared", d.Err)
+}
+
+func (storyTracer) TraceBatchStart(ctx context.Context, _ *pgx.Conn, d pgx.TraceBatchStartData) context.Context {
+	tell(ctx, "batch", d.Batch.Len())
+	return ctx
+}
+
+func (storyTracer) TraceBatchQuery(ctx context.Context, _ *pgx.Conn, d pgx.TraceBatchQueryData) {
+	tell(ctx, "query", d.SQL, d.Args, d.CommandTag, d.Err, d.ReadStartTime.IsZero())
+}
+
+func (storyTracer) TraceBatchEnd(ctx context.Context, _ *pgx.Conn, d pgx.TraceBatchEndData) {
+	tell(ctx, "batch end", d.Err)
 }
 
 func (storyTracer) TraceAcquireStart(ctx context.Context, _ *pgxpool.Pool, _ pgxpool.TraceAcquireStartData) context.Context {
@@ -86,15 +99,25 @@ func TestPipelinedTracersSeeWhatTheySeeOnThePool(t *testing.T) {
 	}
 }
 
+func TestPipelinedTracerSeesACallOnceHoweverManyTurnsItTakes(t *testing.T) {
+	p := newStrictPipe(t, "", withStories)
+	var stories [3]strings.Builder
+	statements := []string{"select 1 / 0", "select pg_sleep(0.1)", "select 1"}
+	var calls []func()
+	for i, sql := range statements {
+		calls = append(calls, p.exec(context.WithValue(t.Context(), storyKey{}, &stories[i]), new(error), sql))
+	}
+	p.together(calls...)
+	for i, end := range []string{" ERROR: division by zero (SQLSTATE 22012)", "SELECT 1 <nil>", "SELECT 1 <nil>"} {
+		equal(t, "the story", stories[i].String(), "acquire\nacquired true <nil>\nstart "+statements[i]+" []\nend "+end+"\n")
+	}
+}
+
 func TestPipelinedCallObeysItsTracersDeadline(t *testing.T) {
-	p := newPipe(t, "", withStories)
-	unlock := p.lock()
-	var patient, limited error
-	p.together(p.exec(t.Context(), &patient, lockSQL), func() {
-		defer unlock()
-		_, limited = p.Exec(t.Context(), "select 1 -- limit")
-	})
-	ok(t, patient)
+	p := newStrictPipe(t, "", withStories)
+	p.block(lockSQL)
+	var limited error
+	p.together(p.echo(1), p.exec(t.Context(), &limited, lockSQL+" -- limit"))
 	is(t, limited, context.DeadlineExceeded)
 	equal(t, "pgconn.Timeout", pgconn.Timeout(limited), true)
 }

@@ -56,7 +56,30 @@ func TestPipelinedScansRegisteredTypesSafely(t *testing.T) {
 		})
 	}
 	callers.Wait()
-	equal(t, "writes of statements without that codec", p.together(p.echo(1), p.echo(2)), 1)
+	equal(t, "any shared", p.pool.Stats().SharedStatements > 0, true)
+}
+
+// Only the connection's own map knows what RegisterDefaultPgType has done, and the types inside a record.
+func TestPipelinedScansUnregisteredColumnsAsThePoolDoes(t *testing.T) {
+	type moods []string
+	p := newPipe(t, "", func(c *pgxpool.Config) {
+		c.AfterConnect = func(_ context.Context, conn *pgx.Conn) error {
+			conn.TypeMap().RegisterDefaultPgType(new(moods), "_text")
+			return nil
+		}
+	})
+	ok(t, p.db.Exec("create type mood as enum ('sad', 'glad')"))
+	scan := func() {
+		var (
+			got    moods
+			record any
+		)
+		ok(t, p.QueryRow(t.Context(), "select '{sad,glad}'::mood[], row(1, 'a'::text)").Scan(&got, &record))
+		equal(t, "values", fmt.Sprint(got, record), "[sad glad] [1 a]")
+	}
+	p.together(scan, scan, scan)
+	equal(t, "shared", p.pool.Stats().SharedStatements, 3)
+	eventually(t, "the connection is back", func() bool { return p.pool.Stats().IdleConnections == 1 })
 }
 
 // A statement keeps the types of its parameters, so the old one rounds each new value to one that is taken.

@@ -28,7 +28,7 @@ func TestABatchGetsALittleOverAnEvenShare(t *testing.T) {
 }
 
 func TestSlowWorkGetsShortBatches(t *testing.T) {
-	var load Load
+	load := Load{Budget: 16 * time.Millisecond}
 	load.Members.Store(4000)
 	for _, c := range []struct {
 		each time.Duration

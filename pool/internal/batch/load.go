@@ -5,16 +5,13 @@ import (
 	"time"
 )
 
-const (
-	// MaxSize bounds the members of a batch.
-	MaxSize = 64
-	// A batch should take about this long at most. Its replies come only at its end, and a caller
-	// of higher priority needs that end too. See TestPipelinedFloodLeavesRoomForHighPriority.
-	budget = 16 * time.Millisecond
-)
+// MaxSize bounds the members of a batch.
+const MaxSize = 64
 
-// A Load describes the work of one pool, to size its batches. Its zero value is ready.
+// A Load describes the work of one pool, to size its batches.
 type Load struct {
+	// Budget is about how long a batch may take.
+	Budget time.Duration
 	// Members counts the calls under way, and Conns the connections that they use.
 	Members, Conns atomic.Int32
 
@@ -33,6 +30,9 @@ func (l *Load) Note(each time.Duration) { l.each.Store((3*l.each.Load() + int64(
 // Two are always allowed, since only batches are timed, and so show that work has become quick again.
 func (l *Load) size() int {
 	share := int(l.Members.Load()/(l.Conns.Load()+1)) + 1
-	inTime := min(int64(budget)/max(l.each.Load(), 1), MaxSize)
-	return max(min(share+share/4, int(inTime)), 2)
+	size := min(share+share/4, MaxSize)
+	if each := time.Duration(l.each.Load()); each*time.Duration(size) > l.Budget {
+		size = int(l.Budget / each)
+	}
+	return max(size, 2)
 }

@@ -28,23 +28,22 @@ func (c *Conn) Lead(call *Call, takeAlong func() *batch.Batch) (b *batch.Batch) 
 	trial, shown := c.common.outliers.beginTrial(call), unproven
 	call.Outcome = Again
 	defer func() {
-		c.common.outliers.endTrial(trial, shown)
+		c.common.outliers.endTrial(trial, shown, c.common.slowAlone())
 		if b == nil && call.Outcome != ForPgx {
 			c.done()
 		}
 	}()
 
-	if c.setUp(call) {
-		if call.err == nil {
-			b = takeAlong()
-		}
-		if b != nil {
-			return b
-		}
-		shown = c.runAlone(call)
+	goesOn := c.setUp(call)
+	if goesOn && call.err == nil {
+		b = takeAlong()
 	}
-	if call.Outcome != Withdrawn {
-		c.common.Lone.Add(int64(len(call.statements)))
+	if b != nil || call.Outcome == Withdrawn {
+		return b
+	}
+	c.common.Lone.Add(int64(len(call.statements)))
+	if goesOn {
+		shown = c.runAlone(call)
 	}
 	return nil
 }
@@ -78,8 +77,24 @@ func (c *Conn) runAlone(call *Call) verdict {
 	if call.Outcome != Sent {
 		return unproven
 	}
+	if call.isSimpleQuery() {
+		return c.runSimpleQuery(call)
+	}
 	c.sendAlone(call, c.pg.StartPipeline(call.ctx))
 	return c.readAhead(call, size)
+}
+
+func (c *Conn) runSimpleQuery(call *Call) verdict {
+	s, cutCommits := &call.statements[0], c.monitor.CutCommits()
+	replies := c.pg.Exec(call.ctx, s.text)
+	if replies.NextResult() {
+		s.tag, _ = replies.ResultReader().Close() // Close repeats its error.
+	}
+	call.err = cmp.Or(replies.Close(), c.checkCommit(cutCommits))
+	if call.err != nil {
+		return unproven
+	}
+	return small
 }
 
 // encodeAlone follows setUp, and gives the call its outcome. That is Sent if it is ready to be.
@@ -207,10 +222,7 @@ func (c *Call) endStream() (failed bool) {
 	c.endReply()
 	p, conn := st.pipeline, st.conn
 	st.pipeline = nil
-	c.err = cmp.Or(c.err, p.Close())
-	if c.err == nil && conn.monitor.CutCommits() != st.cutCommits {
-		c.err = errCutCommit
-	}
+	c.err = cmp.Or(c.err, p.Close(), conn.checkCommit(st.cutCommits))
 	if c.err != nil && conn.pg.IsClosed() && c.kind != sendBatch {
 		c.statements[0].tag = pgconn.CommandTag{}
 	}

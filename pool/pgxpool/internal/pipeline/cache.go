@@ -83,17 +83,12 @@ func (c *Conn) lookUp(call *Call) (ready bool) {
 	for i := range call.statements {
 		s := &call.statements[i]
 		s.description = nil
-		if c.needsDescription(call, s) {
+		if c.mode != pgx.QueryExecModeExec && !call.isSimpleQuery() {
 			s.description = c.cache.get(s.text)
 			ready = ready && s.description != nil
 		}
 	}
 	return ready
-}
-
-func (c *Conn) needsDescription(call *Call, s *statement) bool {
-	isSimpleQuery := call.kind == Exec && len(s.vals) == 0
-	return c.mode != pgx.QueryExecModeExec && !isSimpleQuery
 }
 
 // forgetStatements is for a session that has lost its prepared statements.

@@ -179,6 +179,9 @@ func plainSize(vals []any) (size int) {
 	return size
 }
 
+// isSimpleQuery reports whether pgx would send the call without preparing it, in the simple protocol.
+func (c *Call) isSimpleQuery() bool { return c.kind == Exec && len(c.statements[0].vals) == 0 }
+
 // Context is the one under which the call waits and runs. A tracer may have replaced the caller's.
 func (c *Call) Context() context.Context { return c.ctx }
 
@@ -189,7 +192,7 @@ func (c *Call) Acquired() bool { return c.first != nil }
 func (c *Call) Tag() (pgconn.CommandTag, error) {
 	s := &c.statements[0]
 	tag, err := s.tag, c.errOf(s)
-	if err != nil && s.description == nil && len(s.vals) == 0 {
+	if err != nil && c.isSimpleQuery() {
 		tag = pgconn.CommandTag{} // a simple query, as pgx would send, has none if its commit fails
 	}
 	c.End(tag, err)

@@ -44,7 +44,7 @@ func (r *run) runChain(ctx context.Context, began time.Time) {
 // send writes the chain, and reports whether there are replies to read.
 func (c *chain) send(ctx context.Context) bool {
 	var at serverTime
-	at, c.boundPassed = c.clock.boundAt(c.sent)
+	at, c.boundPassed = c.clock.boundAt(c.sent, c.common.limit)
 	for c.current = range c.calls {
 		c.guard(c.admit)
 	}
@@ -54,7 +54,7 @@ func (c *chain) send(ctx context.Context) bool {
 	}
 	c.pipeline, c.inDoubt = c.pg.StartPipeline(ctx), errPanic
 	c.pg.Frontend().Send(&c.buffer)
-	b := newBound(at)
+	b := newBound(at, c.common.limit)
 	for _, i := range c.links {
 		c.sendLink(c.pipeline, c.calls[i].statements, b)
 	}
@@ -77,9 +77,9 @@ func (c *chain) admit(_ *run, call *Call) {
 		c.finish(c.current, Refused)
 		return
 	}
-	runsFor := overstay
+	runsFor := c.common.limit
 	if len(call.statements) > 1 {
-		runsFor = 2 * overstay
+		runsFor *= 2
 	}
 	call.Member.Detain(c.boundPassed.Add(runsFor))
 	call.written = true
@@ -113,7 +113,7 @@ func (c *chain) receive() serverTime {
 	end, err := receiveReading(c.pipeline)
 	if cmp.Or(err, c.pipeline.Close()) == nil {
 		c.clock.set(c.first.at, end.at, c.sent)
-		c.common.outliers.roundTrip.Store(int64(c.clock.roundTrip))
+		c.common.roundTrip.Store(int64(c.clock.roundTrip))
 	} else {
 		end.at = c.last.at
 	}
@@ -129,7 +129,7 @@ func (c *chain) finishPrevious(end serverTime) {
 		return
 	}
 	call := c.calls[c.previous]
-	if end.sub(c.last.at) > overstay || call.size > largeResult {
+	if end.sub(c.last.at) > c.common.limit || call.size > largeResult {
 		c.common.outliers.add(call.statements...)
 	}
 	c.timed++
@@ -219,7 +219,7 @@ func (c *chain) failed(call *Call, at *statement, err error) {
 // overstayed reports whether err is surely the chain's own timeout, with the link rolled back. If the
 // transaction is over the error came from its commit, and the caller gets it.
 func (c *chain) overstayed(err error) bool {
-	if !c.last.setTimeout || c.pg.TxStatus() != failedTransaction || time.Since(c.sent) < overstay {
+	if !c.last.setTimeout || c.pg.TxStatus() != failedTransaction || time.Since(c.sent) < c.common.limit {
 		return false
 	}
 	return c.isStatementTimeout(err)

@@ -14,9 +14,6 @@ import (
 )
 
 const (
-	// A link may start for this long after its chain has reached the server. With overstay, it
-	// bounds what a chain can take.
-	startWithin = 50 * time.Millisecond
 	// A reading of the server's clock is used for this long, in which a clock that NTP
 	// slews as fast as it can gains or loses maxDrift.
 	readingLasts = 10 * time.Second
@@ -49,7 +46,7 @@ func (c *serverClock) isStale() bool { return time.Since(c.received) > readingLa
 // boundAt returns the bound for a chain that is sent at the given moment, and a moment by which the
 // server's clock has surely passed it. The reading was made before it was received, so the server's
 // clock is ahead of what it suggests. That lag and the way there each take less than a round trip.
-func (c *serverClock) boundAt(now time.Time) (serverTime, time.Time) {
+func (c *serverClock) boundAt(now time.Time, startWithin time.Duration) (serverTime, time.Time) {
 	allowed := now.Add(startWithin + 2*c.roundTrip)
 	return c.reading.add(allowed.Sub(c.received)), allowed.Add(maxDrift)
 }
@@ -80,7 +77,7 @@ func (c *Conn) prepareLinks(ctx context.Context) error {
 		return nil
 	}
 	var descriptions []*pgconn.StatementDescription
-	for _, s := range ownStatements {
+	for _, s := range []*ownStatement{begin, c.common.opening, setConstraints, commit, readClock} {
 		c.cache.discard(s.Name) // The session may have lost only some of them.
 		descriptions = append(descriptions, &pgconn.StatementDescription{Name: s.Name, SQL: s.SQL, ParamOIDs: s.ParamOIDs})
 	}

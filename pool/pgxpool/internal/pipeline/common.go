@@ -4,11 +4,16 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/puzpuzpuz/xsync/v3"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/batch"
 )
+
+// A link may start for this long after its chain has reached the server, and each statement
+// may then run for as long. So a chain that does not wait for a commit ends within twice that.
+const limit = 50 * time.Millisecond
 
 // Common is what the calls and connections of one pool have in common.
 type Common struct {
@@ -16,10 +21,13 @@ type Common struct {
 	// These count statements, as the fields of pool.Stats do.
 	Shared, Lone, Overstayed atomic.Int64
 
-	logger   func() *slog.Logger
-	stopped  atomic.Bool
-	outliers outliers
-	held     atomic.Int64 // bytes of results that callers have yet to close
+	logger    func() *slog.Logger
+	limit     time.Duration
+	opening   *ownStatement
+	roundTrip atomic.Int64 // the latest that a chain has measured
+	stopped   atomic.Bool
+	outliers  outliers
+	held      atomic.Int64 // bytes of results that callers have yet to close
 	// Pools cannot share calls, since a member's channel belongs to the synctest bubble in which it was made.
 	free sync.Pool
 	// Calls need their scanners only briefly, so far fewer do.
@@ -28,8 +36,21 @@ type Common struct {
 
 // NewCommon returns the state of a pool that logs to what logger returns.
 func NewCommon(logger func() *slog.Logger) *Common {
-	return &Common{logger: logger, outliers: outliers{texts: xsync.NewMapOf[string, *outlier]()}}
+	c := &Common{logger: logger, outliers: outliers{texts: xsync.NewMapOf[string, *outlier]()}}
+	c.SetLimit(limit)
+	return c
 }
+
+// SetLimit replaces the limit, before any call. Tests that count round trips need one that a busy machine does not reach.
+func (c *Common) SetLimit(d time.Duration) {
+	c.limit, c.opening = d, newOpening(d)
+	// Replies come only at a chain's end, and a caller of higher priority waits for that end too.
+	// So a chain is sized to stay well within the limit. See TestPipelinedFloodLeavesRoomForHighPriority.
+	c.Load.Budget = d / 3
+}
+
+// slowAlone is the limit as the client sees it for a call that runs alone, with one round trip to prepare and one to run.
+func (c *Common) slowAlone() time.Duration { return c.limit + 2*time.Duration(c.roundTrip.Load()) }
 
 // Stop ends all sharing, and logs the first reason that it is given.
 func (c *Common) Stop(reason error) {

@@ -30,6 +30,15 @@ func (e *cutShortError) Error() string     { return e.message }
 func (e *cutShortError) Unwrap() error     { return e.cause }
 func (e *cutShortError) SafeToRetry() bool { return !e.written }
 
+// checkCommit fails a commit whose wait for a standby was cut short, as by an operator's cancel.
+// before is what the monitor had counted until the commit.
+func (c *Conn) checkCommit(before int) error {
+	if c.monitor.CutCommits() != before {
+		return errCutCommit
+	}
+	return nil
+}
+
 // errOf returns the error of a statement, or else that of its call.
 func (c *Call) errOf(s *statement) error { return c.explain(cmp.Or(s.err, c.err)) }
 

@@ -26,9 +26,6 @@ import (
 //   - SET LOCAL would lift a shorter timeout of the user's.
 //   - A SELECT needs SET CONSTRAINTS too, since it may call a function that writes.
 
-// overstay is how long a statement may run on a shared connection.
-const overstay = 50 * time.Millisecond
-
 // An ownStatement is one that a chain adds to those of its callers.
 type ownStatement struct{ pgconn.StatementDescription }
 
@@ -45,16 +42,18 @@ var (
 	setConstraints = newOwnStatement("set constraints all immediate")
 	commit         = newOwnStatement("commit")
 	readClock      = newOwnStatement("select pg_catalog.clock_timestamp()")
-	// The opening returns the server's clock, and NULL if a timeout is in force that is short enough.
-	// It fails by an invalid value, which tells the reader of the server's log what happened.
-	opening = newOwnStatement(fmt.Sprintf(`select pg_catalog.clock_timestamp(), case
+
+	inBinary = []int16{pgx.BinaryFormatCode}
+)
+
+// The opening returns the server's clock, and NULL if a timeout is in force that is short enough.
+// It fails by an invalid value, which tells the reader of the server's log what happened.
+func newOpening(timeout time.Duration) *ownStatement {
+	return newOwnStatement(fmt.Sprintf(`select pg_catalog.clock_timestamp(), case
 when pg_catalog.clock_timestamp() > $1 then pg_catalog.set_config('statement_timeout', 'too late for this pipelined batch', true)
 when pg_catalog.current_setting('statement_timeout')::pg_catalog.interval not between '1ms' and '%[1]dms'
-then pg_catalog.set_config('statement_timeout', '%[1]d', true) end`, overstay.Milliseconds()), pgtype.TimestamptzOID)
-
-	ownStatements = []*ownStatement{begin, opening, setConstraints, commit, readClock}
-	inBinary      = []int16{pgx.BinaryFormatCode}
-)
+then pg_catalog.set_config('statement_timeout', '%[1]d', true) end`, timeout.Milliseconds()), pgtype.TimestamptzOID)
+}
 
 func (c *Conn) sendOwn(p *pgconn.Pipeline, s *ownStatement, params ...[]byte) {
 	formats := inBinary[:len(params)]
@@ -66,20 +65,20 @@ func (c *Conn) sendOwn(p *pgconn.Pipeline, s *ownStatement, params ...[]byte) {
 }
 
 // A bound is the server's time after which a link must not start. The later statements of a
-// batch have until overstay after it, so a link that misses that has itself taken too long.
+// batch have the limit on top, so a link that misses that has itself taken too long.
 type bound struct{ first, later [][]byte }
 
-func newBound(t serverTime) bound {
-	return bound{[][]byte{t.encode()}, [][]byte{t.add(overstay).encode()}}
+func newBound(t serverTime, limit time.Duration) bound {
+	return bound{[][]byte{t.encode()}, [][]byte{t.add(limit).encode()}}
 }
 
 // sendLink buffers a link of statements that have been encoded.
 func (c *Conn) sendLink(p *pgconn.Pipeline, statements []statement, b bound) {
 	c.sendOwn(p, begin)
-	c.sendOwn(p, opening, b.first...)
+	c.sendOwn(p, c.common.opening, b.first...)
 	for i := range statements {
 		if i > 0 {
-			c.sendOwn(p, opening, b.later...)
+			c.sendOwn(p, c.common.opening, b.later...)
 		}
 		statements[i].send(p)
 	}
@@ -153,11 +152,11 @@ func (c *Conn) receiveBody(p *pgconn.Pipeline, call *Call) (failed *statement, e
 	}
 	cutCommits := c.monitor.CutCommits()
 	call.err = skipReply(p)
-	if call.err == nil && c.monitor.CutCommits() != cutCommits {
-		call.err = errCutCommit
-		return nil, nil
+	if call.err != nil {
+		return nil, call.err
 	}
-	return nil, call.err
+	call.err = c.checkCommit(cutCommits) // The chain goes on either way.
+	return nil, nil
 }
 
 // An overrunError says that a batch was still running when the time for its statements was over.

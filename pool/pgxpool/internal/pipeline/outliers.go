@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/puzpuzpuz/xsync/v3"
@@ -24,8 +23,6 @@ const (
 // is stalled. So a stalled text delays its neighbours once, however long the stall lasts.
 type outliers struct {
 	texts *xsync.MapOf[string, *outlier]
-	// roundTrip is the latest that a chain has measured. A call that runs alone is timed with its own.
-	roundTrip atomic.Int64
 
 	mu          sync.Mutex // It guards the fields below, and those of each outlier.
 	logged      []string
@@ -92,14 +89,14 @@ func (o *outliers) beginTrial(call *Call) (t trial) {
 	return t
 }
 
-func (o *outliers) endTrial(t trial, v verdict) {
+// endTrial counts a call as slow if it has taken longer than the given time.
+func (o *outliers) endTrial(t trial, v verdict, slow time.Duration) {
 	if len(t.texts) == 0 {
 		return
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	// A call may need one round trip to prepare, and one to run.
-	now, slow := time.Now(), overstay+2*time.Duration(o.roundTrip.Load())
+	now := time.Now()
 	for _, text := range t.texts {
 		i := slices.Index(text.running, t.began)
 		text.running = slices.Delete(text.running, i, i+1)

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"reflect"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -52,11 +53,7 @@ func (s *scanner) adoptType(from *pgtype.Map, oid uint32) bool {
 		return false
 	}
 	if s.adopted[oid] != t {
-		own := t
-		if _, isEnum := t.Codec.(*pgtype.EnumCodec); isEnum {
-			own = &pgtype.Type{Name: t.Name, OID: t.OID, Codec: new(pgtype.EnumCodec)}
-		}
-		s.types.RegisterType(own)
+		s.types.RegisterType(withOwnEnums(t))
 		s.adopted[oid] = t
 	}
 	return true
@@ -89,6 +86,29 @@ func (s *scanner) adoptParts(from *pgtype.Map, codec pgtype.Codec) bool {
 		return hasNoState(c.Codec)
 	}
 	return hasNoState(codec)
+}
+
+// withOwnEnums returns a copy of t that shares no enum's codec with it.
+func withOwnEnums(t *pgtype.Type) *pgtype.Type {
+	own := *t
+	switch c := t.Codec.(type) {
+	case *pgtype.EnumCodec:
+		own.Codec = new(pgtype.EnumCodec)
+	case *pgtype.ArrayCodec:
+		array := *c
+		array.ElementType, own.Codec = withOwnEnums(c.ElementType), &array
+	case *pgtype.RangeCodec:
+		own.Codec = &pgtype.RangeCodec{ElementType: withOwnEnums(c.ElementType)}
+	case *pgtype.MultirangeCodec:
+		own.Codec = &pgtype.MultirangeCodec{ElementType: withOwnEnums(c.ElementType)}
+	case *pgtype.CompositeCodec:
+		fields := slices.Clone(c.Fields)
+		for i := range fields {
+			fields[i].Type = withOwnEnums(fields[i].Type)
+		}
+		own.Codec = &pgtype.CompositeCodec{Fields: fields}
+	}
+	return &own
 }
 
 func hasNoState(codec pgtype.Codec) bool {
