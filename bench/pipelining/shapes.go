@@ -39,8 +39,9 @@ var Shapes = []Shape{
 	{Name: "durable inserts, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, request: insert},
 	{Name: "batches of 3 writes, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, request: transfer},
 	{Name: "PgBouncer reads, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, PgBouncer: true, request: read},
-	{Name: "1 in 10 fails, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, request: readOrFail},
-	{Name: "1 in 10 fails, 256 callers, loopback", Callers: 256, request: readOrFail},
+	{Name: "1 in 10 fails, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, request: readOrFail(10)},
+	{Name: "1 in 10 fails, 256 callers, loopback", Callers: 256, request: readOrFail(10)},
+	{Name: "1 in 2 fails, 256 callers, loopback", Callers: 256, request: readOrFail(2)},
 	{Name: "reads, one caller, loopback", Callers: 1, request: read},
 	{Name: "transactions, 16 callers, 1 ms", Callers: 16, RoundTrip: ms, request: transact},
 	{Name: "50 statements, 256 callers, 1 ms", Callers: 256, RoundTrip: ms, request: readMixed},
@@ -139,18 +140,21 @@ func transfer(ctx context.Context, db database, n int) error {
 	return db.SendBatch(ctx, &b).Close()
 }
 
-// readOrFail divides by zero in one call in ten. All have the same text, which pgx prepares again after an error.
-func readOrFail(ctx context.Context, db database, n int) error {
-	var balance int
-	err := db.QueryRow(ctx, "select balance / $2 from accounts where id = $1", n%accounts, min(n%10, 1)).Scan(&balance)
-	if n%10 != 0 {
-		return expect(balance, 7*(n%accounts), err)
+// readOrFail divides by zero in one of so many calls. All have the same text, which pgx prepares again after an error.
+func readOrFail(every int) func(context.Context, database, int) error {
+	return func(ctx context.Context, db database, n int) error {
+		var balance int
+		divisor := min(n%every, 1)
+		err := db.QueryRow(ctx, "select balance / $2 from accounts where id = $1", n%accounts, divisor).Scan(&balance)
+		if divisor != 0 {
+			return expect(balance, 7*(n%accounts), err)
+		}
+		var failure *pgconn.PgError
+		if !errors.As(err, &failure) || failure.Code != "22012" {
+			return errors.Join(errors.New("no division by zero"), err)
+		}
+		return nil
 	}
-	var failure *pgconn.PgError
-	if !errors.As(err, &failure) || failure.Code != "22012" {
-		return errors.Join(errors.New("no division by zero"), err)
-	}
-	return nil
 }
 
 func transact(ctx context.Context, db database, n int) error {

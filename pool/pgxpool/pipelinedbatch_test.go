@@ -59,14 +59,14 @@ func TestPipelinedBatchOfManySlowStatementsIsStoppedAndRunsAlone(t *testing.T) {
 	p := newPipe(t, "default_query_exec_mode=exec")
 	p.SetLimit(200 * time.Millisecond)
 	var b pgx.Batch
-	for n := range 20 {
-		b.Queue("insert into t select $1::int from pg_sleep(0.04)", n)
+	for n := range 8 {
+		b.Queue("insert into t select $1::int from pg_sleep(0.1)", n)
 	}
 	var err error
 	p.together(p.send(&err, &b), p.echo(1))
 	ok(t, err)
-	equal(t, "rows", p.count("t"), 20)
-	equal(t, "it ran alone", p.pool.Stats().LoneStatements >= 20, true)
+	equal(t, "rows", p.count("t"), 8)
+	equal(t, "it ran alone", p.pool.Stats().LoneStatements >= 8, true)
 }
 
 func TestPipelinedBatchShowsWhatThePoolsDoes(t *testing.T) {
@@ -120,6 +120,21 @@ func TestPipelinedBatchShowsWhatThePoolsDoes(t *testing.T) {
 		}
 	}
 	equal(t, "any shared", p.pool.Stats().SharedStatements > 0, true)
+}
+
+// Without its description, a statement would get its argument as text.
+func TestPipelinedBatchLargerThanTheCacheKeepsItsTypes(t *testing.T) {
+	p := newPipe(t, "statement_cache_capacity=1")
+	var (
+		b   pgx.Batch
+		got string
+		err error
+	)
+	b.Queue("select $1::text", []byte("ab")).QueryRow(func(row pgx.Row) error { return row.Scan(&got) })
+	b.Queue(echoSQL, 1)
+	p.together(p.send(&err, &b), p.echo(1))
+	ok(t, err)
+	equal(t, "the value", got, "ab")
 }
 
 func TestPipelinedBatchCallbackThatPanicsLosesNoConnection(t *testing.T) {

@@ -55,7 +55,7 @@ func TestPipelinedLargeResultsAreWholeAndThenRunAlone(t *testing.T) {
 
 // The test is not parallel, since it measures the heap.
 func TestPipelinedResultsHaveOneBoundForThePool(t *testing.T) {
-	for _, kib := range []int{4 << 10, 900} {
+	for _, kib := range []int{4 << 10, 240} {
 		t.Run(fmt.Sprint(kib, " KiB each"), func(t *testing.T) {
 			const callers, conns = 300, 4
 			p := pipeOn(t, postgres.NewDatabase(t), fmt.Sprint("pool_max_conns=", conns))
@@ -80,7 +80,7 @@ func TestPipelinedResultsHaveOneBoundForThePool(t *testing.T) {
 			eventually(t, "all wait", func() bool { return p.pool.Stats().WaitingRequests == callers })
 			release()
 			eventually(t, "rows that stream have every connection", func() bool { return streaming.Load() == conns })
-			if held := (heap() - before) >> 20; held > 96 {
+			if held := (heap() - before) >> 20; held > 64 {
 				t.Errorf("%d MiB are held", held)
 			}
 			cancel() // It spares the test the other results.
@@ -100,8 +100,8 @@ func heap() int64 {
 func TestPipelinedSharesAgainOnceResultsAreClosed(t *testing.T) {
 	p := newPipe(t, "")
 	var unread []pgx.Rows
-	for range 33 {
-		rows, err := p.Query(t.Context(), kibibytes, 1000)
+	for range 163 { // The last of these passes 32 MiB.
+		rows, err := p.Query(t.Context(), kibibytes, 200)
 		ok(t, err)
 		unread = append(unread, rows)
 	}

@@ -2,10 +2,13 @@ package pgxpool_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -151,33 +154,42 @@ func TestPipelinedAnswersALocksHolderBehindAWaiterThatHasLeft(t *testing.T) {
 	p.awaitBlocked(0)
 }
 
-// The order in which the server ran the statements shows how many a High call had to wait for.
+// The test counts the statements that a High call waits for, since their time depends on the machine.
 func TestPipelinedFloodLeavesRoomForHighPriority(t *testing.T) {
-	const slow = "select nextval('turns') from pg_sleep($1)"
-	p := newStrictPipe(t, "")
-	ok(t, p.db.Exec("create sequence turns"))
-	ctx, stop := context.WithCancel(t.Context())
-	var flood sync.WaitGroup
-	for range 200 {
-		flood.Go(func() {
-			for ctx.Err() == nil {
-				_, _ = p.Exec(ctx, slow, 0.01)
+	for name, text := range map[string]func() string{
+		"one text":        func() string { return "select pg_sleep(0.01)" },
+		"each of its own": func() string { return "select pg_sleep(0.01) -- " + rand.Text() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newStrictPipe(t, "")
+			ctx, stop := context.WithCancel(t.Context())
+			var (
+				flood    sync.WaitGroup
+				answered atomic.Int32
+			)
+			for range 200 {
+				flood.Go(func() {
+					for ctx.Err() == nil {
+						_, _ = p.Exec(ctx, text())
+						answered.Add(1)
+					}
+				})
+			}
+			defer flood.Wait()
+			defer stop()
+			eventually(t, "the flood has settled", func() bool { return answered.Load() > 40 })
+			waitedFor := make([]int32, 25)
+			for i := range waitedFor {
+				before := answered.Load()
+				ok(t, second(p.Exec(pool.WithPriority(within(t, patience), pool.High), "select 1")))
+				waitedFor[i] = answered.Load() - before
+			}
+			slices.Sort(waitedFor)
+			if median := waitedFor[len(waitedFor)/2]; median > 5 {
+				t.Errorf("the calls waited for %v statements", waitedFor)
 			}
 		})
 	}
-	defer flood.Wait()
-	defer stop()
-	eventually(t, "the flood has settled", func() bool { return p.pool.Stats().SharedStatements > 20 })
-	longest := 0
-	for range 25 {
-		before := p.pool.Stats().SharedStatements
-		ok(t, second(p.Exec(pool.WithPriority(within(t, patience), pool.High), "select 1")))
-		if int(p.pool.Stats().SharedStatements-before) > 8 {
-			longest++
-		}
-	}
-	// A busy machine can keep the test itself from running for a few batches.
-	equal(t, "most calls waited for many statements", longest > 12, false)
 }
 
 func TestPipelinedKeepsAShorterTimeoutOfTheUsers(t *testing.T) {
@@ -222,17 +234,58 @@ func TestPipelinedTellsAnOverstayFromAnOperatorsCancel(t *testing.T) {
 		})
 		t.Run(name+", a cancel", func(t *testing.T) {
 			p := newPipe(t, "", language...)
-			p.SetLimit(time.Second)
+			p.SetLimit(2 * time.Second)
 			ok(t, p.db.Exec("create sequence runs"))
 			var slow, cancelled error
-			// The slow statements make the chain as old as one whose timeout has fired.
-			p.together(p.exec(t.Context(), new(error), "select pg_sleep(0.4)"), p.exec(t.Context(), &slow, "select pg_sleep(0.4)"),
-				p.exec(t.Context(), &cancelled, "select nextval('runs'), pg_sleep(0.3), pg_cancel_backend(pg_backend_pid()), pg_sleep(60)"))
+			// The slow statement makes the chain as old as one whose timeout has fired.
+			p.together(p.exec(t.Context(), &slow, "select pg_sleep(1.5)"),
+				p.exec(t.Context(), &cancelled, "select nextval('runs'), pg_sleep(0.6), pg_cancel_backend(pg_backend_pid()), pg_sleep(60)"))
 			ok(t, slow)
 			equal(t, "the error", sqlState(cancelled), "57014")
 			equal(t, "runs", p.number("select last_value from runs"), 1)
 		})
 	}
+}
+
+// A server that is short of processor time words some timeouts as a user's request.
+func TestPipelinedKnowsAnOverstayThatIsWordedAsACancel(t *testing.T) {
+	p := newPipe(t, "", replacingReplies(strings.NewReplacer("due to statement timeout", "due to user request\x00Dxxx")))
+	p.SetLimit(time.Second)
+	ok(t, p.db.Exec("create sequence runs"))
+	var err error
+	p.together(p.echo(1), p.exec(t.Context(), &err, "select pg_sleep(60 * (2 - nextval('runs')))"))
+	ok(t, err)
+	equal(t, "overstays", p.pool.Stats().OverstayedStatements, 1)
+}
+
+func TestPipelinedTextThatIsSlowButInTimeRunsAlone(t *testing.T) {
+	const sleep = "select pg_sleep($1)"
+	p := newPipe(t, "")
+	p.SetLimit(1200 * ms) // Text is costly above a sixth of that.
+	shared := func(seconds float64) int64 {
+		before := p.pool.Stats().SharedStatements
+		p.together(p.exec(t.Context(), new(error), sleep, seconds), p.exec(t.Context(), new(error), "select 1"))
+		return p.pool.Stats().SharedStatements - before
+	}
+	equal(t, "shared at first", shared(0.9), 2)
+	equal(t, "shared after a slow call", shared(0), 0)
+	eventually(t, "quick calls share again", func() bool { return shared(0) == 2 })
+}
+
+func TestPipelinedLetsADeferredTriggerRelyOnDeferral(t *testing.T) {
+	p := newPipe(t, "")
+	ok(t, p.db.Exec(`create table orders (n int); create sequence runs;
+		create function post() returns trigger language plpgsql as
+			'begin insert into t values (1); insert into t values (1); delete from t; return null; end';
+		create constraint trigger post after insert on orders initially deferred for each row execute function post()`))
+	var valid, invalid error
+	p.together(p.echo(1), p.exec(t.Context(), &valid, "insert into orders values (1)"))
+	ok(t, valid)
+	equal(t, "orders", p.count("orders"), 1)
+
+	p.together(p.echo(1), p.exec(t.Context(), &invalid, "insert into t values (0 * nextval('runs')), (0)"))
+	equal(t, "a plain violation", sqlState(invalid), "23505")
+	equal(t, "its runs", p.number("select last_value from runs"), 1)
 }
 
 func TestPipelinedOverstayLeavesNoAdvisoryLock(t *testing.T) {

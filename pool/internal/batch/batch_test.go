@@ -43,6 +43,19 @@ func TestSlowWorkGetsShortBatches(t *testing.T) {
 	}
 }
 
+func TestWorkThatOftenFailsGetsShortBatchesOrNone(t *testing.T) {
+	var load Load
+	load.Members.Store(4000)
+	for _, c := range []struct{ failsEvery, least, most int }{{10, 9, 11}, {2, 1, 1}, {10_000, MaxSize, MaxSize}} {
+		for i := range 1000 {
+			load.NoteOutcome(i%c.failsEvery == 0)
+		}
+		if got := load.size(); got < c.least || got > c.most {
+			t.Errorf("%+v: a batch of %d", c, got)
+		}
+	}
+}
+
 func TestADetainedMemberStaysUntilItIsFinishedOrItsTimeHasCome(t *testing.T) {
 	for finishedAfter, want := range map[time.Duration]error{time.Second: nil, time.Hour: context.Canceled} {
 		synctest.Test(t, func(t *testing.T) {

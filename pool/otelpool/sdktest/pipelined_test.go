@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
+	"github.com/tidemark-pool/tidemark/pool/otelpool"
 )
 
 func TestOtelpgxGivesEachPipelinedCallerItsOwnSpans(t *testing.T) {
@@ -47,7 +48,9 @@ func TestOtelpgxGivesEachPipelinedCallerItsOwnSpans(t *testing.T) {
 			}
 			description := fmt.Sprint(requests[trace], ": ", span.Name(), span.Status())
 			for _, attr := range span.Attributes() {
-				description += " " + string(attr.Key) + "=" + attr.Value.String()
+				if attr.Key != otelpgx.PrepareStmtNameKey { // Pipelined has names of its own.
+					description += " " + string(attr.Key) + "=" + attr.Value.String()
+				}
 			}
 			seen = append(seen, description)
 		}
@@ -57,4 +60,30 @@ func TestOtelpgxGivesEachPipelinedCallerItsOwnSpans(t *testing.T) {
 	if got, want := traced(p.Pipelined().Exec), traced(p.Exec); !slices.Equal(got, want) || len(got) < 3*callers {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
+}
+
+func TestPipelinedStatementsAreCounted(t *testing.T) {
+	b, p := newBackend(), newDropIn(t, testserver.NewPostgres(t, testserver.PostgresOptions{}).DSN(), 1, nil)
+	must(otelpool.Register(b, p))(t)
+	b.points(t).expectNo(t, "pipelined")
+	// Each round has a text of its own, since one that has overstayed runs alone.
+	for round := 0; p.Stats().OverstayedStatements == 0 || p.Stats().SharedStatements == 0; round++ {
+		if round == 20 {
+			t.Fatalf("%+v", p.Stats())
+		}
+		held := must(p.Acquire(t.Context()))(t)
+		var running sync.WaitGroup
+		for i, sql := range []string{"select ", "select pg_sleep(0.1), "} {
+			running.Go(func() { must(p.Pipelined().Exec(t.Context(), fmt.Sprint(sql, round)))(t) })
+			poll.Until(t, "the caller waits", func() bool { return p.Stats().WaitingRequests == i+1 })
+		}
+		held.Release()
+		running.Wait()
+	}
+	s := p.Stats()
+	b.points(t).expect(t, points{
+		"tidemark.pipelined.statements db shared": float64(s.SharedStatements),
+		"tidemark.pipelined.statements db alone":  float64(s.LoneStatements),
+		"tidemark.pipelined.overstays db":         float64(s.OverstayedStatements),
+	})
 }

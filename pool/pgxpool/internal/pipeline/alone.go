@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -28,7 +29,7 @@ func (c *Conn) Lead(call *Call, takeAlong func() *batch.Batch) (b *batch.Batch) 
 	trial, shown := c.common.outliers.beginTrial(call), unproven
 	call.Outcome = Again
 	defer func() {
-		c.common.outliers.endTrial(trial, shown, c.common.slowAlone())
+		c.common.outliers.endTrial(trial, shown, 2*time.Duration(c.common.roundTrip.Load())) // one to prepare, and one to run
 		if b == nil && call.Outcome != ForPgx {
 			c.done()
 		}
@@ -77,6 +78,7 @@ func (c *Conn) runAlone(call *Call) verdict {
 	if call.Outcome != Sent {
 		return unproven
 	}
+	defer func() { c.common.Load.NoteOutcome(call.hasFailed()) }()
 	if call.isSimpleQuery() {
 		return c.runSimpleQuery(call)
 	}
@@ -145,15 +147,15 @@ func (c *Conn) readAhead(call *Call, sent int) verdict {
 		if limit < largeResult {
 			return unproven
 		}
-		c.common.outliers.add(call.statements[call.stream.opened-1])
+		c.common.outliers.bar(call.statements[call.stream.opened-1])
 		return large
 	}
-	failed := call.endStream()
+	call.endStream()
 	call.keepResults(c)
 	switch {
 	case sent > maxWrite:
 		return large
-	case failed:
+	case call.hasFailed():
 		return unproven
 	}
 	return small
@@ -212,12 +214,11 @@ func (c *Call) endReply() {
 	}
 }
 
-// endStream reads all that is left, and reports whether the call failed. Until
-// then it can still do so, in its commit.
-func (c *Call) endStream() (failed bool) {
+// endStream reads all that is left. Until then the call can still fail, in its commit.
+func (c *Call) endStream() {
 	st := &c.stream
 	if st.pipeline == nil {
-		return false
+		return
 	}
 	c.endReply()
 	p, conn := st.pipeline, st.conn
@@ -226,7 +227,10 @@ func (c *Call) endStream() (failed bool) {
 	if c.err != nil && conn.pg.IsClosed() && c.kind != sendBatch {
 		c.statements[0].tag = pgconn.CommandTag{}
 	}
-	failed = c.err != nil || st.opened > 0 && c.statements[st.opened-1].err != nil
-	conn.forgetIfStale(c, failed)
-	return failed
+	conn.forgetIfStale(c, c.hasFailed())
+}
+
+func (c *Call) hasFailed() bool {
+	opened := c.stream.opened
+	return c.err != nil || opened > 0 && c.statements[opened-1].err != nil
 }

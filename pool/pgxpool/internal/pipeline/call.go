@@ -13,6 +13,10 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/sqltext"
 )
 
+// A longer batch has its round trip spread thinly already. A chain's own statements
+// between its statements cost more than sharing would save on a fast network.
+const maxStatements = 8
+
 // A Kind is the method that a caller used.
 type Kind uint8
 
@@ -61,7 +65,7 @@ type Call struct {
 	Panic        any // nil if the code called runtime.Goexit
 	Stack        []byte
 	alone        bool // it must not share again
-	overstayed   bool // the server has begun it, and rolled it back
+	undone       bool // the server has begun it, and rolled it back
 	forPgx       bool // it must be left to pgx at its next turn
 	statements   []statement
 	err          error // that of the call as a whole, as from its commit
@@ -104,7 +108,7 @@ func (c *Common) NewCall(ctx context.Context, kind Kind, sql string, args []any)
 
 // NewBatchCall returns a call, or nil for a batch that pgx must run itself.
 func (c *Common) NewBatchCall(ctx context.Context, b *pgx.Batch) *Call {
-	if b.Len() == 0 || b.Len() > batch.MaxSize {
+	if b.Len() == 0 || b.Len() > maxStatements {
 		return nil
 	}
 	call, size := c.emptyCall(ctx, sendBatch, b.Len()), 0
@@ -239,7 +243,7 @@ func (c *Call) free() {
 		s.text, s.vals, s.description = "", nil, nil
 		_ = s.encoded.Build(nil, nil, nil) // It lets go of large arguments, and cannot fail without any.
 	}
-	if c.scanner != nil && !c.exposesTypes {
+	if c.scanner != nil && !c.exposesTypes && cap(c.scanner.copied) <= 2*largeResult {
 		c.common.scanners.Put(c.scanner)
 	}
 	c.Member.Reset(context.Background())

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -99,10 +98,11 @@ func (c *chain) receive() serverTime {
 		c.finishPrevious(opened.at)
 		c.first, c.last = cmp.Or(c.first, opened), opened
 
-		failed, err := c.receiveBody(c.pipeline, call)
-		c.forgetIfStale(call, err != nil)
-		if err != nil {
-			c.failed(call, failed, err)
+		f := c.receiveBody(c.pipeline, call, opened.at)
+		c.forgetIfStale(call, f.err != nil)
+		c.common.Load.NoteOutcome(f.err != nil)
+		if f.err != nil {
+			c.failed(call, f)
 			return opened.at
 		}
 		c.previous = c.current
@@ -128,16 +128,13 @@ func (c *chain) finishPrevious(end serverTime) {
 	if c.previous == nobody {
 		return
 	}
-	call := c.calls[c.previous]
-	if end.sub(c.last.at) > c.common.limit || call.size > largeResult {
-		c.common.outliers.add(call.statements...)
-	}
+	c.common.outliers.noteLink(c.calls[c.previous], end.sub(c.last.at))
 	c.timed++
 	c.finish(c.previous, Sent)
 	c.previous = nobody
 }
 
-// estimateEnd stands in for the reading of an opening that has failed.
+// estimateEnd returns about when the server sent the error that has just been read.
 func (c *chain) estimateEnd() serverTime {
 	return max(c.last.at, c.first.at.add(time.Since(c.sent)-c.clock.roundTrip))
 }
@@ -149,78 +146,4 @@ func (c *chain) holdBack(call *Call) {
 	if c.copied > largeResult && c.common.held.Load()+int64(call.size) > maxHeld {
 		time.Sleep(time.Until(c.boundPassed))
 	}
-}
-
-// skipRest reads up to the chain's end after err. It reports whether the server has got there,
-// and so has skipped all that followed. If not, the current call fails with err and the others are in doubt.
-func (c *chain) skipRest(call *Call, err error) bool {
-	isFatal := c.pg.IsClosed()
-	if c.pipeline.Close() == nil && !c.pg.IsClosed() && sqlState(err) != "" {
-		c.inDoubt = nil
-		return true
-	}
-	c.inDoubt, c.unsound = err, true
-	call.err = err
-	if !isFatal {
-		call.err = lost(err) // It may be the error of one of the chain's own statements.
-	}
-	if call.kind != sendBatch {
-		call.statements[0].tag = pgconn.CommandTag{}
-	}
-	c.finish(c.current, Sent)
-	return false
-}
-
-// notStarted settles a chain that failed between two links, most often because it was past its bound.
-func (c *chain) notStarted(call *Call, err error, end serverTime) {
-	c.finishPrevious(end)
-	if !c.skipRest(call, err) {
-		return
-	}
-	c.clock = serverClock{} // It may have jumped.
-	if sqlState(err) == unknownStatement {
-		c.forgetStatements()
-	}
-	call.alone = c.current == c.links[0] // so that the queue moves even if every chain is late
-	c.sendBack(0)
-	c.rollBack()
-}
-
-// failed settles a chain that failed within a link, and at the given statement if any.
-func (c *chain) failed(call *Call, at *statement, err error) {
-	if !c.skipRest(call, err) {
-		return
-	}
-	isOverrun := errors.As(err, new(overrunError))
-	culprits := call.statements
-	if at != nil {
-		culprits = []statement{{text: at.text}}
-	}
-	// This comes first, or the calls that are sent back could share with the same text again.
-	if isOverrun || gaveUpWaiting(err) {
-		c.common.outliers.add(culprits...)
-	}
-	if at == nil && sqlState(err) == unknownStatement {
-		c.forgetStatements()
-	}
-	c.sendBack(c.current + 1)
-
-	if !isOverrun && !c.overstayed(err) {
-		c.finish(c.current, Sent)
-		c.rollBack()
-		return
-	}
-	c.common.Overstayed.Add(int64(len(call.statements)))
-	c.undoOverstay()
-	c.common.logOverstay(culprits[0].text)
-	call.alone, call.overstayed = true, true
-}
-
-// overstayed reports whether err is surely the chain's own timeout, with the link rolled back. If the
-// transaction is over the error came from its commit, and the caller gets it.
-func (c *chain) overstayed(err error) bool {
-	if !c.last.setTimeout || c.pg.TxStatus() != failedTransaction || time.Since(c.sent) < c.common.limit {
-		return false
-	}
-	return c.isStatementTimeout(err)
 }

@@ -31,14 +31,20 @@ func (t serverTime) encode() []byte                 { return binary.BigEndian.Ap
 type serverClock struct {
 	reading  serverTime
 	received time.Time
-	// roundTrip is the part of that exchange which the server did not spend on it.
+	// roundTrip is the part of an exchange that the server does not spend on it.
 	roundTrip time.Duration
 }
 
 // set takes the first and last readings of an exchange that has just ended.
 func (c *serverClock) set(first, last serverTime, sent time.Time) {
+	wasStale := c.isStale()
 	c.reading, c.received = last, time.Now()
-	c.roundTrip = max(c.received.Sub(sent)-last.sub(first), 0)
+	sample := max(c.received.Sub(sent)-last.sub(first), time.Microsecond)
+	if !wasStale {
+		// One slow reply must not stretch the next chain's bound. One that is too tight only has the chain refused.
+		sample = min(sample, 2*c.roundTrip)
+	}
+	c.roundTrip = sample
 }
 
 func (c *serverClock) isStale() bool { return time.Since(c.received) > readingLasts }
@@ -53,14 +59,16 @@ func (c *serverClock) boundAt(now time.Time, startWithin time.Duration) (serverT
 
 // getReady prepares a connection for a chain. If its server refuses a link, all sharing ends.
 func (c *Conn) getReady(ctx context.Context) (err error) {
-	if !c.linksPrepared {
+	wasPrepared := c.linksPrepared
+	if !wasPrepared {
 		err = c.prepareLinks(ctx)
 		c.linksPrepared = err == nil
 	}
 	if err == nil && c.clock.isStale() {
 		err = c.tryLink(ctx)
 	}
-	if isRefusal(err) {
+	wasDiscarded := wasPrepared && sqlState(err) == unknownStatement // as by DISCARD ALL
+	if isRefusal(err) && !wasDiscarded {
 		c.common.Stop(fmt.Errorf("the server refuses a chain of transactions: %w", err))
 	}
 	return err

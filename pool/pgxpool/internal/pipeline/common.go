@@ -26,6 +26,7 @@ type Common struct {
 	opening   *ownStatement
 	roundTrip atomic.Int64 // the latest that a chain has measured
 	stopped   atomic.Bool
+	logged    loggedTexts
 	outliers  outliers
 	held      atomic.Int64 // bytes of results that callers have yet to close
 	// Pools cannot share calls, since a member's channel belongs to the synctest bubble in which it was made.
@@ -47,10 +48,8 @@ func (c *Common) SetLimit(d time.Duration) {
 	// Replies come only at a chain's end, and a caller of higher priority waits for that end too.
 	// So a chain is sized to stay well within the limit. See TestPipelinedFloodLeavesRoomForHighPriority.
 	c.Load.Budget = d / 3
+	c.outliers.stalled, c.outliers.costly = d, c.Load.Budget/2
 }
-
-// slowAlone is the limit as the client sees it for a call that runs alone, with one round trip to prepare and one to run.
-func (c *Common) slowAlone() time.Duration { return c.limit + 2*time.Duration(c.roundTrip.Load()) }
 
 // Stop ends all sharing, and logs the first reason that it is given.
 func (c *Common) Stop(reason error) {

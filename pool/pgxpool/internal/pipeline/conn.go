@@ -100,6 +100,9 @@ func (c *Conn) canRun(call *Call) bool {
 	if c.mode == 0 || call.forPgx {
 		return false
 	}
+	if c.mode != pgx.QueryExecModeExec && len(call.statements) > c.cache.capacity {
+		return false // Its statements would push each other out of the cache.
+	}
 	for i := range call.statements {
 		if c.monitor.IsStatementName(call.statements[i].text) {
 			return false
@@ -115,7 +118,7 @@ func (c *Conn) fits(m *batch.Member) bool {
 	if call.alone || c.common.Stopped() || c.common.full() {
 		return false
 	}
-	return c.canRun(call) && !c.common.outliers.has(call) && c.lookUp(call)
+	return c.canRun(call) && !c.common.outliers.runsAlone(call) && c.lookUp(call)
 }
 
 // encode runs the caller's encoders, and returns about how many bytes the call's statements will take.

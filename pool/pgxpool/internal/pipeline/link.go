@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"time"
@@ -127,46 +128,43 @@ func skipReply(p *pgconn.Pipeline) error {
 	return err
 }
 
-// receiveBody reads the replies to a link from its first statement on, and leaves any error in the call.
-// If the link failed at one of its statements, failed is that.
-func (c *Conn) receiveBody(p *pgconn.Pipeline, call *Call) (failed *statement, err error) {
+// A failure is an error within a link, and where it came.
+type failure struct {
+	err       error
+	at        *statement // nil if it came at one of the chain's own
+	since     serverTime // the last reading before it
+	isOverrun bool       // a batch was still running when the time for its statements was over
+	inChecks  bool       // it came at SET CONSTRAINTS
+}
+
+// receiveBody reads the replies to a link that opened at the given time, and leaves any error in the call too.
+func (c *Conn) receiveBody(p *pgconn.Pipeline, call *Call, opened serverTime) failure {
+	f := failure{since: opened}
 	for i := range call.statements {
 		s := &call.statements[i]
 		if i > 0 {
-			_, call.err = receiveReading(p)
-			if call.err != nil {
-				return nil, asOverrun(call.err)
+			next, err := receiveReading(p)
+			if err != nil {
+				call.err, f.err, f.isOverrun = err, err, sqlState(err) == invalidValue
+				return f
 			}
+			f.since = next.at
 		}
 		if reader := s.open(p); reader != nil {
 			call.copyRows(&s.result, reader, maxSize)
 			s.tag, s.err = reader.Close()
 		}
 		if s.err != nil {
-			return s, s.err
+			f.err, f.at = s.err, s
+			return f
 		}
 	}
-	call.err = skipReply(p)
-	if call.err != nil {
-		return nil, call.err
-	}
 	cutCommits := c.monitor.CutCommits()
-	call.err = skipReply(p)
-	if call.err != nil {
-		return nil, call.err
+	f.err = skipReply(p)
+	f.inChecks = f.err != nil
+	if f.err == nil {
+		f.err = skipReply(p)
 	}
-	call.err = c.checkCommit(cutCommits) // The chain goes on either way.
-	return nil, nil
-}
-
-// An overrunError says that a batch was still running when the time for its statements was over.
-type overrunError struct{ error }
-
-func (e overrunError) Unwrap() error { return e.error }
-
-func asOverrun(err error) error {
-	if sqlState(err) == invalidValue {
-		return overrunError{err}
-	}
-	return err
+	call.err = cmp.Or(f.err, c.checkCommit(cutCommits)) // The chain goes on after a commit that was cut short.
+	return f
 }

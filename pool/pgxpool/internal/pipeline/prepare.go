@@ -3,7 +3,6 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -31,14 +30,12 @@ func (c *Conn) prepareOne(ctx context.Context, s *statement) (err error) {
 		defer func() { tracer.TracePrepareEnd(ctx, c.conn, pgx.TracePrepareEndData{Err: err}) }()
 	}
 	s.description, err = c.pg.Prepare(ctx, name, s.text, nil)
-	var failure *pgconn.PrepareError
-	switch {
-	case err == nil:
-		c.cache.put(s.description)
-	case errors.As(err, &failure) && failure.ParseComplete:
-		c.cache.discard(name)
+	if err != nil {
+		c.cache.discard(name) // The server may have parsed it, and PgBouncer keeps the name even if not.
+		return err
 	}
-	return err
+	c.cache.put(s.description)
+	return nil
 }
 
 // prepareBatch takes one round trip for all of a batch's statements.
@@ -60,8 +57,10 @@ func (c *Conn) prepareBatch(call *Call) error {
 	for _, d := range missing[:done] {
 		c.cache.put(d)
 	}
+	for _, d := range missing[done:] {
+		c.cache.discard(d.Name)
+	}
 	if done < len(missing) {
-		c.cache.discard(missing[done].Name) // The server may have parsed it.
 		return fmt.Errorf("error preprocessing batch (prepare): %w", err)
 	}
 	return err

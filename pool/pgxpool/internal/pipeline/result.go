@@ -13,11 +13,9 @@ const (
 	// shared or copied. See TestPipelinedResultsHaveOneBoundForThePool.
 	maxHeld = 32 << 20
 	// Text whose result is larger than this runs alone, and its rows stream.
-	largeResult = 1 << 20
+	largeResult = 256 << 10
 	// A result up to this size costs less than its caller's stack, and is not counted.
 	smallResult = 2 << 10
-	// A larger buffer than this is not kept for the next call.
-	maxKept = 64 << 10
 
 	maxSize = math.MaxInt
 	null    = math.MaxUint32
@@ -40,11 +38,7 @@ type result struct {
 
 func (r *result) empty() {
 	clear(r.values[:cap(r.values)])
-	next := result{fields: r.fields, values: r.values[:0]}
-	if cap(r.data) <= maxKept {
-		next.data = r.data[:0]
-	}
-	*r = next
+	*r = result{fields: r.fields, values: r.values[:0]}
 }
 
 // open starts on the pipeline's next reply. It returns nil if that is an error.
@@ -86,7 +80,9 @@ func (c *Call) copyRows(r *result, reader *pgconn.ResultReader, limit int) (all 
 			return false
 		}
 		c.size += size
-		r.add(row, size)
+		s := c.ownScanner()
+		s.copied = appendRow(s.copied, row, size)
+		r.data = s.copied[len(s.copied)-len(r.data)-size:]
 		if c.kind == QueryRow {
 			break
 		}
@@ -94,8 +90,8 @@ func (c *Call) copyRows(r *result, reader *pgconn.ResultReader, limit int) (all 
 	return true
 }
 
-func (r *result) add(row [][]byte, size int) {
-	data := binary.LittleEndian.AppendUint32(slices.Grow(r.data, size), uint32(len(row)))
+func appendRow(data []byte, row [][]byte, size int) []byte {
+	data = binary.LittleEndian.AppendUint32(slices.Grow(data, size), uint32(len(row)))
 	for _, value := range row {
 		if value == nil {
 			data = binary.LittleEndian.AppendUint32(data, null)
@@ -103,7 +99,7 @@ func (r *result) add(row [][]byte, size int) {
 			data = append(binary.LittleEndian.AppendUint32(data, uint32(len(value))), value...)
 		}
 	}
-	r.data = data
+	return data
 }
 
 // next returns the next row that was copied.
@@ -159,6 +155,9 @@ func (c *Call) keep(conn *Conn) {
 func (c *Call) dropResults() {
 	for i := range c.statements {
 		c.statements[i].empty()
+	}
+	if c.scanner != nil {
+		c.scanner.copied = c.scanner.copied[:0]
 	}
 	if c.held > 0 {
 		c.common.held.Add(-int64(c.held))

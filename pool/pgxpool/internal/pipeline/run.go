@@ -122,7 +122,7 @@ func (r *run) encodeCall(call *Call) {
 		call.err = err
 		r.finish(r.current, Refused)
 	case size > maxWrite:
-		r.common.outliers.add(call.statements...)
+		r.common.outliers.bar(call.statements...)
 		call.alone, r.isCut = true, true
 	case r.size+size > maxWrite:
 		r.isCut = true
@@ -180,7 +180,7 @@ func (r *run) sendBack(from int) {
 		call.dropResults()
 		call.Outcome = Again
 		if call.Member.Hold() {
-			call.written = call.overstayed
+			call.written = call.undone
 			call.Member.Unhold()
 			call.Member.SendBack()
 		}
@@ -199,9 +199,4 @@ func (r *run) end() {
 	if r.unclaimed != nil {
 		r.common.LogUnclaimed(r.unclaimed)
 	}
-}
-
-// LogUnclaimed logs a panic in the program's code for which no caller is waiting.
-func (c *Common) LogUnclaimed(panicked error) {
-	c.logger().Error("a hook of a shared connection panicked", "error", panicked.Error())
 }

@@ -8,13 +8,14 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
-// A scanner is a call's own type map, and its plans for the columns of one result.
+// A scanner is what a call needs to read its rows: their copy, a type map of its own, and the plans for one result.
 //
 // A connection's map cannot serve a caller once the connection has moved on: its next borrower may
 // register types, and the codec of an enum writes to itself as it scans.
 type scanner struct {
 	types   *pgtype.Map
 	adopted map[uint32]*pgtype.Type // what each registration in types was made from
+	copied  []byte                  // the rows of all the call's results
 	plans   []columnPlan
 }
 
@@ -63,8 +64,8 @@ func (s *scanner) adoptType(from *pgtype.Map, oid uint32) bool {
 // not known in advance, or if the codec may write to itself.
 func (s *scanner) adoptParts(from *pgtype.Map, codec pgtype.Codec) bool {
 	switch c := codec.(type) {
-	case *pgtype.ArrayCodec:
-		return s.adoptType(from, c.ElementType.OID)
+	case *pgtype.ArrayCodec: // It tries its own element type before the map's.
+		return s.adoptParts(from, c.ElementType.Codec) && s.adoptType(from, c.ElementType.OID)
 	case *pgtype.RangeCodec:
 		return s.adoptType(from, c.ElementType.OID)
 	case *pgtype.MultirangeCodec:
