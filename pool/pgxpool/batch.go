@@ -7,13 +7,22 @@ type poolBatch struct {
 	pgx.BatchResults
 	conn *Conn
 	tx   pgx.Tx
+
+	closed bool
+	err    error // that of the first Close
 }
 
 func (b *poolBatch) Close() error {
+	// pgx's own Close would touch the connection's caches again, after they have gone to the next borrower.
+	if b.closed {
+		return b.err
+	}
 	if b.tx == nil {
+		b.closed = true
 		defer b.conn.Release()
 	}
-	return b.BatchResults.Close()
+	b.err = b.BatchResults.Close()
+	return b.err
 }
 
 func (b *poolBatch) Tx() pgx.Tx { return b.tx }

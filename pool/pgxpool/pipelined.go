@@ -26,7 +26,7 @@ var ErrResultTooLarge = errors.New("pgxpool: a pipelined result is too large")
 // effects outside their transaction, or that depend on the session's state.
 //
 // A caller whose context ends after its statement was sent waits for the outcome, for about
-// 100 ms at most. So its statement never starts after it has returned.
+// 100 ms at most. By then the server has run the statement, or will refuse to start it.
 type Pipelined struct {
 	pool   *Pool
 	common *pipeline.Common
@@ -98,7 +98,8 @@ func (q *Pipelined) QueryRow(ctx context.Context, sql string, args ...any) pgx.R
 	return c.queryRowAndRelease(ctx, sql, args)
 }
 
-// SendBatch is [Pool.SendBatch] on a connection that it may share. The batch is one transaction, as on the pool.
+// SendBatch is [Pool.SendBatch] on a connection that it may share. The batch is one transaction, as on the
+// pool. It returns once the results are in, unless they are large.
 func (q *Pipelined) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	call, c, err := q.do(ctx, q.common.NewBatchCall(ctx, b), b.Len())
 	switch {

@@ -275,7 +275,8 @@ func TestPipelinedPreparesAgainWhatTheSessionHasLost(t *testing.T) {
 	p.echo(1)()
 	p.warmUp()
 	ok(t, exec(t.Context(), p.pool, "discard all"))
+	p.warmUp() // It finds the loss, and its calls run alone.
 	p.warmUp()
-	p.warmUp()
+	equal(t, "writes afterwards", p.together(p.echo(1), p.echo(2)), 1)
 	equal(t, "dials", p.dials.Load(), 1)
 }

@@ -82,6 +82,22 @@ func TestPipelinedScansUnregisteredColumnsAsThePoolDoes(t *testing.T) {
 	eventually(t, "the connection is back", func() bool { return p.pool.Stats().IdleConnections == 1 })
 }
 
+func TestPipelinedRowsThatShareATypeMapDoNotHoldEachOtherUp(t *testing.T) {
+	p := newPipe(t, "")
+	var rows [2]pgx.Rows
+	query := func(i int) func() {
+		return func() { rows[i], _ = p.Query(t.Context(), "select row(1, 'a'::text), 7") }
+	}
+	p.together(query(0), query(1))
+	for _, r := range rows {
+		defer r.Close()
+		var n int
+		equal(t, "a row", r.Next(), true)
+		ok(t, r.TypeMap().Scan(pgtype.Int4OID, pgx.BinaryFormatCode, r.RawValues()[1], &n))
+		equal(t, "the values", fmt.Sprint(r.Values()), fmt.Sprintf("[[1 a] %d] <nil>", n))
+	}
+}
+
 // A statement keeps the types of its parameters, so the old one rounds each new value to one that is taken.
 func TestPipelinedStatementIsPreparedAnewAfterAnyError(t *testing.T) {
 	for _, mode := range []string{"cache_statement", "cache_describe"} {

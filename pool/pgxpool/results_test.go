@@ -137,3 +137,19 @@ func TestRowsOfAFailedQueryAreEmptyAndRepeatItsError(t *testing.T) {
 	equal(t, "contents", fmt.Sprint(rows.Next(), rows.CommandTag(), rows.FieldDescriptions(), rows.RawValues(), rows.Conn(), rows.TypeMap()),
 		"false  [] [] <nil> <nil>")
 }
+
+// pgx forgets the statements of a failed batch each time that it is closed.
+func TestClosingABatchAgainLeavesTheNextBorrowerAlone(t *testing.T) {
+	t.Parallel()
+	const sql = "select 1 / $1"
+	p, ctx := open(t, postgres.DSN("pool_max_conns=1")), t.Context()
+	var b pgx.Batch
+	b.Queue(sql, 0)
+	results := p.SendBatch(ctx, &b)
+	equal(t, "the first Close", sqlState(results.Close()), "22012")
+	ok(t, second(p.Exec(ctx, sql, 1)))
+	equal(t, "the second Close", sqlState(results.Close()), "22012")
+	var cached int
+	ok(t, p.QueryRow(ctx, "select count(*) from pg_prepared_statements where statement = $1", sql).Scan(&cached))
+	equal(t, "the later statement is still prepared", cached, 1)
+}

@@ -178,7 +178,7 @@ func (m *Member) Leave() bool {
 	m.left = m.left || leaves
 	m.mu.Unlock()
 	if leaves && m.batch != nil {
-		m.batch.abandoned.Store(true) // after settle, the last to finish could miss it
+		m.batch.abandoned.Store(true) // It comes first, or the last member to finish could settle without seeing it.
 		m.batch.settle()
 	}
 	return leaves

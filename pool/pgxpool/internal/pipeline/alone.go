@@ -52,17 +52,14 @@ func (c *Conn) Lead(call *Call, takeAlong func() *batch.Batch) (b *batch.Batch) 
 // setUp starts a call's traces and prepares it. Unless it returns true, the call has its outcome.
 // A batch is traced only after it has been encoded: see pgxShouldRepeat.
 func (c *Conn) setUp(call *Call) bool {
-	c.traceAcquire(call)
-	if !c.usedByTracer && !c.canRun(call) {
+	canRun := c.canRun(call)
+	switch {
+	case !c.startTraces(call, canRun && call.kind != sendBatch):
+		call.Outcome = call.withdraw()
+		return false
+	case !canRun:
 		call.endTrace(pgconn.CommandTag{}, errForPgx)
 		call.Outcome = ForPgx
-		return false
-	}
-	if call.kind != sendBatch && !c.usedByTracer {
-		c.startTrace(call)
-	}
-	if c.usedByTracer {
-		call.Outcome = call.withdraw()
 		return false
 	}
 	if !c.lookUp(call) {
@@ -108,9 +105,8 @@ func (c *Conn) encodeAlone(call *Call) (size int) {
 		call.Outcome = ForPgx
 		return 0
 	}
-	c.startTrace(call)
 	switch {
-	case c.usedByTracer:
+	case !c.startTraces(call, true):
 		call.Outcome = call.withdraw()
 	case call.err != nil:
 		call.Outcome = Refused
@@ -137,14 +133,14 @@ func (c *Conn) sendAlone(call *Call, p *pgconn.Pipeline) {
 
 // readAhead copies the call's results, unless they are large or the pool holds too many. sent is the size of its request.
 func (c *Conn) readAhead(call *Call, sent int) verdict {
-	limit := largeResult
+	most := largeResult
 	if c.common.full() {
-		limit = smallResult
+		most = smallResult
 	}
-	if !call.copyReplies(limit) {
+	if !call.copyReplies(most) {
 		call.countMemory()
 		call.keep(c)
-		if limit < largeResult {
+		if most < largeResult {
 			return unproven
 		}
 		c.common.outliers.bar(call.statements[call.stream.opened-1])
@@ -161,11 +157,11 @@ func (c *Conn) readAhead(call *Call, sent int) verdict {
 	return small
 }
 
-// copyReplies reports whether it has read all that there is, which it stops doing at limit.
-func (c *Call) copyReplies(limit int) (all bool) {
+// copyReplies reports whether it has read all that there is, which it stops doing at so many bytes.
+func (c *Call) copyReplies(most int) (all bool) {
 	for i := range c.statements {
 		s := c.open(i)
-		if c.stream.reader != nil && !c.copyRows(&s.result, c.stream.reader, limit) {
+		if c.stream.reader != nil && !c.copyRows(&s.result, c.stream.reader, most) {
 			c.stream.unreadRow = true
 			return false
 		}

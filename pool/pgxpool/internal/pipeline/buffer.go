@@ -2,8 +2,9 @@ package pipeline
 
 import "errors"
 
-// A writeBuffer is a message of no bytes, which makes the codec build the write in the buffer's own memory.
-// The codec keeps only 1 KiB between writes, and growing that for each chain makes most of a call's garbage.
+// A writeBuffer is memory for the write of a chain. pgproto3.Frontend keeps only 1 KiB between writes,
+// and growing that for each chain would make most of a call's garbage. The Frontend goes on with whatever
+// slice a message's Encode returns, so sending the buffer as an empty message makes it use this memory.
 type writeBuffer struct{ memory []byte }
 
 const chainBytes = 16 << 10 // a full chain of small statements

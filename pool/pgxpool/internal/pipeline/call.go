@@ -75,7 +75,7 @@ type Call struct {
 	scanner      *scanner // nil until the call has rows
 	exposesTypes bool     // the caller has been given the scanner's map, and may keep it
 	// lender is the connection whose type map scans the rows, if the call's own cannot.
-	// With keeps set, the call is one of that connection's users.
+	// keeps says that the call keeps it out of the pool. In a transaction, the transaction does that.
 	lender *Conn
 	keeps  bool
 }

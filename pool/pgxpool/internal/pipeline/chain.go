@@ -12,9 +12,7 @@ import (
 type chain struct {
 	*run
 	pipeline *pgconn.Pipeline
-	// links has the index of each call that was sent.
-	links []int
-	sent  time.Time
+	sent     time.Time
 	// boundPassed is when no more links can start.
 	boundPassed time.Time
 
@@ -27,8 +25,7 @@ type chain struct {
 
 // runChain sends the calls and settles them. Their encoding began at the given time.
 func (r *run) runChain(ctx context.Context, began time.Time) {
-	c := chain{run: r, links: r.links[:0], previous: nobody, sent: time.Now()}
-	defer func() { r.links = c.links }()
+	c := chain{run: r, previous: nobody, sent: time.Now()}
 	encoding := c.sent.Sub(began)
 	if !c.send(ctx) {
 		return
@@ -70,7 +67,7 @@ func (c *chain) send(ctx context.Context) bool {
 
 // admit makes a call a link, unless its context has ended. Its caller must then stay
 // until its last statement has either ended or can no longer start.
-func (c *chain) admit(_ *run, call *Call) {
+func (c *chain) admit(call *Call) {
 	if err := call.ctx.Err(); err != nil {
 		call.err = call.interrupted(err)
 		c.finish(c.current, Refused)
@@ -108,7 +105,7 @@ func (c *chain) receive() serverTime {
 		c.previous = c.current
 		c.holdBack(call)
 	}
-	// The last caller is kept until the chain has ended, so that its context still covers the reading.
+	// The last caller is finished only after this read. If the network goes silent, its leaving is what ends the wait.
 	c.current = nobody
 	end, err := receiveReading(c.pipeline)
 	if cmp.Or(err, c.pipeline.Close()) == nil {

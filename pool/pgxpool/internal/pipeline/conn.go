@@ -17,12 +17,12 @@ import (
 // chain must fit in the sockets' buffers. See TestPipelinedLargeArgumentsRunAlone.
 const maxWrite = 32 << 10
 
-// A Conn is what pipelining keeps for one connection. It belongs to the connection's
-// holder, but for the first two groups of fields.
+// A Conn is what pipelining keeps for one connection. It belongs to the connection's holder.
 type Conn struct {
 	// Fits reports whether a waiting member can be a link of a chain on this connection.
 	Fits func(*batch.Member) bool
 
+	// These never change, so a caller may read them after the connection has moved on.
 	common  *Common
 	conn    *pgx.Conn
 	pg      *pgconn.PgConn

@@ -65,8 +65,8 @@ func (c *Conn) sendOwn(p *pgconn.Pipeline, s *ownStatement, params ...[]byte) {
 	}
 }
 
-// A bound is the server's time after which a link must not start. The later statements of a
-// batch have the limit on top, so a link that misses that has itself taken too long.
+// A bound is the server's time after which a link must not start. For the later statements of a
+// batch it is later by the limit. So a batch that started in time fails on it only by being slow itself.
 type bound struct{ first, later [][]byte }
 
 func newBound(t serverTime, limit time.Duration) bound {

@@ -72,7 +72,7 @@ func (c *Conn) describe(ctx context.Context, descriptions []*pgconn.StatementDes
 	p := c.pg.StartPipeline(ctx)
 	c.sendCloses(p)
 	for _, d := range descriptions {
-		p.SendPrepare(d.Name, d.SQL, d.ParamOIDs)
+		p.SendPrepare(d.Name, d.SQL, nil)
 	}
 	err = p.Sync()
 	if err == nil {

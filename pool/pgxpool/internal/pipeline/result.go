@@ -68,15 +68,15 @@ func nextReader(p *pgconn.Pipeline) (*pgconn.ResultReader, error) {
 }
 
 // copyRows copies the rows that the call can ask for. It returns false if it has
-// stopped at a row, the reader's present one, that would take the call past limit.
-func (c *Call) copyRows(r *result, reader *pgconn.ResultReader, limit int) (all bool) {
+// stopped at a row, the reader's present one, that would take the call past so many bytes.
+func (c *Call) copyRows(r *result, reader *pgconn.ResultReader, most int) (all bool) {
 	for c.kind != Exec && reader.NextRow() {
 		row := reader.Values()
 		size := 4 + 4*len(row)
 		for _, value := range row {
 			size += len(value)
 		}
-		if size > limit-c.size {
+		if size > most-c.size {
 			return false
 		}
 		c.size += size
@@ -132,9 +132,8 @@ func (c *Call) keepResults(conn *Conn) {
 	}
 	for i := range c.statements {
 		s := &c.statements[i]
-		if len(s.data) > 0 && !c.ownScanner().adopt(conn.conn.TypeMap(), s.fields) {
+		if len(s.data) > 0 && !c.scanner.adopt(conn.conn.TypeMap(), s.fields) && !c.keeps {
 			c.keep(conn)
-			return
 		}
 	}
 }

@@ -26,7 +26,8 @@ type rows struct {
 	fields    []pgconn.FieldDescription
 	values    [][]byte
 	plans     []columnPlan
-	exposed   *pgtype.Map
+	types     *pgtype.Map // nil until it is needed
+	scanning  bool        // they have locked a shared connection's type map
 	tag       pgconn.CommandTag
 	err       error
 }
@@ -54,7 +55,7 @@ func (c *Call) rowsOf(s *statement) *rows {
 	if s.described {
 		r.fields = s.fields
 	}
-	if c.lender != nil && c.lender == c.stream.conn {
+	if c.lender != nil && c.stream.conn != nil { // The call ran alone.
 		r.conn = c.lender.conn
 	}
 	return r
@@ -67,9 +68,6 @@ func (r *rows) Close() {
 	}
 	r.call, r.statement, r.values = nil, nil, nil
 	clear(r.plans)
-	if r.exposed != nil && c.lender != nil {
-		c.lender.scanning.Unlock()
-	}
 	if r.batch != nil {
 		r.batch.endRows(r, s)
 		return
@@ -87,38 +85,44 @@ func (r *rows) RawValues() [][]byte                          { return r.values }
 // Conn returns nil unless the rows have a connection to themselves.
 func (r *rows) Conn() *pgx.Conn { return r.conn }
 
-// TypeMap returns a map that knows the types of the columns. If that is a shared
-// connection's, the rows have it to themselves until they are closed.
+// TypeMap returns a map that knows the types of the columns. The map of a connection
+// that other callers scan with too is given out only within Scan, as to a pgx.RowScanner.
 func (r *rows) TypeMap() *pgtype.Map {
-	c := r.call
-	switch {
-	case r.exposed != nil:
-	case c == nil:
-		r.exposed = pgtype.NewMap()
-	case c.lender != nil:
-		c.lender.scanning.Lock()
-		r.exposed = c.lender.conn.TypeMap()
-	default:
-		r.exposed, c.exposesTypes = c.ownScanner().types, true
+	switch c := r.call; {
+	case r.conn != nil:
+		return r.conn.TypeMap()
+	case c != nil && r.scanning:
+		return c.lender.conn.TypeMap()
+	case c != nil:
+		r.types, c.exposesTypes = c.ownScanner().types, true
+	case r.types == nil:
+		r.types = pgtype.NewMap()
 	}
-	return r.exposed
+	return r.types
 }
 
-// lockTypes returns the map to scan with, until unlockTypes.
-func (r *rows) lockTypes() *pgtype.Map {
-	c := r.call
-	if c.lender == nil {
-		return c.ownScanner().types
+// scanTypes returns the map for use between lock and unlock.
+func (r *rows) scanTypes() *pgtype.Map {
+	if lender := r.call.lender; lender != nil {
+		return lender.conn.TypeMap()
 	}
-	if r.exposed == nil {
-		c.lender.scanning.Lock()
-	}
-	return c.lender.conn.TypeMap()
+	return r.call.ownScanner().types
 }
 
-func (r *rows) unlockTypes() {
-	if lender := r.call.lender; lender != nil && r.exposed == nil {
-		lender.scanning.Unlock()
+// lock returns the connection whose type map it has locked, if it had to.
+func (r *rows) lock() *Conn {
+	if r.call == nil || r.call.lender == nil || r.scanning {
+		return nil
+	}
+	r.call.lender.scanning.Lock()
+	r.scanning = true
+	return r.call.lender
+}
+
+func (r *rows) unlock(locked *Conn) {
+	if locked != nil {
+		r.scanning = false
+		locked.scanning.Unlock()
 	}
 }
 
@@ -144,6 +148,7 @@ func (r *rows) closeAfter(returned *bool, err *error) {
 func (r *rows) Scan(dest ...any) (err error) {
 	returned := false
 	defer r.closeAfter(&returned, &err)
+	defer r.unlock(r.lock())
 	err = r.scan(dest)
 	returned = true
 	return err
@@ -164,8 +169,7 @@ func (r *rows) scan(dest []any) error {
 		s.plans = slices.Grow(s.plans[:0], len(dest))[:len(dest)]
 		r.plans = s.plans
 	}
-	types := r.lockTypes()
-	defer r.unlockTypes()
+	types := r.scanTypes()
 	for i, to := range dest {
 		if to == nil {
 			continue
@@ -187,6 +191,7 @@ func (r *rows) Values() (values []any, err error) {
 	}
 	returned := false
 	defer r.closeAfter(&returned, &err)
+	defer r.unlock(r.lock())
 	values, err = r.decode(r.values)
 	returned = true
 	return values, err
@@ -196,8 +201,7 @@ func (r *rows) decode(raw [][]byte) ([]any, error) {
 	if len(raw) != len(r.fields) {
 		return nil, pgx.ScanRow(nil, r.fields, raw)
 	}
-	m, values := r.lockTypes(), make([]any, len(raw))
-	defer r.unlockTypes()
+	m, values := r.scanTypes(), make([]any, len(raw))
 	for i, field := range r.fields {
 		var err error
 		switch t, known := m.TypeForOID(field.DataTypeOID); {

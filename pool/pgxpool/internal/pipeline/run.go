@@ -14,7 +14,7 @@ import (
 type run struct {
 	*Conn
 	calls   []*Call // each is nil once it has been finished
-	links   []int   // see chain
+	links   []int   // the index of each call that was sent
 	current int     // the call whose turn it is, or nobody
 	holding bool    // its member is held
 	size    int     // of the calls that have been encoded
@@ -34,7 +34,7 @@ func (c *Conn) RunBatch(b *batch.Batch) {
 	defer c.common.Load.Conns.Add(-1)
 
 	r := &c.run
-	*r = run{Conn: c, calls: r.calls[:0], links: r.links, current: nobody}
+	*r = run{Conn: c, calls: r.calls[:0], links: r.links[:0], current: nobody}
 	for _, m := range b.Members {
 		r.calls = append(r.calls, m.Work.(*Call))
 	}
@@ -58,7 +58,7 @@ func (r *run) all(ctx context.Context) {
 	}
 	began := time.Now()
 	for r.current = range r.calls {
-		r.guard((*run).encodeCall)
+		r.guard(r.encodeCall)
 		if r.isCut {
 			break
 		}
@@ -66,7 +66,7 @@ func (r *run) all(ctx context.Context) {
 	switch {
 	case r.usedByTracer:
 		for r.current = range r.calls {
-			r.guard((*run).withdraw)
+			r.guard(r.withdraw)
 		}
 	case !r.monitor.Severed():
 		if r.isCut {
@@ -78,7 +78,7 @@ func (r *run) all(ctx context.Context) {
 
 // guard takes a step for the current call, unless its caller has left. The step runs with
 // the member held, since it runs the caller's code on the caller's arguments.
-func (r *run) guard(step func(*run, *Call)) {
+func (r *run) guard(step func(*Call)) {
 	call := r.calls[r.current]
 	if call == nil {
 		return
@@ -93,7 +93,7 @@ func (r *run) guard(step func(*run, *Call)) {
 			r.blame(value)
 		}
 	}()
-	step(r, call)
+	step(call)
 	r.unhold()
 }
 
@@ -106,11 +106,7 @@ func (r *run) unhold() {
 
 // encodeCall starts a call's traces and encodes its arguments. It cuts the batch short at a call that cannot be a link.
 func (r *run) encodeCall(call *Call) {
-	r.traceAcquire(call)
-	if call.kind != sendBatch && !r.usedByTracer {
-		r.startTrace(call)
-	}
-	if r.usedByTracer {
+	if !r.startTraces(call, call.kind != sendBatch) {
 		r.isCut = true
 		return
 	}
@@ -128,8 +124,7 @@ func (r *run) encodeCall(call *Call) {
 		r.isCut = true
 	default:
 		r.size += size
-		r.startTrace(call)
-		r.isCut = r.usedByTracer
+		r.isCut = !r.startTraces(call, true)
 		call.Member.Watch(call.ctx)
 	}
 }
@@ -180,7 +175,7 @@ func (r *run) sendBack(from int) {
 		call.dropResults()
 		call.Outcome = Again
 		if call.Member.Hold() {
-			call.written = call.undone
+			call.written = call.undone // One that the server skipped is safe to retry again.
 			call.Member.Unhold()
 			call.Member.SendBack()
 		}

@@ -44,7 +44,8 @@ func (c *chain) notStarted(call *Call, err error, end serverTime) {
 	c.rollBack()
 }
 
-// failed settles a chain that failed within a link. A call that it does not finish will run again alone.
+// failed settles a chain that failed within a link. A call that is to run again
+// alone is left unfinished, for the run's end to send back.
 func (c *chain) failed(call *Call, f failure) {
 	failedAt := c.estimateEnd()
 	if !c.skipRest(call, f.err) {

@@ -20,6 +20,16 @@ var (
 	errForPgx = errors.New("the statement starts again on a connection that cannot pipeline it")
 )
 
+// startTraces traces the call's loan, and if asked its query or batch, unless it has done so.
+// It returns false if a tracer has used the connection.
+func (c *Conn) startTraces(call *Call, andQuery bool) bool {
+	c.traceAcquire(call)
+	if andQuery && !c.usedByTracer {
+		c.startTrace(call)
+	}
+	return !c.usedByTracer
+}
+
 // traceAcquire shows the pool's tracer the call's first connection.
 func (c *Conn) traceAcquire(call *Call) {
 	if call.first != nil {

@@ -39,12 +39,11 @@ func (s *scanner) adopt(from *pgtype.Map, fields []pgconn.FieldDescription) bool
 	own := s.types
 	own.TryWrapScanPlanFuncs = append(own.TryWrapScanPlanFuncs[:0], from.TryWrapScanPlanFuncs...)
 	own.TryWrapEncodePlanFuncs = append(own.TryWrapEncodePlanFuncs[:0], from.TryWrapEncodePlanFuncs...)
+	all := true
 	for i := range fields {
-		if !s.adoptType(from, fields[i].DataTypeOID) {
-			return false
-		}
+		all = s.adoptType(from, fields[i].DataTypeOID) && all
 	}
-	return true
+	return all
 }
 
 func (s *scanner) adoptType(from *pgtype.Map, oid uint32) bool {

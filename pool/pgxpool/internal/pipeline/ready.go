@@ -1,0 +1,64 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// getReady prepares a connection for a chain. If its server refuses a link, all sharing ends.
+func (c *Conn) getReady(ctx context.Context) error {
+	wasPrepared := c.linksPrepared
+	if wasPrepared && !c.clock.isStale() {
+		return nil
+	}
+	err := c.tryLink(ctx)
+	switch {
+	case err == nil:
+		c.linksPrepared = true
+	case wasPrepared && sqlState(err) == unknownStatement: // as after DISCARD ALL
+		c.forgetStatements()
+	case isRefusal(err):
+		c.common.Stop(fmt.Errorf("the server refuses a chain of transactions: %w", err))
+	}
+	return err
+}
+
+// isRefusal leaves out errors of the connection, conflicts, a lack of resources and an operator's moves.
+func isRefusal(err error) bool {
+	code := sqlState(err)
+	return len(code) >= 2 && !slices.Contains([]string{"08", "40", "53", "57", "58"}, code[:2])
+}
+
+// tryLink sends a link with no statement and no bound, which also reads the server's clock. It
+// prepares the chain's own statements in the same round trip, if they need that.
+func (c *Conn) tryLink(ctx context.Context) error {
+	var unprepared []*ownStatement
+	if !c.linksPrepared && c.mode == pgx.QueryExecModeCacheStatement {
+		unprepared = []*ownStatement{begin, c.common.opening, setConstraints, commit, readClock}
+	}
+	p, sent := c.pg.StartPipeline(ctx), time.Now()
+	for _, s := range unprepared {
+		p.SendDeallocate(s.Name) // The session may have lost only some of them.
+		p.SendPrepare(s.Name, s.SQL, s.ParamOIDs)
+	}
+	c.sendLink(p, nil, bound{first: [][]byte{serverTime(math.MaxInt64).encode()}})
+	err := p.Sync()
+	for i := 0; i < 2*len(unprepared) && err == nil; i++ {
+		_, err = p.GetResults()
+	}
+	var opened reading
+	if err == nil {
+		opened, err = receiveOpening(p)
+	}
+	err = cmp.Or(err, p.Close())
+	if err == nil {
+		c.clock.set(opened.at, opened.at, sent)
+	}
+	return err
+}
