@@ -13,7 +13,7 @@ const (
 	// The share of work that fails is averaged over about so many calls.
 	failuresOver = 64
 	// Below this many members for each failure, sharing costs more than it saves. See bench/pipelining.
-	fewestPerFailure = 5
+	fewestPerFailure = 7
 )
 
 // A Load describes the work of one pool, to size its batches.

@@ -29,15 +29,13 @@ type serverClock struct {
 
 // set takes the first and last readings of an exchange that has just ended.
 func (c *serverClock) set(first, last serverTime, sent time.Time) {
-	wasStale := c.isStale()
 	c.reading, c.received = last, time.Now()
-	sample := max(c.received.Sub(sent)-last.sub(first), time.Microsecond)
-	if !wasStale {
-		// One slow reply must not stretch the next chain's bound. One that is too tight only has the chain refused.
-		sample = min(sample, 2*c.roundTrip)
-	}
-	c.roundTrip = sample
+	sample := max(c.received.Sub(sent)-last.sub(first), 0)
+	// One slow reply must not stretch the next chain's bound by much. A bound that is too tight only has its chain refused.
+	c.roundTrip = min(sample, 2*c.roundTrip+limit/2)
 }
+
+func (c *serverClock) makeStale() { c.received = time.Time{} }
 
 func (c *serverClock) isStale() bool { return time.Since(c.received) > readingLasts }
 

@@ -19,7 +19,7 @@ func TestABoundFollowsTheServersClockAndNotOneSlowReply(t *testing.T) {
 		exchange(time.Second)
 		time.Sleep(3 * time.Second)
 		bound, passed := c.boundAt(time.Now(), limit)
-		const allowed = limit + 4*time.Millisecond
+		const allowed = 2*limit + 4*time.Millisecond
 		if got := bound.sub(reading); got != 3*time.Second+allowed || time.Until(passed) != allowed+maxDrift {
 			t.Errorf("the bound is %v after the reading, and has passed in %v", got, time.Until(passed))
 		}

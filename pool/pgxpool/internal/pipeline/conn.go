@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -57,6 +58,7 @@ func (c *Common) NewConn(conn *pgx.Conn, m *monitor.Monitor, release func(sound 
 		tracer: config.Tracer, mode: config.DefaultQueryExecMode, timeout: timeoutError(conn.PgConn()),
 	}
 	own.Fits = own.fits
+	own.clock.roundTrip = time.Duration(c.roundTrip.Load())
 	own.cache.capacity = cacheCapacity(config)
 	if err := CheckConfig(config); err != nil {
 		own.mode = 0

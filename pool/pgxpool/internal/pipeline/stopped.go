@@ -35,7 +35,7 @@ func (c *chain) notStarted(call *Call, err error, end serverTime) {
 	if !c.skipRest(call, err) {
 		return
 	}
-	c.clock = serverClock{} // It may have jumped.
+	c.clock.makeStale() // It may have jumped.
 	if sqlState(err) == unknownStatement {
 		c.forgetStatements()
 	}
