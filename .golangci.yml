@@ -163,7 +163,6 @@ linters:
             - github.com/jackc/puddle/v2$
             - github.com/puzpuzpuz/xsync/v3$
             - github.com/tidemark-pool/tidemark/pool/pgxpool/internal/
-            - github.com/tidemark-pool/tidemark/ring$
             - github.com/tidemark-pool/tidemark/pool$
             - github.com/tidemark-pool/tidemark/pool/internal/
             - github.com/tidemark-pool/tidemark/wm$
