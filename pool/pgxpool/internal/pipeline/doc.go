@@ -5,13 +5,13 @@
 // A [Call] is one statement, or the statements of one pgx.Batch. It runs in one of two ways:
 //
 //   - Alone, on its caller's goroutine and under its caller's context (alone.go). Only this
-//     prepares statements, since preparing can wait for a lock (cache.go).
+//     prepares statements, since preparing can wait for a lock (prepare.go, cache.go).
 //   - As one link of a chain of transactions under a single Sync (chain.go). The server stops a
 //     link that overstays, refuses one that is late (link.go), and skips all that follow an
-//     error. A runner takes the batch's members through that, and sends back to the queue those
+//     error (stopped.go). A runner takes the batch's members through that, and sends back to the queue those
 //     that have not run (run.go).
 //
-// Either way the replies are copied (result.go), and the caller scans its copy (rows.go,
+// Either way small replies are copied (result.go), and the caller scans its copy (rows.go,
 // batchresults.go). By then the connection may be someone else's, so it scans with a type map of
 // its own (types.go). Text that proves slow or large runs alone for a while (outliers.go).
 package pipeline
