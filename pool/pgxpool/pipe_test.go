@@ -88,7 +88,10 @@ func (p *pipe) together(calls ...func()) int32 {
 }
 
 // warmUp readies the connection for a batch, and for echo.
-func (p *pipe) warmUp() { p.together(p.echo(-1), p.echo(-2)) }
+func (p *pipe) warmUp() {
+	p.together(p.echo(-1), p.echo(-2))
+	eventually(p.t, "the batch has ended", func() bool { return p.pool.Stats().ActiveConnections == 0 })
+}
 
 // prepare has every connection prepare a statement, by running it in a transaction that it rolls back.
 func (p *pipe) prepare(sql string, args ...any) {

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/pgxpool"
 )
 
 // In these tests a statement stalls for as long as the test runs, so a neighbour that it holds up fails.
@@ -249,7 +250,11 @@ func TestPipelinedTellsAnOverstayFromAnOperatorsCancel(t *testing.T) {
 
 // A server that is short of processor time words some timeouts as a user's request.
 func TestPipelinedKnowsAnOverstayThatIsWordedAsACancel(t *testing.T) {
-	p := newPipe(t, "", replacingReplies(strings.NewReplacer("due to statement timeout", "due to user request\x00Dxxx")))
+	// Such a server is also late with its reply.
+	late := func(c *pgxpool.Config) {
+		c.ConnConfig.OnPgError = func(*pgconn.PgConn, *pgconn.PgError) bool { time.Sleep(500 * ms); return true }
+	}
+	p := newPipe(t, "", late, replacingReplies(strings.NewReplacer("due to statement timeout", "due to user request\x00Dxxx")))
 	p.SetLimit(time.Second)
 	ok(t, p.db.Exec("create sequence runs"))
 	var err error

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -47,13 +48,14 @@ func (c *chain) notStarted(call *Call, err error, end serverTime) {
 // failed settles a chain that failed within a link. A call that is to run again
 // alone is left unfinished, for the run's end to send back.
 func (c *chain) failed(call *Call, f failure) {
-	failedAt := c.estimateEnd()
+	sinceSent := time.Since(c.sent)
 	if !c.skipRest(call, f.err) {
 		return
 	}
 	// If the transaction is over, the error came from its commit, and is the caller's whatever it is.
 	isOpen := c.pg.TxStatus() == failedTransaction
-	overstayed := isOpen && (f.isOverrun || c.isOwnTimeout(f, failedAt))
+	isOwnTimeout := c.last.setTimeout && c.isTimeout(f, sinceSent)
+	overstayed := isOpen && (isOwnTimeout || f.isOverrun)
 	runsAgain := overstayed || isOpen && f.mayBeHastyCheck()
 
 	culprits := call.statements
@@ -82,20 +84,26 @@ func (c *chain) failed(call *Call, f failure) {
 	}
 }
 
-// isOwnTimeout tells the chain's timeout from the user's and from an operator's cancel, which all have one code.
+// isTimeout tells a statement's timeout from an operator's cancel, which has the same code.
 //
 // The text settles it if it is that of a timeout. But it may be in another language, and the server words a
 // timeout as a user's request if it fires between two messages, as it does on a server that is short of
 // processor time. So the time counts too: an operator's cancel comes before the limit, or the timeout would have.
-func (c *chain) isOwnTimeout(f failure, failedAt serverTime) bool {
+func (c *chain) isTimeout(f failure, sinceSent time.Duration) bool {
 	var got *pgconn.PgError
 	// Another routine would be passing on the error of a function, or of a foreign server.
 	if !errors.As(f.err, &got) || got.Code != queryCanceled || got.Routine != "ProcessInterrupts" {
 		return false
 	}
-	margin := c.clock.roundTrip / 4 // failedAt is too early if the network has been quicker than last time
-	ranOut := failedAt.sub(f.since) >= c.common.limit-margin
-	return c.last.setTimeout && (ranOut || got.Message == "canceling statement due to statement timeout")
+	// This is never less than the time for which the statement ran, since it includes the network's.
+	atMost := sinceSent - f.since.sub(c.first.at)
+	switch got.Message {
+	case "canceling statement due to statement timeout":
+		return true
+	case "canceling statement due to user request":
+		return atMost-c.clock.roundTrip >= c.common.limit
+	}
+	return atMost >= c.common.limit
 }
 
 // mayBeHastyCheck reports whether the error came from a statement inside a deferred trigger. SET CONSTRAINTS has each
