@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -59,6 +60,7 @@ func TestPipelinedResultsHaveOneBoundForThePool(t *testing.T) {
 		t.Run(fmt.Sprint(kib, " KiB each"), func(t *testing.T) {
 			const callers, conns = 300, 4
 			p := pipeOn(t, postgres.NewDatabase(t), fmt.Sprint("pool_max_conns=", conns))
+			p.SetLimit(time.Second) // A fast server sends as much in the product's own.
 			p.prepare(kibibytes, 1) // So far the text has given small results.
 			before := heap()
 			ctx, cancel := context.WithCancel(t.Context())

@@ -46,7 +46,7 @@ func NewCommon(logger func() *slog.Logger) *Common {
 func (c *Common) SetLimit(d time.Duration) {
 	c.limit, c.opening = d, newOpening(d)
 	// Replies come only at a chain's end, and a caller of higher priority waits for that end too.
-	// So a chain is sized to stay well within the limit. See TestPipelinedFloodLeavesRoomForHighPriority.
+	// So a chain is sized to stay well within the limit.
 	c.Load.Budget = d / 3
 	c.outliers.stalled, c.outliers.costly = d, c.Load.Budget/2
 }
