@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -253,6 +254,17 @@ func TestPipelinedSharesNothingOnAServerThatRefusesTheChain(t *testing.T) {
 		p.together(p.echo(1), p.echo(2), p.echo(3))
 	}
 	equal(t, "shared", refused.Stats().SharedStatements, 0)
+	equal(t, "warnings", log.count("refuses a chain"), 1)
+}
+
+func TestPipelinedSharesNothingThroughAProxyThatAnswersOutOfOrder(t *testing.T) {
+	const closed, parsed = "3\x00\x00\x00\x04", "1\x00\x00\x00\x04"
+	var log lockedLog
+	p := newPipe(t, "", logTo(&log), replacingReplies(strings.NewReplacer(closed+parsed, parsed+closed)))
+	p.warmUp()
+	session := pid(t, p.pool)
+	p.warmUp()
+	equal(t, "the session", pid(t, p.pool), session)
 	equal(t, "warnings", log.count("refuses a chain"), 1)
 }
 

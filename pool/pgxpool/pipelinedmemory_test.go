@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/tidemark-pool/tidemark/internal/faultproxy"
 )
 
 const kibibytes = "select repeat('x', 1 << 10) from generate_series(1, $1::int)"
@@ -54,6 +56,25 @@ func TestPipelinedLargeResultsAreWholeAndThenRunAlone(t *testing.T) {
 	equal(t, "alone afterwards", p.pool.Stats().LoneStatements, 2)
 }
 
+// Until a chain has measured the round trip, a distant server must not pass for a slow statement.
+func TestPipelinedTextThatWasLargeSharesAgainFromAfar(t *testing.T) {
+	t.Parallel()
+	proxy := faultproxy.New(t, postgres.Addr())
+	p := pipeOn(t, postgres.NewDatabase(t).Via(proxy.Addr()), "")
+	proxy.SetLatency(60 * ms)
+	read := func(kib int) func() {
+		return func() {
+			rows, _ := p.Query(t.Context(), kibibytes, kib)
+			ok(t, second(pgx.CollectRows(rows, pgx.RowTo[string])))
+		}
+	}
+	read(300)()
+	eventually(t, "it shares", func() bool {
+		p.together(read(1), read(1))
+		return p.pool.Stats().SharedStatements > 0
+	})
+}
+
 // The test is not parallel, since it measures the heap.
 func TestPipelinedResultsHaveOneBoundForThePool(t *testing.T) {
 	for _, kib := range []int{4 << 10, 240} {
@@ -82,7 +103,9 @@ func TestPipelinedResultsHaveOneBoundForThePool(t *testing.T) {
 			eventually(t, "all wait", func() bool { return p.pool.Stats().WaitingRequests == callers })
 			release()
 			eventually(t, "rows that stream have every connection", func() bool { return streaming.Load() == conns })
-			if held := (heap() - before) >> 20; held > 64 {
+			// Each connection may overshoot the 32 MiB by the results that were in its socket, and Go's buffers have room to spare.
+			most := 56 + int64(conns*4*kib>>10)
+			if held := (heap() - before) >> 20; held > most {
 				t.Errorf("%d MiB are held", held)
 			}
 			cancel() // It spares the test the other results.

@@ -82,20 +82,27 @@ func TestPipelinedScansUnregisteredColumnsAsThePoolDoes(t *testing.T) {
 	eventually(t, "the connection is back", func() bool { return p.pool.Stats().IdleConnections == 1 })
 }
 
-func TestPipelinedRowsThatShareATypeMapDoNotHoldEachOtherUp(t *testing.T) {
-	p := newPipe(t, "")
-	var rows [2]pgx.Rows
-	query := func(i int) func() {
-		return func() { rows[i], _ = p.Query(t.Context(), "select row(1, 'a'::text), 7") }
+func TestPipelinedRowsGiveOutTheMapThatHasTheirCodec(t *testing.T) {
+	codec := new(countingCodec)
+	p := newPipe(t, "", func(c *pgxpool.Config) {
+		c.AfterConnect = func(_ context.Context, conn *pgx.Conn) error {
+			conn.TypeMap().RegisterType(&pgtype.Type{Name: "varchar", OID: pgtype.VarcharOID, Codec: codec})
+			return nil
+		}
+	})
+	query := func() {
+		rows, _ := p.Query(t.Context(), "select 'a'::varchar")
+		defer rows.Close()
+		equal(t, "a row", rows.Next(), true)
+		var got any
+		ok(t, pgx.ScanRow(rows.TypeMap(), rows.FieldDescriptions(), rows.RawValues(), &got))
+		equal(t, "the values", fmt.Sprint(rows.Values()), fmt.Sprintf("[%v] <nil>", got))
 	}
-	p.together(query(0), query(1))
-	for _, r := range rows {
-		defer r.Close()
-		var n int
-		equal(t, "a row", r.Next(), true)
-		ok(t, r.TypeMap().Scan(pgtype.Int4OID, pgx.BinaryFormatCode, r.RawValues()[1], &n))
-		equal(t, "the values", fmt.Sprint(r.Values()), fmt.Sprintf("[[1 a] %d] <nil>", n))
-	}
+	p.together(query, query, query)
+	equal(t, "shared", p.pool.Stats().SharedStatements, 3)
+	equal(t, "the codec was asked by each", codec.plans >= 3, true)
+	p.together(query, query)
+	equal(t, "alone afterwards, since they hold each other up", p.pool.Stats().LoneStatements, 2)
 }
 
 // A statement keeps the types of its parameters, so the old one rounds each new value to one that is taken.

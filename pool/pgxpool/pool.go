@@ -74,6 +74,7 @@ func start(ctx context.Context, given *Config, connect connector, dialTimeout ti
 	core := c.coreConfig(ctx)
 	p.hasLoanHook = core.Prepare != nil || core.AfterRelease != nil
 	core.Dial, core.Close = d.open, d.close
+	p.recovery.CanMeetTarget = func(running context.Context) bool { return d.canMeetTarget(ctx, running) }
 	if p.core, err = pool.New(core); err != nil {
 		return nil, err
 	}

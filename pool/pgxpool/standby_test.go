@@ -1,8 +1,10 @@
 package pgxpool_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -111,6 +113,22 @@ func TestSessionsLeaveAPromotedStandbyForAnother(t *testing.T) {
 	equal(t, "the session without a target", pid(t, staying), session)
 }
 
+func TestAPoolAtItsLimitKeepsServingOnTheOnlyStandbyOnceItIsPromoted(t *testing.T) {
+	t.Parallel()
+	standby := testserver.NewPostgres(t, testserver.PostgresOptions{}).NewStandby(t, testserver.Asynchronous)
+	var dials atomic.Int32
+	p := open(t, standby.DSN("target_session_attrs=standby", "pool_max_conns=1"), func(c *pgxpool.Config) {
+		c.BeforeConnect = func(context.Context, *pgx.ConnConfig) error { dials.Add(1); return nil }
+	})
+	session := pid(t, p)
+	ok(t, standby.Promote())
+	eventually(t, "the pool has tried twice to find a standby", func() bool {
+		ok(t, p.Ping(t.Context()))
+		return dials.Load() >= 3
+	})
+	equal(t, "the session", pid(t, p), session)
+}
+
 func TestSessionsThatMissTheirTargetServeUntilOthersCanBeOpened(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		r := newRig(t, "pool_max_conns=4 target_session_attrs=read-only")
@@ -121,7 +139,7 @@ func TestSessionsThatMissTheirTargetServeUntilOthersCanBeOpened(t *testing.T) {
 			ok(t, exec(within(t, 100*ms), r.Pool, fakepg.Read(0)))
 			pass(100 * ms)
 		}
-		if c := r.server.Counts(); c.Dials == 4 || c.Dials > 4+12 || c.Open < 3 {
+		if c := r.server.Counts(); c.Dials == 4 || c.Dials > 4+12 || c.Open != 4 {
 			t.Errorf("after a minute: %+v", c)
 		}
 		r.server.Set(fakepg.Behaviour{ReadOnly: true})

@@ -1,14 +1,18 @@
 package pgxpool
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"reflect"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
+	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/monitor"
 )
 
 // This file finds what target_session_attrs asked of a session. pgconn keeps that
@@ -28,6 +32,20 @@ func (c *Config) targetMetBy(conn *pgx.Conn) pgfault.Target {
 		return pgfault.NoTarget
 	}
 	return target
+}
+
+// canMeetTarget tries a connection, with the values of one context and until the other ends.
+func (d *dialer) canMeetTarget(values, running context.Context) bool {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(values), cmp.Or(d.timeout, defaultConnectTimeout))
+	defer cancel()
+	defer context.AfterFunc(running, cancel)()
+	opened, err := d.connect(ctx, d.owner.recovery, func(monitor.Hooks) {})
+	if err != nil {
+		return false
+	}
+	conn := opened.(*stdlib.Conn).Conn()
+	defer pgfault.Close(conn.PgConn(), d.owner.recovery.Grace())
+	return d.owner.config.targetMetBy(conn) != pgfault.NoTarget
 }
 
 func targetOf(validate pgconn.ValidateConnectFunc) pgfault.Target {

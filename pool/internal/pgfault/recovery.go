@@ -30,6 +30,9 @@ type Lease interface {
 
 // A Recovery turns what one session of a pool shows into action on the others.
 type Recovery struct {
+	// CanMeetTarget opens a connection, closes it, and reports whether it met its target. A pool that uses OpenedFor must set it.
+	CanMeetTarget func(context.Context) bool
+
 	fastest    FastestDial
 	failover   Failover
 	promotions promotions
@@ -107,11 +110,7 @@ func (r *Recovery) OpenedFor(conn Conn, target Target) Era {
 	if target == NoTarget {
 		return era
 	}
-	resets, replaceAll := r.promotions.met()
-	if replaceAll {
-		r.pool.ResetOpen()
-	}
-	era.target, era.promotions = target, resets
+	era.target, era.promotions = target, r.noteTargetMet()
 	return era
 }
 
@@ -138,7 +137,7 @@ func (r *Recovery) judge(conn Conn, era Era) Remedy {
 	case era.target == NoTarget:
 		return r.failover.Judge(conn, era)
 	case era.target.Misses(conn):
-		return r.promotions.judge(era)
+		return r.judgeMiss(era)
 	}
 	return Keep // It was asked to be read-only.
 }

@@ -33,41 +33,72 @@ func (t Target) Misses(conn Conn) bool {
 // promotions decides what to do about the sessions of a pool that have come to miss their target.
 // They still serve reads, so they go only once a new session meets it. Its zero value is ready.
 type promotions struct {
-	mu               sync.Mutex
-	resets           int // how often all sessions were replaced
-	began, nextScout time.Time
+	mu             sync.Mutex
+	resets         int // how often a new session has shown that those which miss their target can go
+	began, nextTry time.Time
+	trying         bool
 	// promoted says that a session's server has stopped being a standby. Then its other sessions
 	// miss their target too. Otherwise only the session's own setting may have changed.
 	promoted bool
 }
 
-// judge is for a session that misses its target.
-func (p *promotions) judge(era Era) Remedy {
+// judge is for a session that misses its target. If it says to try a new one, tried must follow.
+func (p *promotions) judge(era Era) (remedy Remedy, try bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if era.promotions != p.resets {
-		return Replace
+		return Replace, false
 	}
 	now := time.Now()
 	if p.began.IsZero() {
 		p.began = now
 	}
 	p.promoted = p.promoted || era.onStandby
-	if now.Before(p.nextScout) {
-		return Keep
+	if p.trying || now.Before(p.nextTry) {
+		return Keep, false
 	}
-	p.nextScout = now.Add(scoutPause(now.Sub(p.began)))
-	return Scout
+	p.trying, p.nextTry = true, now.Add(scoutPause(now.Sub(p.began)))
+	return Keep, true
+}
+
+func (p *promotions) tried() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.trying = false
 }
 
 // met notes a new session that meets its target, and reports whether to replace all the others.
 func (p *promotions) met() (resets int, replaceAll bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	replaceAll = p.promoted
-	if replaceAll {
+	if !p.began.IsZero() {
 		p.resets++
 	}
-	p.began, p.nextScout, p.promoted = time.Time{}, time.Time{}, false
+	replaceAll = p.promoted
+	p.began, p.nextTry, p.promoted = time.Time{}, time.Time{}, false
 	return p.resets, replaceAll
+}
+
+// noteTargetMet follows the opening of a session that meets its target.
+func (r *Recovery) noteTargetMet() (resets int) {
+	resets, replaceAll := r.promotions.met()
+	if replaceAll {
+		r.pool.ResetOpen()
+	}
+	return resets
+}
+
+// judgeMiss is for a session that misses its target. The trial connection is not one of the pool's: at
+// its limit the pool would close a session that works to make room, and might never get another.
+func (r *Recovery) judgeMiss(era Era) Remedy {
+	remedy, try := r.promotions.judge(era)
+	if try {
+		r.pool.CleanUp(func() {
+			defer r.promotions.tried()
+			if r.CanMeetTarget(r.running) {
+				r.noteTargetMet()
+			}
+		})
+	}
+	return remedy
 }

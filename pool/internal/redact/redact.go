@@ -24,7 +24,7 @@ var (
 	urlParts = regexp.MustCompile(`(?s)^[\w+.-]+://((?:([^@/]*)@)?([^/?]*)([^?]*)(.*))`)
 	// These settings often have an @ of their own, as in user=svc@project.iam.
 	settingWithAt = regexp.MustCompile(`(?is)^ *(?:(?:ssl)?password *=.*|` +
-		`(?:user|user id|username|role|dbname|database|(?:fallback_)?application_name|options|krbspn|pool_name) *=[^@]*@[^/:?]*)$`)
+		`(?:user|user id|username|role|dbname|database|(?:fallback_)?application_name|options|krbspn|pool_name) *=[^@:]*@[^/:?]*)$`)
 	hostsAndPorts = regexp.MustCompile(`^(?:(?:\[[^\]@]*\]|[^:,@\[]*)(?::\d*)?(?:,|$))*$`)
 )
 
@@ -56,7 +56,7 @@ func CheckURL(text string) error {
 	switch {
 	case encodedWhole, HoldsPassword(user), HoldsPassword(hosts + path), !hostsAndPorts.MatchString(hosts):
 		return errMisplaced
-	case passwordMayEndIn(strings.TrimSuffix(afterScheme, path+query), path, query):
+	case strings.Contains(path, "@"), passwordMayEndIn(strings.TrimSuffix(afterScheme, path+query), path, query):
 		return errMisplaced
 	}
 	return nil

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -19,7 +18,7 @@ func (c *Conn) Lead(call *Call, takeAlong func() *batch.Batch) (b *batch.Batch) 
 	trial, shown := c.common.outliers.beginTrial(call), unproven
 	call.Outcome = Again
 	defer func() {
-		c.common.outliers.endTrial(trial, shown, 2*time.Duration(c.common.roundTrip.Load())) // one to prepare, and one to run
+		c.common.outliers.endTrial(trial, shown, c.common.networkTime())
 		if b == nil && call.Outcome != ForPgx {
 			c.done()
 		}

@@ -109,8 +109,7 @@ func (c *chain) receive() serverTime {
 	c.current = nobody
 	end, err := receiveReading(c.pipeline)
 	if cmp.Or(err, c.pipeline.Close()) == nil {
-		c.clock.set(c.first.at, end.at, c.sent)
-		c.common.roundTrip.Store(int64(c.clock.roundTrip))
+		c.setClock(c.first.at, end.at, c.sent)
 	} else {
 		end.at = c.last.at
 	}

@@ -1,7 +1,9 @@
 package pipeline
 
 import (
+	"cmp"
 	"encoding/binary"
+	"math"
 	"time"
 )
 
@@ -30,9 +32,20 @@ type serverClock struct {
 // set takes the first and last readings of an exchange that has just ended.
 func (c *serverClock) set(first, last serverTime, sent time.Time) {
 	c.reading, c.received = last, time.Now()
-	sample := max(c.received.Sub(sent)-last.sub(first), 0)
+	sample := max(c.received.Sub(sent)-last.sub(first), 1)
 	// One slow reply must not stretch the next chain's bound by much. A bound that is too tight only has its chain refused.
 	c.roundTrip = min(sample, 2*c.roundTrip+limit/2)
+}
+
+func (c *Conn) setClock(first, last serverTime, sent time.Time) {
+	c.clock.set(first, last, sent)
+	c.common.roundTrip.Store(int64(c.clock.roundTrip))
+}
+
+// networkTime is how much of a call that runs alone is not the server's: one round trip to prepare, and one to run.
+// Until a chain has measured that, all of it may be. Otherwise text could look slow for good, and no chain would form.
+func (c *Common) networkTime() time.Duration {
+	return cmp.Or(2*time.Duration(c.roundTrip.Load()), math.MaxInt64)
 }
 
 func (c *serverClock) makeStale() { c.received = time.Time{} }

@@ -101,7 +101,8 @@ func (o *outliers) noteLocked(text *outlier, took time.Duration) {
 	text.average += (min(took, o.stalled) - text.average) / 4
 	isBarred := !text.barred.IsZero()
 	text.alone.Store(isBarred || text.average > o.costly)
-	if !isBarred && text.average < o.costly/8 {
+	present, _ := o.texts.Load(text.text) // A call may outlast its text's entry.
+	if present == text && !isBarred && text.average < o.costly/8 {
 		o.texts.Delete(text.text)
 	}
 }

@@ -3,12 +3,16 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
 )
 
 // getReady prepares a connection for a chain. If its server refuses a link, all sharing ends.
@@ -29,10 +33,15 @@ func (c *Conn) getReady(ctx context.Context) error {
 	return err
 }
 
-// isRefusal leaves out errors of the connection, conflicts, a lack of resources and an operator's moves.
+// isRefusal leaves out errors of the connection, conflicts, a lack of resources, an operator's
+// moves, and a session that a failover has left on a standby.
 func isRefusal(err error) bool {
 	code := sqlState(err)
-	return len(code) >= 2 && !slices.Contains([]string{"08", "40", "53", "57", "58"}, code[:2])
+	if len(code) < 2 {
+		// A proxy that answers out of order would cost a connection at each try. pgconn's error for that has no type.
+		return errors.Is(err, errOutOfStep) || strings.Contains(err.Error(), "unexpected message type")
+	}
+	return !pgfault.RefusedWrite(err) && !slices.Contains([]string{"08", "40", "53", "57", "58"}, code[:2])
 }
 
 // tryLink sends a link with no statement and no bound, which also reads the server's clock. It
@@ -58,7 +67,7 @@ func (c *Conn) tryLink(ctx context.Context) error {
 	}
 	err = cmp.Or(err, p.Close())
 	if err == nil {
-		c.clock.set(opened.at, opened.at, sent)
+		c.setClock(opened.at, opened.at, sent)
 	}
 	return err
 }

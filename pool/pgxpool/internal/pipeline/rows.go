@@ -27,6 +27,7 @@ type rows struct {
 	values    [][]byte
 	plans     []columnPlan
 	types     *pgtype.Map // nil until it is needed
+	locked    *Conn       // the connection whose type map they keep until they are closed
 	scanning  bool        // they have locked a shared connection's type map
 	tag       pgconn.CommandTag
 	err       error
@@ -68,6 +69,7 @@ func (r *rows) Close() {
 	}
 	r.call, r.statement, r.values = nil, nil, nil
 	clear(r.plans)
+	r.unlock(r.locked)
 	if r.batch != nil {
 		r.batch.endRows(r, s)
 		return
@@ -85,18 +87,22 @@ func (r *rows) RawValues() [][]byte                          { return r.values }
 // Conn returns nil unless the rows have a connection to themselves.
 func (r *rows) Conn() *pgx.Conn { return r.conn }
 
-// TypeMap returns a map that knows the types of the columns. The map of a connection
-// that other callers scan with too is given out only within Scan, as to a pgx.RowScanner.
+// TypeMap returns a map that knows the types of the columns.
 func (r *rows) TypeMap() *pgtype.Map {
-	switch c := r.call; {
-	case r.conn != nil:
-		return r.conn.TypeMap()
-	case c != nil && r.scanning:
-		return c.lender.conn.TypeMap()
-	case c != nil:
-		r.types, c.exposesTypes = c.ownScanner().types, true
-	case r.types == nil:
+	c := r.call
+	switch {
+	case c == nil && r.types == nil:
 		r.types = pgtype.NewMap()
+	case c == nil:
+	case c.lender == nil:
+		r.types, c.exposesTypes = c.ownScanner().types, true
+	default:
+		// Outside Scan the caller may use the connection's map at any time, so others wait until the rows are closed.
+		if c.keeps && !r.scanning {
+			r.locked = r.lock()
+			c.common.outliers.bar(*r.statement)
+		}
+		return c.lender.conn.TypeMap()
 	}
 	return r.types
 }
