@@ -2,10 +2,7 @@ package integration_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -19,74 +16,105 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
 )
 
-// A packetConn delivers a write as a real network may, and loopback does not: in packets, one by one.
-type packetConn struct{ net.Conn }
-
-func dialInPackets(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, network, address)
-	if err != nil {
-		return nil, err
-	}
-	return packetConn{conn}, nil
-}
-
-func (c packetConn) Write(b []byte) (written int, err error) {
-	const smallestPacket = 1208 // what IPv6 guarantees, less its headers and TCP's
-	for packet := range slices.Chunk(b, smallestPacket) {
-		if written > 0 {
-			time.Sleep(3 * time.Millisecond)
-		}
-		n, err := c.Conn.Write(packet)
-		if written += n; err != nil {
-			return written, err
-		}
-	}
-	return written, nil
-}
-
-func TestPipelinedBehindPgBouncerEachCallerGetsItsOwnResult(t *testing.T) {
+func TestPipelinedSharesBehindPgBouncer(t *testing.T) {
 	pg := testserver.NewPostgres(t, testserver.PostgresOptions{})
-	for _, mode := range []string{"exec", "cache_describe"} {
-		t.Run(mode, func(t *testing.T) {
-			// Callers share the pool's connections, and those share the server's.
-			dsn := pg.NewPgBouncer(t, 2).DSN("default_query_exec_mode="+mode, "pool_max_conns=4")
-			p := newPool(t, dsn, func(c *pgxpool.Config) { c.ConnConfig.DialFunc = dialInPackets })
-			q := p.Pipelined()
-			var results outcomes
-			var turn atomic.Int64
-			stop := repeat(t, 200, func(ctx context.Context) {
-				sent, got := turn.Add(1), int64(0)
-				ask := func(db interface {
-					QueryRow(context.Context, string, ...any) pgx.Row
-				}) error {
-					return db.QueryRow(ctx, "select $1::bigint / sign($1 % 10)::int", sent).Scan(&got)
-				}
-				var err error
-				switch sent % 200 {
-				case 1:
-					err = pgx.BeginFunc(ctx, q, func(tx pgx.Tx) error { return ask(tx) })
-				case 2:
-					var cancel context.CancelFunc
-					ctx, cancel = context.WithCancel(ctx)
-					defer time.AfterFunc(time.Duration(sent%70)*300*time.Microsecond, cancel).Stop()
-					fallthrough
-				default:
-					err = ask(q)
-				}
-				var failure interface{ SQLState() string }
-				switch {
-				case sent%10 == 0 && errors.As(err, &failure) && failure.SQLState() == "22012", sent%200 == 2 && errors.Is(err, context.Canceled):
-					err = nil
-				case err == nil && got != sent:
-					err = fmt.Errorf("asked for %d and got %d", sent, got)
-				}
-				results.record(err)
-			})
-			poll.Until(t, "2,000 statements have run", func() bool { return results.total() >= 2000 })
-			stop()
-			results.wantNoFailure(t, "callers, their own errors aside")
+	for _, c := range []struct {
+		poolMode, queryMode string
+		serverConns         int
+	}{
+		// Callers share the pools' connections, and those share the server's.
+		{"transaction", "exec", 3},
+		{"transaction", "cache_describe", 3},
+		// Each connection needs one of the server's, and the stranger gets those that were given up.
+		{"session", "exec", 5},
+		{"session", "cache_describe", 5},
+		{"session", "cache_statement", 5},
+	} {
+		t.Run(c.poolMode+"/"+c.queryMode, func(t *testing.T) {
+			db := pg.NewDatabase(t)
+			bouncer := db.NewPgBouncer(t, c.serverConns, "pool_mode = "+c.poolMode)
+			shareThrough(t, db, bouncer.Login, c.queryMode)
 		})
 	}
+}
+
+// shareThrough has two pools make every kind of call through a pooler, until each mishap has come about
+// several times. One pool keeps losing its connections, which neither the other nor a stranger may notice.
+func shareThrough(t *testing.T, db, pooler testserver.Login, queryMode string) {
+	check(t, db.Exec(entriesSchema))
+	steadyNet, lossyNet := &roughNetwork{}, &roughNetwork{losesClients: true}
+	dsn := pooler.DSN("default_query_exec_mode="+queryMode, "pool_max_conns=2")
+	steady := newPool(t, dsn, func(c *pgxpool.Config) { c.ConnConfig.DialFunc = steadyNet.dial })
+	lossy := newPool(t, dsn, func(c *pgxpool.Config) { c.ConnConfig.DialFunc = lossyNet.dial })
+
+	var book entryBook
+	var calls, inspections outcomes
+	stops := []func(){
+		repeat(t, 24, func(ctx context.Context) { calls.record(book.call(ctx, steady.Pipelined(), false)) }),
+		repeat(t, 24, func(ctx context.Context) { calls.record(book.call(ctx, lossy.Pipelined(), true)) }),
+		repeat(t, 1, func(ctx context.Context) { inspections.record(inspectAsStranger(ctx, pooler)) }),
+		// A pooler in session mode cleans up between its clients, but not between the pool's.
+		repeat(t, 1, func(ctx context.Context) {
+			inspections.record(steady.AcquireFunc(ctx, func(c *pgxpool.Conn) error { return inspect(ctx, c.Conn()) }))
+		}),
+	}
+	var reached string
+	err := poll.Retry(patience, func() error {
+		s := steady.Stats()
+		midWrite, midReply := lossyNet.lostMidWrite.Load(), lossyNet.lostMidReply.Load()
+		reached = fmt.Sprintf("%d statements shared, %d overstayed, %d writes stalled, %d clients lost in a write and %d in a reply, %d inspections",
+			s.SharedStatements, s.OverstayedStatements, steadyNet.stalls.Load(), midWrite, midReply, inspections.total())
+		if s.SharedStatements < 300 || min(s.OverstayedStatements, steadyNet.stalls.Load(), midWrite, midReply) < 4 || inspections.total() < 20 {
+			return fmt.Errorf("only %s", reached)
+		}
+		return nil
+	})
+	var stopping sync.WaitGroup
+	for _, stop := range stops {
+		stopping.Go(stop)
+	}
+	stopping.Wait()
+	t.Logf("%d calls: %s", calls.total(), reached)
+	calls.wantNoFailure(t, "callers, their own errors and lost connections aside")
+	inspections.wantNoFailure(t, "other clients")
+	book.audit(t, db)
+	check(t, err)
+}
+
+func inspectAsStranger(ctx context.Context, pooler testserver.Login) error {
+	conn, err := pgx.Connect(ctx, pooler.DSN())
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	for range 20 {
+		if err := inspect(ctx, conn); err != nil {
+			return err
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+	return nil
+}
+
+var lastInspection atomic.Int64
+
+// inspect fails if the session that answers has anything left of another client.
+func inspect(ctx context.Context, conn *pgx.Conn) error {
+	type session struct {
+		Echo           int64
+		Timeout        string
+		NewTransaction bool
+		AdvisoryLocks  int
+	}
+	want := session{Echo: lastInspection.Add(1), Timeout: "0", NewTransaction: true}
+	rows, _ := conn.Query(ctx, `select $1::bigint, current_setting('statement_timeout'), now() = statement_timestamp(),
+		(select count(*) from pg_locks where locktype = 'advisory' and pid = pg_backend_pid())`,
+		pgx.QueryExecModeSimpleProtocol, want.Echo)
+	got, err := pgx.CollectExactlyOneRow(rows, pgx.RowToStructByPos[session])
+	if status := conn.PgConn().TxStatus(); err == nil && (got != want || status != 'I') {
+		return fmt.Errorf("the session has %+v and status %c, want %+v", got, status, want)
+	}
+	return err
 }
 
 // An old PgBouncer takes the server for idle after a pipeline's first answer, and lends it on if the client is lost.
