@@ -2,125 +2,73 @@ package pipediff_test
 
 import (
 	"context"
-	"log"
-	"log/slog"
-	"math/rand/v2"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	upstream "github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/tidemark-pool/tidemark/internal/testserver"
-	"github.com/tidemark-pool/tidemark/pool/pgxpool"
+	"github.com/tidemark-pool/tidemark/pool"
 )
 
-var theirDB, ourDB testserver.Login
+func FuzzPipelined(f *testing.F) { fuzz(f, playInOrder) }
 
-func TestMain(m *testing.M) {
-	slog.SetDefault(slog.New(slog.DiscardHandler))
-	server, err := testserver.StartPostgres(testserver.PostgresOptions{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer server.Close()
-	if theirDB, err = server.CreateDatabase("theirs"); err == nil {
-		ourDB, err = server.CreateDatabase("ours")
-	}
-	if err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestScriptsInOrder(t *testing.T) { playSeeds(t, 12, playInOrder) }
 
-func FuzzPipelined(f *testing.F) {
-	for seed := range uint64(12) {
-		random, script := rand.New(rand.NewPCG(seed, 0)), make([]byte, 300)
-		for i := range script {
-			script[i] = byte(random.Uint32())
+// playInOrder queues each round's callers for a single connection.
+func playInOrder(t *testing.T, settings byte, script []byte) pool.Stats {
+	r := newRun(t, settings, 1)
+	mode := r.ours.Config().ConnConfig.DefaultQueryExecMode
+	if settings%4 != 0 {
+		r.prepareSteps()
+	}
+	// A script is pairs of bytes: what a caller does, and with what number.
+	for ; len(script) >= 2; script = script[2:] {
+		switch choice, n := int(script[0]), int(script[1]); {
+		case choice < 150:
+			r.addStep(steps[choice%len(steps)], n)
+		case choice < 190:
+			r.add(func(ctx context.Context, db database) string { return sendBatch(ctx, db, mode, choice<<8|n) })
+		case choice < 193:
+			r.addStep(slowSteps[n%len(slowSteps)], n/len(slowSteps))
+		case choice < 205:
+			r.add(func(ctx context.Context, db database) string { return transact(ctx, db, n) })
+		case choice < 215:
+			r.add(func(ctx context.Context, db database) string { return readShape(ctx, db, n) })
+		case choice < 235:
+			r.addLeaver(stage(n) % stages)
+		case choice < 247:
+			r.endRound()
+		case choice < 250:
+			wait := r.lockBriefly(locks[n%len(locks)])
+			r.endRound()
+			wait()
+		default:
+			r.endRound()
+			r.change(schemaChanges[n%len(schemaChanges)])
 		}
-		f.Add(byte(seed), script)
 	}
-	f.Fuzz(func(t *testing.T, settings byte, script []byte) {
-		r := newRun(t, int(settings))
-		// A script is pairs of bytes: what a caller does, and with what number.
-		for script = script[:min(len(script), 600)]; len(script) >= 2; script = script[2:] {
-			switch choice, n := int(script[0]), int(script[1]); {
-			case choice < 190:
-				r.add(func(ctx context.Context, db database) string { return steps[choice%len(steps)].survive(ctx, db, n) })
-			case choice < 205:
-				r.add(func(ctx context.Context, db database) string { return transact(ctx, db, n) })
-			case choice < 215:
-				r.add(func(ctx context.Context, db database) string { return readShape(ctx, db, n) })
-			case choice < 235:
-				r.addLeaver(stage(n) % stages)
-			case choice < 250:
-				r.endRound()
-			default:
-				r.endRound()
-				r.must(theirDB.Exec(schemaChanges[n%len(schemaChanges)]))
-				r.must(ourDB.Exec(schemaChanges[n%len(schemaChanges)]))
-			}
-		}
-		r.add(func(ctx context.Context, db database) string {
-			return query("table kv order by k", none, 99)(ctx, db, 0)
-		})
-		r.endRound()
-		r.audit()
-	})
+	r.addStep(query("table kv order by k", none, 99), 0)
+	r.endRound()
+	r.audit()
+	r.auditFailures()
+	return r.ours.Stats()
 }
 
-type run struct {
-	*testing.T
-	ctx     context.Context
-	theirs  *upstream.Pool
-	ours    *pgxpool.Pool
-	held    *pgxpool.Conn // makes the round's callers queue
-	queued  int
-	callers sync.WaitGroup
-	leavers []*leaver
-}
-
-func (r *run) must(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
+// prepareSteps runs each step once, since a statement shares only where it has been prepared.
+func (r *run) prepareSteps() {
+	for n, s := range steps {
+		r.compare(s.survive(r.ctx, r.ours.Pipelined(), n), s.survive(r.ctx, r.theirs, n))
 	}
 }
 
-func newRun(t *testing.T, settings int) *run {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	t.Cleanup(cancel)
-	r := &run{T: t, ctx: ctx}
-	r.must(theirDB.Exec(schema))
-	r.must(ourDB.Exec(schema))
-	params := []string{
-		"pool_max_conns=1",
-		"default_query_exec_mode=" + []string{"cache_statement", "cache_describe", "exec"}[settings%3],
-		"statement_cache_capacity=" + []string{"512", "3"}[settings/3%2],
-	}
-	var err error
-	r.theirs, err = upstream.New(ctx, theirDB.DSN(params...))
-	r.must(err)
-	t.Cleanup(r.theirs.Close)
-	config, err := pgxpool.ParseConfig(ourDB.DSN(params...))
-	r.must(err)
-	config.KeepOnCancel, config.ConnConfig.Tracer = settings/6%2 == 1, stageTracer{}
-	r.ours, err = pgxpool.NewWithConfig(ctx, config)
-	r.must(err)
-	t.Cleanup(r.ours.Close)
-	return r
+func (r *run) addStep(s step, n int) {
+	r.add(func(ctx context.Context, db database) string { return s.survive(ctx, db, n) })
 }
 
 // add runs a call on pgx's pool, and queues it on ours.
 func (r *run) add(call func(context.Context, database) string) {
 	want := call(r.ctx, r.theirs)
-	r.queue(func() {
-		if got := call(r.ctx, r.ours.Pipelined()); got != want {
-			r.Errorf("\n got %s\nwant %s", got, want)
-		}
-	})
+	r.queue(func() { r.compare(call(r.ctx, r.ours.Pipelined()), want) })
 }
 
 func (r *run) addLeaver(at stage) {
@@ -164,5 +112,17 @@ func (r *run) audit() {
 	}
 	for _, l := range r.leavers {
 		l.audit(r.T, written[l.id])
+	}
+}
+
+// auditFailures wants each statement that fails by itself to have run once, as on pgx's pool.
+func (r *run) auditFailures() {
+	const count = "select nextval('failures') - 1"
+	var got, want int64
+	r.must(ourAdmin.QueryRow(r.ctx, count).Scan(&got))
+	r.must(theirAdmin.QueryRow(r.ctx, count).Scan(&want))
+	// One that is stopped for overstaying may have counted already.
+	if got < want || got > want+r.ours.Stats().OverstayedStatements {
+		r.Errorf("failing statements ran %d times, want %d", got, want)
 	}
 }

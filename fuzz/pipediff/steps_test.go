@@ -12,11 +12,6 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
-const schema = `drop table if exists kv, shape, doubt;
-	create table kv (k int primary key, v int check (v <> 13), u int unique deferrable initially deferred);
-	create table shape as select 1 as a;
-	create table doubt (id int)`
-
 type querier interface {
 	Exec(context.Context, string, ...any) (pgconn.CommandTag, error)
 	Query(context.Context, string, ...any) (pgx.Rows, error)
@@ -26,6 +21,7 @@ type querier interface {
 type database interface {
 	querier
 	Begin(context.Context) (pgx.Tx, error)
+	SendBatch(context.Context, *pgx.Batch) pgx.BatchResults
 }
 
 // A step is one call. It returns all that its caller can see.
@@ -64,17 +60,20 @@ func queryRow[T any](sql string, args args) step {
 func query(sql string, args args, limit int) step {
 	return func(ctx context.Context, db querier, n int) string {
 		rows, err := db.Query(ctx, sql, args(n)...)
-		seen := fmt.Sprint(sql, explain(err))
-		for i := 0; i < limit && rows.Next(); i++ {
-			values, err := rows.Values()
-			seen += fmt.Sprintf("%#v %q %v", values, rows.RawValues(), err)
-			for _, f := range rows.FieldDescriptions() {
-				seen += fmt.Sprint(f.Name, f.DataTypeOID, f.Format)
-			}
-		}
-		rows.Close()
-		return fmt.Sprint(seen, rows.CommandTag(), explain(rows.Err()), rows.Next())
+		return fmt.Sprint(sql, explain(err), readRows(rows, limit))
 	}
+}
+
+func readRows(rows pgx.Rows, limit int) (seen string) {
+	for i := 0; i < limit && rows.Next(); i++ {
+		values, err := rows.Values()
+		seen += fmt.Sprintf("%#v %q %v", values, rows.RawValues(), err)
+		for _, f := range rows.FieldDescriptions() {
+			seen += fmt.Sprint(f.Name, f.DataTypeOID, f.Format)
+		}
+	}
+	rows.Close()
+	return fmt.Sprint(seen, rows.CommandTag(), explain(rows.Err()), rows.Next())
 }
 
 func collect[T any](sql string, to pgx.RowToFunc[T]) step {
@@ -105,6 +104,11 @@ var steps = []step{
 	exec("update kv set u = $2::int % 2 where k = $1", key), // may fail at the commit
 	queryRow[int]("update kv set u = $2::int % 2 where k = $1 returning k", key),
 	query("update kv set u = $2::int % 2 where k = $1 returning k, v", key, 9),
+	exec("insert into kv values ($1, $2, fail_at_commit())", key),
+	queryRow[int]("update kv set v = $2, u = fail_at_commit() where k = $1 returning k", key),
+	exec("update kv set v = 5, u = fail_at_commit() where k = 2", none),
+	exec("select fail_and_count()", none),
+	queryRow[int]("select count_carelessly()", none),
 	exec("delete from kv where k = $1::int % 8", one),
 	exec("update kv set v = v + 2", none),
 	exec("update kv set v = 1; select 1 / 0", none),
@@ -143,6 +147,22 @@ var steps = []step{
 	collect("select k, v from kv where k > $1 order by k", pgx.RowToStructByName[struct{ K, V int }]),
 	collect("select k, v from kv where k > $1 order by k", pgx.RowToMap),
 	collect("select k, v from kv where k > $1 order by k", pgx.RowTo[int]),
+}
+
+// slowSteps overstay if they share. Each number gives a new text, since one that has overstayed runs alone.
+var slowSteps = []step{
+	withNumber("insert into kv values (%d %% 8, 1, dawdle(60)) on conflict (k) do update set v = kv.v * 2"),
+	withNumber("insert into slow_checks values (%d)"),
+	func(ctx context.Context, db querier, n int) string {
+		sql := fmt.Sprintf("with w as (update kv set v = v + 3 returning v) select sum(v), dawdle(60), %d from w", n)
+		return query(sql, none, 9)(ctx, db, n)
+	},
+}
+
+func withNumber(format string) step {
+	return func(ctx context.Context, db querier, n int) string {
+		return exec(fmt.Sprintf(format, n), none)(ctx, db, n)
+	}
 }
 
 var schemaChanges = []string{
