@@ -35,7 +35,7 @@ type client struct {
 }
 
 func (s *soak) newClient(params ...string) *client {
-	cfg, err := pgxpool.ParseConfig(s.db.Via(s.proxy.Addr()).DSN(params...))
+	cfg, err := pgxpool.ParseConfig(s.db.Via(s.proxy.Addr()).DSN(append(params, waitForStandby)...))
 	s.must(err)
 	c := &client{soak: s}
 	cfg.MaxConns, cfg.MaxCapacity, cfg.Logger = maxConns, maxCapacity, slog.New(slog.DiscardHandler)
@@ -79,7 +79,14 @@ func (c *client) write(random *rand.Rand) {
 	if random.IntN(100) == 0 {
 		defer time.AfterFunc(time.Duration(random.Float64()*takes*float64(time.Second)), cancel).Stop()
 	}
-	ways := []way{c.byExec, c.byBatch, inTransaction(c.pool), c.onOwnConnection, c.pipelined, inTransaction(c.pool.Pipelined())}
+	ways := []method{
+		{insert: c.byExec},
+		{insert: c.byBatch},
+		{insert: inTransaction(c.pool)},
+		{insert: c.onOwnConnection},
+		{insert: inTransaction(c.pool.Pipelined())},
+		c.pickPipelined(random),
+	}
 	if choice := random.IntN(len(ways) + 1); choice < len(ways) {
 		c.enter(ctx, random, ways[choice], takes)
 		return
@@ -91,7 +98,7 @@ func (c *client) write(random *rand.Rand) {
 		burst.Go(func() {
 			ctx, cancel := context.WithTimeout(ctx, requestTimeout>>own.IntN(8))
 			defer cancel()
-			c.enter(ctx, own, c.pipelined, takes*float64(i%2)/4)
+			c.enter(ctx, own, c.pickPipelined(own), takes*float64(i%2)/4)
 		})
 	}
 	burst.Wait()
@@ -100,25 +107,59 @@ func (c *client) write(random *rand.Rand) {
 // A way is one method of making an entry, which takes the server so many seconds.
 type way func(ctx context.Context, id int64, takes float64) error
 
+type method struct {
+	insert way
+	// Like pgx, the others acknowledge a commit whose wait for the standby an operator has cut short.
+	noticesCutCommit bool
+}
+
+func (c *client) pickPipelined(random *rand.Rand) method {
+	m := method{insert: c.pipelined, noticesCutCommit: true}
+	switch random.IntN(16) {
+	case 0:
+		m.insert = c.pipelinedOnAccount
+	case 1:
+		m.insert = c.transfer(awaitAccount)
+	case 2, 3, 4, 5:
+		m.insert = c.transfer("select 1")
+	}
+	return m
+}
+
 // enter makes one entry, and like a real service tries again if nothing was sent.
-func (c *client) enter(ctx context.Context, random *rand.Rand, insert way, takes float64) {
-	id := c.ledger.newID()
-	retries, err := 0, insert(ctx, id, takes)
+func (c *client) enter(ctx context.Context, random *rand.Rand, m method, takes float64) {
+	id, operatorCancelled := c.ledger.newID(), c.standby.watchCancels()
+	retries, err := 0, m.insert(ctx, id, takes)
 	for ; pgconn.SafeToRetry(err) && retries < 2 && pause(ctx, random, 20*time.Millisecond); retries++ {
-		err = insert(ctx, id, takes)
+		err = m.insert(ctx, id, takes)
 	}
 	switch {
 	case err == nil:
 		c.ledger.record(id, acknowledged, retries)
+		if m.noticesCutCommit || !operatorCancelled() {
+			c.ledger.promise(id)
+		}
 	case pgconn.SafeToRetry(err):
 		c.ledger.record(id, unsent, retries)
 	default:
 		c.ledger.record(id, inDoubt, retries)
 	}
 	// A cancel meant for another caller's query would show here.
-	if pgErr := new(pgconn.PgError); errors.As(err, &pgErr) && pgErr.Code == "57014" && ctx.Err() == nil {
-		c.Errorf("write %d was cancelled by somebody else", id)
+	if sqlState(err) == queryCanceled && ctx.Err() == nil && !operatorCancelled() {
+		c.Errorf("write %d was cancelled by somebody else: %v", id, err)
 	}
+}
+
+const (
+	lockNotAvailable = "55P03"
+	queryCanceled    = "57014"
+)
+
+func sqlState(err error) string {
+	if pgErr := new(pgconn.PgError); errors.As(err, &pgErr) {
+		return pgErr.Code
+	}
+	return ""
 }
 
 func (c *client) byExec(ctx context.Context, id int64, takes float64) error {
@@ -150,6 +191,33 @@ func (c *client) pipelined(ctx context.Context, id int64, takes float64) error {
 		c.Errorf("write %d got the result of write %d", id, got)
 	}
 	return err
+}
+
+// pipelinedOnAccount has a new text each time, so it shares although the last has overstayed.
+func (c *client) pipelinedOnAccount(ctx context.Context, id int64, _ float64) error {
+	_, err := c.pool.Pipelined().Exec(ctx, fmt.Sprintf("insert into ledger select %d from (%s) account", id, awaitAccount))
+	return err
+}
+
+// transfer sends a batch with a statement between its two halves.
+func (c *client) transfer(between string) way {
+	return func(ctx context.Context, id int64, _ float64) error {
+		var batch pgx.Batch
+		queueHalf := func(id int64) {
+			batch.Queue(insertHalf, id, id).QueryRow(func(row pgx.Row) error {
+				var got int64
+				err := row.Scan(&got)
+				if err == nil && got != id {
+					c.Errorf("write %d got the result of write %d", id, got)
+				}
+				return err
+			})
+		}
+		queueHalf(id)
+		batch.Queue(between)
+		queueHalf(-id)
+		return c.pool.Pipelined().SendBatch(ctx, &batch).Close()
+	}
 }
 
 // onOwnConnection marks the session, and checks that nobody else used it meanwhile.

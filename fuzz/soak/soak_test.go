@@ -37,15 +37,17 @@ type soak struct {
 	server  *testserver.Postgres
 	db      testserver.Login
 	proxy   *faultproxy.Proxy
+	standby standby
 	clients []*client
 	ledger  ledger
 	faults  map[string]int
 }
 
 func TestSoak(t *testing.T) {
-	s := &soak{T: t, server: testserver.NewPostgres(t, testserver.PostgresOptions{}), faults: map[string]int{}}
+	s := &soak{T: t, server: testserver.NewPostgres(t, testserver.PostgresOptions{Settings: primarySettings}), faults: map[string]int{}}
 	s.db, s.proxy = s.server.NewDatabase(t), faultproxy.New(t, s.server.Addr())
 	s.must(s.db.Exec(createLedger))
+	s.startStandby()
 	s.clients = []*client{
 		s.newClient("pool_name=plain"),
 		s.newClient("pool_name=full", "pool_min_idle_conns=1", "pool_max_conn_lifetime=3s", "pool_max_conn_idle_time=1s",
@@ -65,8 +67,19 @@ func TestSoak(t *testing.T) {
 		}
 		t.Logf("%v: %+v, %d goroutines, %d KiB of heap", done, s.ledger.totals, now.goroutines, now.heap>>10)
 	}
-	if t.Logf("faults: %v", s.faults); s.ledger.totals.Acknowledged == 0 {
+	if t.Logf("faults: %v", s.faults); s.ledger.totals.OnStandby == 0 {
 		t.Error("no write got through")
+	}
+	var shared, overstayed int64
+	for _, c := range s.clients {
+		stats := c.pool.Stats()
+		shared += stats.SharedStatements
+		overstayed += stats.OverstayedStatements
+	}
+	t.Logf("%d statements shared, and %d overstayed", shared, overstayed)
+	// A short run on a slow machine may spend all its time in faults.
+	if *duration >= time.Minute && min(shared, overstayed) == 0 {
+		t.Error("some statements must do each")
 	}
 }
 
