@@ -30,7 +30,7 @@ var soundStatements = []batchStatement{
 var oddStatements = []batchStatement{
 	{"insert into kv values ($1, $2)", key},
 	{"select 6 / (3 - i) from generate_series(1, 4) i", none},
-	{"select fail_and_count()", none},
+	{"select fail_once($1)", newID},
 	{"select fail_at_commit()", none},
 	{"select nonsense($1)", one},
 	{"select $1::int", key},

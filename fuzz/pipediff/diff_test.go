@@ -50,7 +50,7 @@ func playInOrder(t *testing.T, settings byte, script []byte) pool.Stats {
 	r.addStep(query("table kv order by k", none, 99), 0)
 	r.endRound()
 	r.audit()
-	r.auditFailures()
+	r.auditReruns()
 	return r.ours.Stats()
 }
 
@@ -115,14 +115,10 @@ func (r *run) audit() {
 	}
 }
 
-// auditFailures wants each statement that fails by itself to have run once, as on pgx's pool.
-func (r *run) auditFailures() {
-	const count = "select nextval('failures') - 1"
-	var got, want int64
-	r.must(ourAdmin.QueryRow(r.ctx, count).Scan(&got))
-	r.must(theirAdmin.QueryRow(r.ctx, count).Scan(&want))
-	// One that is stopped for overstaying may have counted already.
-	if got < want || got > want+r.ours.Stats().OverstayedStatements {
-		r.Errorf("failing statements ran %d times, want %d", got, want)
+func (r *run) auditReruns() {
+	var reruns int64
+	r.must(ourAdmin.QueryRow(r.ctx, "select nextval('reruns') - 1").Scan(&reruns))
+	if reruns > 0 {
+		r.Errorf("%d statements ran again after an error of their own", reruns)
 	}
 }

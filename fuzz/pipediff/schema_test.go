@@ -39,9 +39,16 @@ exception when others then
 	return -1;
 end $$;
 
--- A rollback does not undo the count, so this shows a statement that is run again after an error of its own.
-create sequence failures;
-create function fail_and_count() returns int language plpgsql as $$ begin
-	perform nextval('failures');
-	raise 'counted';
+-- A rollback does not undo a sequence, so these show a call that is run again too soon to have overstayed.
+create sequence last_call;
+create sequence last_began;
+create sequence reruns;
+create function fail_once(id bigint) returns int language plpgsql as $$ begin
+	if pg_sequence_last_value('last_call') = id
+		and extract(epoch from clock_timestamp()) * 1000 < pg_sequence_last_value('last_began') + 45 then
+		perform nextval('reruns');
+	end if;
+	perform setval('last_began', (extract(epoch from now()) * 1000)::bigint);
+	perform setval('last_call', id);
+	raise 'failed';
 end $$`

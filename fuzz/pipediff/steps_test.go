@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -40,6 +41,10 @@ type args = func(n int) []any
 func none(int) []any  { return nil }
 func one(n int) []any { return []any{n} }
 func key(n int) []any { return []any{n % 8, n % 16} }
+
+var lastID atomic.Int64
+
+func newID(int) []any { return []any{lastID.Add(1)} }
 
 func exec(sql string, args args) step {
 	return func(ctx context.Context, db querier, n int) string {
@@ -107,7 +112,7 @@ var steps = []step{
 	exec("insert into kv values ($1, $2, fail_at_commit())", key),
 	queryRow[int]("update kv set v = $2, u = fail_at_commit() where k = $1 returning k", key),
 	exec("update kv set v = 5, u = fail_at_commit() where k = 2", none),
-	exec("select fail_and_count()", none),
+	exec("select fail_once($1)", newID),
 	queryRow[int]("select count_carelessly()", none),
 	exec("delete from kv where k = $1::int % 8", one),
 	exec("update kv set v = v + 2", none),
