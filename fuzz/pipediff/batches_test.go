@@ -52,8 +52,11 @@ type transcript struct {
 }
 
 func (t *transcript) note(seen any, err error) {
-	if t.firstErr == nil || !t.endsAtError {
+	switch {
+	case !t.endsAtError, t.firstErr == nil && err == nil:
 		fmt.Fprintln(t, seen, explain(err))
+	case t.firstErr == nil: // A later callback may get it before Close returns it.
+		fmt.Fprintln(t, explain(err))
 	}
 	if t.firstErr == nil && !errors.Is(err, pgx.ErrNoRows) {
 		t.firstErr = err

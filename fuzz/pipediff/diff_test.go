@@ -18,7 +18,8 @@ func TestScriptsInOrder(t *testing.T) { playSeeds(t, 12, playInOrder) }
 func playInOrder(t *testing.T, settings byte, script []byte) pool.Stats {
 	r := newRun(t, settings, 1)
 	mode := r.ours.Config().ConnConfig.DefaultQueryExecMode
-	if settings%4 != 0 {
+	r.hasCompany = settings%4 != 0
+	if settings%2 == 0 {
 		r.prepareSteps()
 	}
 	// A script is pairs of bytes: what a caller does, and with what number.
@@ -69,6 +70,13 @@ func (r *run) addStep(s step, n int) {
 func (r *run) add(call func(context.Context, database) string) {
 	want := call(r.ctx, r.theirs)
 	r.queue(func() { r.compare(call(r.ctx, r.ours.Pipelined()), want) })
+	if r.hasCompany {
+		r.queue(func() {
+			if tag, err := r.ours.Pipelined().Exec(r.ctx, "select from generate_series(1, 77)"); tag.RowsAffected() != 77 || err != nil {
+				r.Errorf("a neighbour got %q and %v", tag, err)
+			}
+		})
+	}
 }
 
 func (r *run) addLeaver(at stage) {

@@ -1,7 +1,9 @@
 package pipediff_test
 
 import (
+	"cmp"
 	"context"
+	"flag"
 	"log"
 	"log/slog"
 	"math/rand/v2"
@@ -49,10 +51,16 @@ func createDatabase(server *testserver.Postgres, name string) (testserver.Login,
 	return db, admin
 }
 
+// A script takes so long that the fuzzer's small changes get through few. New seeds vary more.
+var (
+	scripts   = flag.Int("scripts", 0, "how many seeded scripts to play, if not the usual few")
+	firstSeed = flag.Int("seed", 0, "the seed of the first script")
+)
+
 // A play runs one script, and returns the figures of our pool.
 type play func(t *testing.T, settings byte, script []byte) pool.Stats
 
-func seededScript(seed byte) []byte {
+func seededScript(seed int) []byte {
 	random, script := rand.New(rand.NewPCG(uint64(seed), 0)), make([]byte, 300)
 	for i := range script {
 		script[i] = byte(random.Uint32())
@@ -68,10 +76,11 @@ func fuzz(f *testing.F, play play) {
 }
 
 // playSeeds also shows that scripts reach what they are meant to check, which no single one must.
-func playSeeds(t *testing.T, seeds byte, play play) {
+func playSeeds(t *testing.T, seeds int, play play) {
 	var shared, lone, overstayed int64
-	for seed := range seeds {
-		s := play(t, seed, seededScript(seed))
+	for i := range cmp.Or(*scripts, seeds) {
+		seed := *firstSeed + i
+		s := play(t, byte(seed), seededScript(seed))
 		shared += s.SharedStatements
 		lone += s.LoneStatements
 		overstayed += s.OverstayedStatements
@@ -94,6 +103,8 @@ type run struct {
 	queued  int
 	callers sync.WaitGroup
 	leavers []*leaver
+	// hasCompany queues a call that always fits behind each other one, which then shares even if it must lead.
+	hasCompany bool
 }
 
 func (r *run) must(err error) {
