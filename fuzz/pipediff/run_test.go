@@ -80,13 +80,12 @@ func playSeeds(t *testing.T, seeds int, play play) {
 	var shared, lone, overstayed int64
 	for i := range cmp.Or(*scripts, seeds) {
 		seed := *firstSeed + i
-		s := play(t, byte(seed), seededScript(seed))
-		shared += s.SharedStatements
-		lone += s.LoneStatements
-		overstayed += s.OverstayedStatements
-		if t.Failed() {
-			t.Fatalf("with seed %d", seed)
-		}
+		t.Run(strconv.Itoa(seed), func(t *testing.T) {
+			s := play(t, byte(seed), seededScript(seed))
+			shared += s.SharedStatements
+			lone += s.LoneStatements
+			overstayed += s.OverstayedStatements
+		})
 	}
 	t.Logf("%d statements shared, %d ran alone and %d overstayed", shared, lone, overstayed)
 	if shared == 0 || lone == 0 || overstayed == 0 {

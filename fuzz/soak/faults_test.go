@@ -40,7 +40,7 @@ func (s *soak) injectFault(ctx context.Context, random *rand.Rand) {
 	}{
 		{"locked account", func() { s.holdLock(lockAccount, wait) }},
 		{"lost standby", func() { s.loseStandby(wait) }},
-		{"cancelled commits", func() { s.cancelWaitingCommits(wait) }},
+		{"cancelled commits", s.cancelWaitingCommits},
 		{"locked table", func() { s.holdLock(lockLedger, wait) }},
 		{"kill", func() { s.must(s.db.Exec(killSome)) }},
 		{"restart", func() { s.must(s.server.Restart(testserver.Fast)) }},

@@ -3,6 +3,7 @@ package soak_test
 import (
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -53,13 +54,15 @@ func (s *soak) loseStandby(outage func()) {
 }
 
 // cancelWaitingCommits does what an operator may. The server then reports each commit as a success, with a warning.
-func (s *soak) cancelWaitingCommits(wait func()) {
+func (s *soak) cancelWaitingCommits() {
 	s.standby.cancels.Add(1)
 	defer s.standby.cancels.Add(1)
 	s.loseStandby(func() {
-		wait()
-		s.must(s.db.Exec(cancelCommits))
-		wait()
+		// The first to wait are mostly alone. Those who queue up behind them share.
+		for range 8 {
+			time.Sleep(15 * time.Millisecond)
+			s.must(s.db.Exec(cancelCommits))
+		}
 	})
 }
 
