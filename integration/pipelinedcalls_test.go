@@ -1,6 +1,7 @@
 package integration_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +41,10 @@ end $$`
 
 const insertEntry = "insert into entries values ($1) returning id"
 
-var errWrongResult = errors.New("wrong result")
+var (
+	errWrongResult = errors.New("wrong result")
+	errNone        = errors.New("no error")
+)
 
 // A callKind is one thing that callers do. Each call has an id, which it writes or reads back.
 type callKind struct {
@@ -168,7 +172,7 @@ func (b *entryBook) call(ctx context.Context, q *pgxpool.Pipelined, mayBeLost bo
 	case mayBeLost && ctx.Err() == nil && !errors.Is(err, errWrongResult):
 		return nil
 	}
-	return fmt.Errorf("%s %d, which should have SQLSTATE %q: %w", kind.name, id, kind.sqlState, err)
+	return fmt.Errorf("%s %d, which should have SQLSTATE %q: %w", kind.name, id, kind.sqlState, cmp.Or(err, errNone))
 }
 
 func (b *entryBook) audit(t *testing.T, db testserver.Login) {
@@ -188,7 +192,7 @@ func (b *entryBook) audit(t *testing.T, db testserver.Login) {
 		if mayHaveAll || mayHaveNone {
 			audited.record(nil)
 		} else {
-			audited.record(fmt.Errorf("%s %d wrote %d rows, and was told: %w", c.kind.name, c.id, n, c.err))
+			audited.record(fmt.Errorf("%s %d wrote %d rows, and was told: %w", c.kind.name, c.id, n, cmp.Or(c.err, errNone)))
 		}
 	}
 	audited.wantNoFailure(t, "the table")
