@@ -7,7 +7,7 @@ import "errors"
 // slice a message's Encode returns, so sending the buffer as an empty message makes it use this memory.
 type writeBuffer struct{ memory []byte }
 
-const chainBytes = 16 << 10 // a full chain of small statements
+const chainBytes = 48 << 10 // a full chain of small statements, in any query mode
 
 func (b *writeBuffer) Encode(written []byte) ([]byte, error) {
 	if b.memory == nil {

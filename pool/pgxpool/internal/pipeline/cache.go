@@ -65,12 +65,8 @@ func (c *Conn) nameFor(text string) string {
 	if c.mode != pgx.QueryExecModeCacheStatement {
 		return ""
 	}
-	return hashedName("tidemark", text)
-}
-
-func hashedName(prefix, text string) string {
 	digest := sha256.Sum256([]byte(text))
-	return fmt.Sprintf("%s_%x", prefix, digest[:20])
+	return fmt.Sprintf("tidemark_%x", digest[:20])
 }
 
 // lookUp sets the descriptions with which pgx would run the call, and reports whether all are at hand.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -32,7 +33,8 @@ type ownStatement struct{ pgconn.StatementDescription }
 
 func newOwnStatement(sql string, params ...uint32) *ownStatement {
 	return &ownStatement{pgconn.StatementDescription{
-		Name: hashedName("tidemark_link", sql), SQL: sql, ParamOIDs: params,
+		// The name is short, since each link sends several.
+		Name: fmt.Sprintf("tm_link_%x", crc32.ChecksumIEEE([]byte(sql))), SQL: sql, ParamOIDs: params,
 		// Without any, pgconn would have the server describe the statement at each use.
 		Fields: make([]pgconn.FieldDescription, 1),
 	}}
