@@ -3,7 +3,6 @@ package sqlsuite
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,9 +21,9 @@ func useClauses() []clause {
 		{"ARawBeginNeverReachesTheNextBorrower", one, rawBeginIsUndone},
 		{"ARawTransactionThatEndsKeepsItsConnection", one, rawTransactionThatEnds},
 		{"ARawBeginThroughTheDBFailsWhereItCannotWork", four, rawBeginThroughTheDB},
-		{"UnderAnUnknownWrapperTheServerIsAskedAboutTransactions", four, underAnUnknownWrapper},
 		{"ACancelledTransactionIsUndone", one, cancelledTransactionIsUndone},
 		{"APreparedStatementCostsOneRoundTrip", one, oneRoundTrip},
+		{"APreparedStatementCostsOneRoundTripWithCallersWaiting", sqlpool.Config{MaxConns: 2}, oneRoundTripInAQueue},
 		{"TheServerHoldsNoMoreStatementsThanTheCache", sqlpool.Config{MaxConns: 1, StatementCacheSize: 3}, cacheIsBounded},
 		{"ANewPrepareSeesASchemaChange", one, schemaChange},
 		{"AViolatedConstraintKeepsTheStatementAndTheConnection", one, violatedConstraint},
@@ -83,30 +82,6 @@ func rawBeginThroughTheDB(r *rig) {
 	}
 }
 
-// An opaque connector hides which driver it wraps.
-type opaque struct{ driver.Connector }
-
-func (o opaque) Connect(ctx context.Context) (driver.Conn, error) {
-	type conn interface {
-		driver.Conn
-		driver.ExecerContext
-		driver.QueryerContext
-	}
-	c, err := o.Connector.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return struct{ conn }{c.(conn)}, nil
-}
-
-func underAnUnknownWrapper(r *rig) {
-	r.pool = open(r.T, opaque{r.Connector(r.Addr, false)}, sqlpool.Config{MaxConns: 4})
-	r.db = r.pool.DB()
-	rawTransactionThatEnds(r)
-	rawBeginIsUndone(r)
-	rawBeginThroughTheDB(r)
-}
-
 func cancelledTransactionIsUndone(r *rig) {
 	r.exec("create table t (n int)")
 	ctx, cancel := context.WithCancel(r.Context())
@@ -157,6 +132,24 @@ func oneRoundTrip(r *rig) {
 	})
 	if inTransaction != 3 {
 		r.Errorf("begin, a use and commit cost %d round trips, want 3", inTransaction)
+	}
+}
+
+func oneRoundTripInAQueue(r *rig) {
+	const callers, uses = 16, 25
+	r.fill(2)
+	stmt := r.prepare(r.Echo)
+	r.proxy.ResetCounts()
+	start := time.Now()
+	r.together(callers, func() {
+		for range uses {
+			must(r.T, stmt.QueryRowContext(r.Context(), 7).Scan(new(int)))
+		}
+	})
+	// The second connection prepares it once, and each may be pinged once a second.
+	allowed := callers*uses + 1 + 2*int(1+time.Since(start).Seconds())
+	if n := r.proxy.Counts().RoundTrips; n > allowed {
+		r.Errorf("%d uses cost %d round trips", callers*uses, n)
 	}
 }
 

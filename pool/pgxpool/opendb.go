@@ -4,11 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"time"
 
 	"github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/internal/sqlhandle"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/monitor"
 )
@@ -17,41 +15,31 @@ import (
 // and breaker. It takes the place of [stdlib.OpenDBFromPool]. The DB holds no
 // connection while it is idle, and closing it leaves the pool open.
 //
-// Connections expire as the pool's settings say, not the DB's. The argument of
-// [sql.Conn.Raw] has a method Unwrap() driver.Conn, which returns a [*stdlib.Conn].
+// SetMaxOpenConns limits the DB's share of the connections. They expire as the pool's
+// settings say, not the DB's. The argument of [sql.Conn.Raw] has a method
+// Unwrap() driver.Conn, which returns a [*stdlib.Conn].
 func (p *Pool) OpenDB() *sql.DB {
 	// As under OpenDBFromPool, no statement outlives its loan. One that did would keep the types of a
 	// schema that has changed, and pgx would use it for the pool's own queries with the same text.
-	return sqlhandle.Open(sqlSource{p}, sqlhandle.Options{MaxStatements: 0, Shared: true})
+	db, _ := sqlhandle.Open(sqlSource{p}, sqlhandle.Options{MaxStatements: 0}) // Each call of the DB returns the error.
+	return db.SQL
 }
 
 // A sqlSource is the pool as the handles of a DB see it.
 type sqlSource struct{ pool *Pool }
 
-func (s sqlSource) Stats() pool.Stats       { return s.pool.Stats() }
-func (sqlSource) Driver() driver.Driver     { return stdlib.GetDefaultDriver() }
-func (sqlSource) Follow(sqlhandle.Settings) {}
-func (sqlSource) Close() error              { return nil }
+func (s sqlSource) Limit() int          { return s.pool.Stats().MaxConnections }
+func (sqlSource) Driver() driver.Driver { return stdlib.GetDefaultDriver() }
+func (sqlSource) Close() error          { return nil }
 
-// Borrow takes a connection of any age. pgx says ErrBadConn only of one that is
-// closed, and the pool then checks the others itself.
-func (s sqlSource) Borrow(ctx context.Context, _ time.Time) (*sqlhandle.Conn, error) {
+// Borrow takes a connection of any age, also for a retry. pgx says ErrBadConn only
+// of one that is closed, and the pool then checks the others itself.
+func (s sqlSource) Borrow(ctx context.Context) (*sqlhandle.Conn, error) {
 	c, err := s.pool.Acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return c.session.sqlConn(), nil
-}
-
-func (s sqlSource) TryBorrow(ctx context.Context) (*sqlhandle.Conn, error) {
-	if s.pool.acquireTracer != nil {
-		return nil, pool.ErrNoneIdle // a tracer must see one acquire, so that is left to Borrow
-	}
-	lease, err := s.pool.core.TryAcquire(ctx)
-	if err != nil {
-		return nil, translateError(err)
-	}
-	return newConn(lease).session.sqlConn(), nil
 }
 
 func (s *session) sqlConn() *sqlhandle.Conn {

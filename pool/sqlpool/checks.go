@@ -27,6 +27,7 @@ type checks struct {
 	forCaller  bool // the next check is a borrower's, not one in the background
 	needsPing  bool
 	needsReset bool
+	tooOld     bool // for SetConnMaxLifetime
 	refused    bool // ResetSession has returned ErrBadConn before the first loan
 
 	// Times count from the dial, which takes half the clock reads that time.Now does.
@@ -39,21 +40,24 @@ func (k *checks) age() time.Duration { return time.Since(k.dialed) }
 
 // plan says whether the borrower needs a check.
 func plan(ctx context.Context, c *conn, idle time.Duration) bool {
+	// Borrow closes a connection that is too old, so that needs nothing. A new
+	// one is lent once, or a very short lifetime would have its caller dial for ever.
+	c.tooOld = c.used && c.pool.follower.hasExpired(c)
+	if c.tooOld {
+		return false
+	}
 	// The first loan too: the connection may have been dialled for another caller, or for none.
 	c.needsReset = c.resetter != nil
-	c.needsPing = idle > c.pool.trustFor && c.age()-c.lastHeartbeat > c.pool.trustFor && !c.InProcess()
+	if c.InProcess() {
+		return false
+	}
+	c.needsPing = idle > c.pool.trustFor && c.age()-c.lastHeartbeat > c.pool.trustFor
 	// Closing statements takes round trips too, and a caller who leaves meanwhile must not cost the connection.
-	c.forCaller = c.needsPing || c.Untidy() && ctx.Done() != nil && !c.InProcess()
+	c.forCaller = c.needsPing || c.Untidy() && ctx.Done() != nil
 	if c.needsReset && c.PG != nil {
 		c.needsPing = false // one ping will do, and stdlib.OptionShouldPing decides on it
 		c.plannedAt = c.age()
-		if c.plannedAt-c.lastReset > pgxPingsAfter {
-			c.forCaller = true
-		} else if !c.used && c.ResetOnlyPings() {
-			// The plain DB does not ping a new connection either. A deadline that just covers
-			// a dial and a statement would never be met. The next borrower gets that ping.
-			c.needsReset, c.lastReset = false, -pingAfter
-		}
+		c.forCaller = c.forCaller || c.plannedAt-c.lastReset > pgxPingsAfter
 	}
 	return c.forCaller
 }
@@ -87,6 +91,9 @@ func check(ctx context.Context, c *conn) error {
 
 // ready is the core's Prepare.
 func ready(ctx context.Context, c *conn) (keep bool, _ error) {
+	if c.tooOld {
+		return true, nil
+	}
 	err := c.reset(ctx)
 	if c.refused {
 		// Another new connection may fare no better, as the plain DB does not reset those.
@@ -112,7 +119,8 @@ func (c *conn) reset(ctx context.Context) error {
 	if !errors.Is(err, driver.ErrBadConn) {
 		return nil
 	}
-	if c.refused = !c.used && ctx.Err() == nil; c.refused {
+	c.refused = !c.used && ctx.Err() == nil
+	if c.refused {
 		return nil
 	}
 	return err

@@ -33,7 +33,7 @@ type Config struct {
 	MaxWaiters int
 
 	// MaxIdleTime closes a connection that has been unused for so long, down to MinIdle.
-	// Without this and MaxConns, idle connections beyond two close after a minute.
+	// Without this and MaxConns, idle connections beyond SetMaxIdleConns close after a minute.
 	MaxIdleTime time.Duration
 	// MaxLifetime closes a connection at this age, less up to a tenth, but never under a borrower.
 	MaxLifetime time.Duration
@@ -85,6 +85,18 @@ func (c Config) limit() int {
 		return min(c.MaxCapacity, pool.MaxSize)
 	}
 	return cmp.Or(c.MaxConns, pool.MaxSize)
+}
+
+// limitUnder returns the limit that SetMaxOpenConns(maxOpen) fixes, or zero if the pool stays within it anyway.
+func (c Config) limitUnder(maxOpen int) int {
+	highest := c.limit()
+	if c.Watermarks {
+		highest = max(highest, c.MaxCapacity)
+	}
+	if maxOpen == 0 || maxOpen >= highest {
+		return 0
+	}
+	return max(maxOpen, c.MinIdle)
 }
 
 // core translates the settings. The functions are New's to add.

@@ -78,12 +78,16 @@ func (c *conn) redial(ctx context.Context) error {
 
 // End ends a loan.
 func (c *conn) End(end sqlhandle.Ending) {
-	keep := end.Reuse && !c.unwatched
+	p := c.pool
+	keep := end.Reuse && !c.unwatched && p.follower.keeps(c)
+	if end.Retried != nil {
+		p.retries.failed(end.Retried, p.core.Driver())
+	}
 	switch {
 	case end.Fault != nil:
 		c.lease.Fail(end.Fault)
 	case end.RefusedWrite && c.PG != nil:
-		c.pool.recovery.AfterRefusedWrite(c.PG, c.era, c.lease, keep)
+		p.recovery.AfterRefusedWrite(c.PG, c.era, c.lease, keep)
 	case !keep:
 		c.lease.Destroy()
 	default:

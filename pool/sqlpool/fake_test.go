@@ -134,6 +134,7 @@ type fakeConn struct {
 	busy, closed, invalid atomic.Bool
 	opened                time.Time
 	age                   time.Duration // when it was closed
+	resetWith             context.Context
 }
 
 func (c *fakeConn) do(ctx context.Context, kind string, details ...any) error {
@@ -154,9 +155,13 @@ func (c *fakeConn) Close() error {
 	return c.do(context.Background(), "close")
 }
 
-func (c *fakeConn) IsValid() bool                          { return !c.invalid.Load() }
-func (c *fakeConn) Ping(ctx context.Context) error         { return c.do(ctx, "ping") }
-func (c *fakeConn) ResetSession(ctx context.Context) error { return c.do(ctx, "reset") }
+func (c *fakeConn) IsValid() bool                  { return !c.invalid.Load() }
+func (c *fakeConn) Ping(ctx context.Context) error { return c.do(ctx, "ping") }
+
+func (c *fakeConn) ResetSession(ctx context.Context) error {
+	c.resetWith = ctx
+	return c.do(ctx, "reset")
+}
 
 func (c *fakeConn) Prepare(query string) (driver.Stmt, error) {
 	return c.prepared(query), c.do(context.Background(), "prepare", query, "without context")
@@ -309,7 +314,18 @@ func run(stmt *sql.Stmt, args ...any) error {
 	return err
 }
 
-// fill leaves n connections idle, and as many of the DB's handles.
+type tenantKey struct{}
+
+func asTenant(ctx context.Context, tenant string) context.Context {
+	return context.WithValue(ctx, tenantKey{}, tenant)
+}
+
+func tenantOf(ctx context.Context) string {
+	tenant, _ := ctx.Value(tenantKey{}).(string)
+	return tenant
+}
+
+// fill leaves n connections idle.
 func fill(t *testing.T, db *sql.DB, n int) {
 	t.Helper()
 	for range n {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
@@ -12,37 +13,35 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/sqlpool"
 )
 
-// pgx's ResetSession asks ShouldPing first, so that shows whether it ran.
-func TestANewPgxSessionIsResetOnlyIfThereIsAHook(t *testing.T) {
-	type tenant struct{}
-	for name, hasHook := range map[string]bool{"with a hook": true, "without": false} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				var server fakepg.Server
-				defer server.Close()
-				config := parse(t, fakepg.DSN)
-				server.Wire(&config.Config)
-				var wasReset, sawTenant bool
-				options := []stdlib.OptionOpenDB{stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool {
-					wasReset = true
-					return false
-				})}
-				if hasHook {
-					options = append(options, stdlib.OptionResetSession(func(ctx context.Context, _ *pgx.Conn) error {
-						sawTenant = ctx.Value(tenant{}) == "a"
-						return nil
-					}))
-				}
-				p, err := sqlpool.New(stdlib.GetConnector(config, options...), sqlpool.Config{MaxConns: 1})
-				ok(t, err)
-				defer p.Close()
+func TestANewPgxSessionIsResetForItsBorrowerWithoutAPing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const roundTrip = 10 * time.Millisecond
+		var server fakepg.Server
+		defer server.Close()
+		server.Set(fakepg.Behaviour{RoundTrip: roundTrip})
+		config := parse(t, fakepg.DSN)
+		server.Wire(&config.Config)
+		var (
+			dialed   time.Time
+			resetFor string
+		)
+		connector := stdlib.GetConnector(config,
+			stdlib.OptionAfterConnect(func(context.Context, *pgx.Conn) error {
+				dialed = time.Now()
+				return nil
+			}),
+			stdlib.OptionResetSession(func(ctx context.Context, _ *pgx.Conn) error {
+				resetFor = tenantOf(ctx)
+				return nil
+			}))
+		p, err := sqlpool.New(connector, sqlpool.Config{MaxConns: 1})
+		ok(t, err)
+		defer p.Close()
 
-				_, err = p.DB().ExecContext(context.WithValue(t.Context(), tenant{}, "a"), "select 1")
-				ok(t, err)
-				if wasReset != hasHook || sawTenant != hasHook {
-					t.Errorf("the session was reset: %v, for its tenant: %v; want %v", wasReset, sawTenant, hasHook)
-				}
-			})
-		})
-	}
+		_, err = p.DB().ExecContext(asTenant(t.Context(), "a"), "select 1")
+		ok(t, err)
+		if took := time.Since(dialed); resetFor != "a" || took != roundTrip {
+			t.Errorf("the session was reset for %q, and answered %v after its dial; want a and %v", resetFor, took, roundTrip)
+		}
+	})
 }

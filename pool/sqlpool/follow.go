@@ -1,9 +1,9 @@
 package sqlpool
 
 import (
-	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool"
@@ -11,109 +11,120 @@ import (
 )
 
 const (
-	// A pool without MaxConns closes its idle connections beyond spareConns after spareFor.
-	spareConns, spareFor = 2, time.Minute
-
-	shortestLook, longestLook = 10 * time.Millisecond, time.Second
+	// A pool without MaxConns closes its idle connections beyond SetMaxIdleConns after spareFor.
+	spareFor = time.Minute
+	// sweepPeriod is the shortest that database/sql's own cleaner has.
+	sweepPeriod = time.Second
 )
 
-// A follower makes the pool do what the DB's own settings ask for.
+// A follower makes the pool do what the DB's own settings ask for. It gets them as each
+// loan begins and ends. For the idle connections, it also reads them at each sweep.
 type follower struct {
-	core *pool.Pool[*conn]
-	// The limit that Config gives, and the range in which SetMaxOpenConns can move it.
-	limit, lowest int
-	trims         bool // the rule of spareConns applies
+	cfg     Config
+	applied atomic.Pointer[sqlhandle.Settings]
 
 	mu      sync.Mutex
-	timer   *time.Timer // nil unless a look is due
+	core    *pool.Pool[*conn] // nil until attach
+	db      *sqlhandle.DB
+	timer   *time.Timer // nil unless a sweep is due
 	stopped bool
-	maxOpen int // the limit that was last applied
-
-	// The DB shows its lifetime only now and then. Each time, it is applied for as
-	// long again, which covers all the connections that are open then.
-	lifetime      time.Duration
-	lifetimeUntil time.Time
 }
 
-func (f *follower) init(core *pool.Pool[*conn], cfg Config) {
-	f.mu.Lock() // the pool may be dialling already
-	defer f.mu.Unlock()
-	f.core = core
-	f.limit, f.lowest = cfg.limit(), max(1, cfg.MinIdle)
-	f.maxOpen, f.trims = f.limit, cfg.MaxConns == 0 && cfg.MaxIdleTime == 0
+// init comes before the core exists, since that may dial at once.
+func (f *follower) init(cfg Config) {
+	f.cfg = cfg
+	f.applied.Store(&sqlhandle.Settings{MaxIdle: sqlhandle.DefaultMaxIdle})
 }
 
-func (f *follower) follow(seen sqlhandle.Settings) {
+func (f *follower) attach(core *pool.Pool[*conn], db *sqlhandle.DB) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	// The DB's limit counts handles. The pool could still open a connection beside
-	// one that is being checked or closed, and with SQLite that may be another database.
-	if maxOpen := max(f.lowest, min(f.limit, cmp.Or(seen.MaxOpen, f.limit))); maxOpen != f.maxOpen {
-		f.maxOpen = maxOpen
-		_, _ = f.core.Driver().ResizePool(context.Background(), maxOpen) // fails only once the pool is closed
-		if maxOpen == f.limit {
-			f.core.Driver().ResumeControl()
-		}
+	f.core, f.db = core, db
+}
+
+// follow returns once the pool has the given settings, or newer ones.
+func (f *follower) follow(seen sqlhandle.Settings) {
+	if seen != *f.applied.Load() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.applyLocked()
 	}
-	if seen.IdleExpired {
-		f.core.Driver().ExpireUnused(0, seen.Idle)
+}
+
+// applyLocked reads the settings itself, so that old ones cannot overtake new ones.
+func (f *follower) applyLocked() sqlhandle.Settings {
+	old, now := *f.applied.Load(), f.db.Settings()
+	driver := f.core.Driver()
+	// ResizePool fails only once the pool is closed.
+	switch limit := f.cfg.limitUnder(now.MaxOpen); limit {
+	case f.cfg.limitUnder(old.MaxOpen):
+	case 0:
+		_, _ = driver.ResizePool(context.Background(), f.cfg.limit())
+		driver.ResumeControl()
+	default:
+		_, _ = driver.ResizePool(context.Background(), limit)
 	}
-	if seen.Emptied {
-		f.core.Driver().Reset()
+	if now.MaxIdle == 0 && old.MaxIdle > 0 {
+		driver.Reset()
 	}
-	if seen.Lifetime > 0 {
-		f.lifetime = min(seen.Lifetime, cmp.Or(f.lifetime, seen.Lifetime))
-		f.lifetimeUntil = time.Now().Add(f.lifetime)
-		f.lookLocked()
+	f.applied.Store(&now)
+	return now
+}
+
+func (f *follower) hasExpired(c *conn) bool {
+	lifetime := f.applied.Load().Lifetime
+	return lifetime > 0 && c.age() > lifetime
+}
+
+// closeExpired closes the connections that have outlived SetConnMaxLifetime, those in use when they come back.
+func (f *follower) closeExpired() {
+	if lifetime := f.applied.Load().Lifetime; lifetime > 0 {
+		f.core.Driver().ExpireOlderThan(lifetime)
 	}
+}
+
+// keeps says whether a connection may stay open after its loan.
+func (f *follower) keeps(c *conn) bool {
+	if f.hasExpired(c) {
+		f.closeExpired() // so that it is counted as expired
+		return false
+	}
+	return f.applied.Load().MaxIdle > 0
 }
 
 // opened is called for each new connection.
 func (f *follower) opened() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.trims && f.timer == nil {
-		f.lookIn(longestLook)
+	f.scheduleLocked()
+}
+
+func (f *follower) scheduleLocked() {
+	if f.timer == nil && !f.stopped {
+		f.timer = time.AfterFunc(sweepPeriod, f.sweep)
 	}
 }
 
-func (f *follower) look() {
+// sweep closes the idle connections that are due. It recurs while any connection is open.
+func (f *follower) sweep() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.lookLocked()
-}
-
-// lookLocked closes what is due, and looks again while anything may become due.
-func (f *follower) lookLocked() {
-	next := longestLook
-	if f.lifetime > 0 {
-		f.core.Driver().ExpireOlderThan(f.lifetime)
-		if next = min(next, max(f.lifetime/4, shortestLook)); !time.Now().Before(f.lifetimeUntil) {
-			f.lifetime = 0
-		}
+	f.timer = nil
+	if f.core == nil {
+		f.scheduleLocked()
+		return
 	}
-	hasSpares := false
-	if f.trims {
-		f.core.Driver().ExpireUnused(spareFor, spareConns)
-		s := f.core.Stats()
-		hasSpares = s.ActiveConnections+s.IdleConnections+s.Opening > spareConns
+	settings := f.applyLocked()
+	f.closeExpired()
+	if settings.IdleTime > 0 {
+		f.core.Driver().ExpireUnused(settings.IdleTime, 0)
 	}
-	f.cancelLook()
-	if f.lifetime > 0 || hasSpares {
-		f.lookIn(next)
+	if f.cfg.MaxConns == 0 && f.cfg.MaxIdleTime == 0 {
+		f.core.Driver().ExpireUnused(spareFor, settings.MaxIdle)
 	}
-}
-
-func (f *follower) lookIn(d time.Duration) {
-	if f.timer == nil && !f.stopped {
-		f.timer = time.AfterFunc(d, f.look)
-	}
-}
-
-func (f *follower) cancelLook() {
-	if f.timer != nil {
-		f.timer.Stop()
-		f.timer = nil
+	stats := f.core.Stats()
+	if stats.ActiveConnections+stats.IdleConnections+stats.Opening > 0 {
+		f.scheduleLocked()
 	}
 }
 
@@ -121,5 +132,7 @@ func (f *follower) stop() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.stopped = true
-	f.cancelLook()
+	if f.timer != nil {
+		f.timer.Stop()
+	}
 }

@@ -51,7 +51,7 @@ func (p *Pool) SetCircuitBreaker(ctx context.Context, state wm.CircuitState) err
 }
 
 // Stats returns the pool's present figures and running totals. Those of the DB
-// count its light handles, not connections.
+// show only the connections in use.
 func (p *Pool) Stats() pool.Stats { return p.core.Stats() }
 
 // Observe reports timings to o until stop is called.

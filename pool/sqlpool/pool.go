@@ -27,6 +27,7 @@ type Pool struct {
 	trustFor  time.Duration // how long a connection may go unheard without a ping
 	recovery  *pgfault.Recovery
 	follower  follower
+	retries   retries
 	drained   atomic.Bool // Shutdown has done all the waiting that it was allowed
 }
 
@@ -52,20 +53,29 @@ func start(connector driver.Connector, r redactor, cfg Config) (*Pool, error) {
 	core.BackendPID = func(c *conn) uint32 { return c.backendPID.Load() }
 	core.ShouldPing, core.Ping, core.Prepare = plan, check, ready
 
+	p.follower.init(cfg)
+
 	var err error
-	if p.core, err = pool.New(core); err != nil {
+	p.core, err = pool.New(core)
+	if err != nil {
 		return nil, err
 	}
 	p.recovery.Attach(p.core.Driver(), p.core.Stats)
-	p.db = sqlhandle.Open(source{p}, sqlhandle.Options{MaxStatements: max(0, cmp.Or(cfg.StatementCacheSize, math.MaxInt))})
-	p.follower.init(p.core, cfg)
+	db, err := sqlhandle.Open(source{p}, sqlhandle.Options{
+		MaxStatements: max(0, cmp.Or(cfg.StatementCacheSize, math.MaxInt)),
+		Follow:        p.follower.follow,
+	})
+	p.db = db.SQL
+	if err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	p.follower.attach(p.core, db)
 	return p, nil
 }
 
 // DB returns the database handle, the same one each time. Its SetMaxOpenConns,
-// SetConnMaxLifetime, SetConnMaxIdleTime and SetMaxIdleConns(0) apply to the pool's
-// connections. But callers that SetMaxOpenConns queues wait inside database/sql,
-// where the pool cannot order or bound them, so prefer [Config.MaxConns].
+// SetConnMaxLifetime, SetConnMaxIdleTime and SetMaxIdleConns apply to the pool's
+// connections: see docs/database-sql.md.
 //
 // Closing it closes the pool too, but does not wait for borrowed connections.
 func (p *Pool) DB() *sql.DB { return p.db }

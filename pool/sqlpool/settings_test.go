@@ -1,11 +1,11 @@
 package sqlpool_test
 
 import (
-	"context"
 	"database/sql"
-	"database/sql/driver"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -46,8 +46,37 @@ func TestWithoutMaxConnsTheLimitIsThatOfSetMaxOpenConns(t *testing.T) {
 		db.SetMaxOpenConns(0)
 		fill(t, db, 100)
 		db.SetMaxOpenConns(3)
+		ok(t, exec(db, "x"))
 		if n := f.open(); n != 3 {
 			t.Errorf("%d connections after the limit fell to 3", n)
+		}
+	})
+}
+
+func TestSetMaxOpenConnsHoldsTheControllerToo(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{MaxConns: 2, MaxCapacity: 16, Watermarks: true})
+		db.SetMaxOpenConns(3)
+		crowd(t, f, db, 50, 3*time.Second)
+		if peak := p.Stats().Peak.ActiveConnections; peak != 3 {
+			t.Errorf("%d connections were in use, want 3", peak)
+		}
+	})
+}
+
+func TestALimitThatIsReadFromStatsCanBeSetAgain(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{})
+		use := func(maxOpen int) {
+			db.SetMaxOpenConns(maxOpen)
+			ok(t, exec(db, "x"))
+		}
+		use(7)
+		saved := db.Stats().MaxOpenConnections
+		use(2)
+		use(saved)
+		if limit := p.Stats().MaxConnections; limit != 7 {
+			t.Errorf("the limit is %d, want 7", limit)
 		}
 	})
 }
@@ -81,22 +110,64 @@ func TestByDefaultTwoIdleConnectionsStayForEver(t *testing.T) {
 	}
 }
 
-func TestSetConnMaxLifetimeTakesEffectWithinTwiceItsTime(t *testing.T) {
-	const lifetime = 2 * time.Second
-	for _, callers := range []int{1, 12} {
-		for _, maxIdle := range []int{2, 100} {
-			for _, cfg := range []sqlpool.Config{{}, {MaxConns: 3}} {
-				t.Run(fmt.Sprint(callers, maxIdle, cfg.MaxConns), func(t *testing.T) {
+func TestSetMaxIdleConnsSaysHowManyStayWithoutMaxConns(t *testing.T) {
+	for _, maxIdle := range []int{1, 5} {
+		bubble(t, func(t *testing.T, f *fake) {
+			_, db := f.pool(sqlpool.Config{})
+			db.SetMaxIdleConns(maxIdle)
+			fill(t, db, 8)
+			time.Sleep(time.Hour)
+			if f.open() != maxIdle {
+				t.Errorf("%d connections are left, want %d", f.open(), maxIdle)
+			}
+		})
+	}
+}
+
+// holds has ways to keep a connection for one statement.
+var holds = map[string]func(t *testing.T, db *sql.DB){
+	"Exec": func(t *testing.T, db *sql.DB) { ok(t, exec(db, "x")) },
+	"Conn": func(t *testing.T, db *sql.DB) {
+		conn := borrow(t, db)
+		_, err := conn.ExecContext(t.Context(), "x")
+		ok(t, errors.Join(err, conn.Close()))
+	},
+	"Tx": func(t *testing.T, db *sql.DB) {
+		tx, err := db.BeginTx(t.Context(), nil)
+		ok(t, err)
+		_, err = tx.ExecContext(t.Context(), "x")
+		ok(t, errors.Join(err, tx.Commit()))
+	},
+}
+
+func TestAConnectionServesForItsLifetimeAndNoLonger(t *testing.T) {
+	const lifetime, hold = time.Second, 70 * time.Millisecond
+	for name, use := range holds {
+		for _, callers := range []int{1, 8} {
+			for _, maxConns := range []int{0, 2} {
+				t.Run(fmt.Sprintf("%s/%d callers/MaxConns %d", name, callers, maxConns), func(t *testing.T) {
 					bubble(t, func(t *testing.T, f *fake) {
-						_, db := f.pool(cfg)
-						db.SetMaxIdleConns(maxIdle)
+						_, db := f.pool(sqlpool.Config{MaxConns: maxConns})
+						db.SetMaxOpenConns(2 - maxConns)
 						db.SetConnMaxLifetime(lifetime)
-						crowd(t, f, db, callers, 3*lifetime+lifetime/7)
-						if time.Sleep(2 * lifetime); f.open() != 0 {
+						f.on("exec", takes(hold))
+						var group sync.WaitGroup
+						for range callers {
+							group.Go(func() {
+								for range 50 {
+									use(t, db)
+								}
+							})
+						}
+						group.Wait()
+						busyUntil := time.Now()
+						time.Sleep(lifetime + time.Second)
+						if f.open() != 0 {
 							t.Fatalf("%d connections are still open", f.open())
 						}
 						for _, c := range f.conns {
-							if c.age < lifetime-10*time.Millisecond || c.age > 2*lifetime {
+							closedUnderLoad := c.opened.Add(c.age).Before(busyUntil)
+							if c.age < lifetime || closedUnderLoad && c.age > lifetime+hold {
 								t.Errorf("connection %d lived for %v", c.id, c.age)
 							}
 						}
@@ -104,6 +175,39 @@ func TestSetConnMaxLifetimeTakesEffectWithinTwiceItsTime(t *testing.T) {
 				})
 			}
 		}
+	}
+}
+
+func TestAConnectionThatExpiredWhileIdleIsNotUsed(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{})
+		db.SetConnMaxLifetime(100 * time.Millisecond)
+		fill(t, db, 3)
+		time.Sleep(101 * time.Millisecond)
+		ok(t, exec(db, "x"))
+		f.expect("reset", 4)
+		if call := f.log("exec")[0]; !strings.HasSuffix(call, "on 3") || p.Stats().ClosedExpired != 3 {
+			t.Errorf("%s, with %+v", call, p.Stats().Totals)
+		}
+	})
+}
+
+func TestASetterReachesTheConnectionsOfAnUnusedDB(t *testing.T) {
+	for name, set := range map[string]func(*sql.DB){
+		"SetMaxIdleConns":    func(db *sql.DB) { db.SetMaxIdleConns(0) },
+		"SetConnMaxLifetime": func(db *sql.DB) { db.SetConnMaxLifetime(time.Minute) },
+		"SetConnMaxIdleTime": func(db *sql.DB) { db.SetConnMaxIdleTime(time.Minute) },
+	} {
+		bubble(t, func(t *testing.T, f *fake) {
+			_, db := f.pool(sqlpool.Config{MaxConns: 4})
+			fill(t, db, 4)
+			time.Sleep(time.Hour)
+			set(db)
+			time.Sleep(time.Second)
+			if f.open() != 0 {
+				t.Errorf("a second after %s, %d connections are open", name, f.open())
+			}
+		})
 	}
 }
 
@@ -155,32 +259,7 @@ func TestADBThatKeepsNothingIdleGivesEachCallANewSession(t *testing.T) {
 		ok(t, exec(db, "x"))
 		before := len(f.log("connect"))
 		if crowd(t, f, db, 8, time.Second); len(f.log("connect")) > before+3 {
-			t.Errorf("%d dials once the DB keeps handles again", len(f.log("connect"))-before)
-		}
-	})
-}
-
-func TestACallerThatTheDBQueuesBorrowsWithItsOwnContext(t *testing.T) {
-	type tenant struct{}
-	bubble(t, func(t *testing.T, f *fake) {
-		p, db := f.pool(sqlpool.Config{})
-		db.SetMaxOpenConns(1)
-		var tenants []any
-		f.on("reset", func(ctx context.Context) error {
-			tenants = append(tenants, ctx.Value(tenant{}))
-			return nil
-		})
-		held, done := borrow(t, db), make(chan error)
-		go func() {
-			_, err := db.ExecContext(context.WithValue(t.Context(), tenant{}, "b"), "x", forConn{})
-			done <- err
-		}()
-		synctest.Wait()
-		// The DB's own goroutine then connects for the waiter.
-		_ = held.Raw(func(any) error { return driver.ErrBadConn })
-		ok(t, <-done)
-		if fmt.Sprint(tenants) != "[<nil> b]" || p.Stats().ActiveConnections != 0 {
-			t.Errorf("the loans were reset for %v; %+v", tenants, p.Stats())
+			t.Errorf("%d dials once the DB keeps idle connections again", len(f.log("connect"))-before)
 		}
 	})
 }

@@ -14,39 +14,23 @@ import (
 // A source is the pool as its DB's handles see it.
 type source struct{ pool *Pool }
 
-func (s source) Driver() driver.Driver          { return s.pool.connector.Driver() }
-func (s source) Stats() pool.Stats              { return s.pool.Stats() }
-func (s source) Follow(seen sqlhandle.Settings) { s.pool.follower.follow(seen) }
+func (s source) Driver() driver.Driver { return s.pool.connector.Driver() }
+func (s source) Limit() int            { return s.pool.Stats().MaxConnections }
 
-func (s source) TryBorrow(ctx context.Context) (*sqlhandle.Conn, error) {
-	lease, err := s.pool.core.TryAcquire(ctx)
-	return lend(ctx, lease, err, time.Time{})
-}
-
-func (s source) Borrow(ctx context.Context, dialedSince time.Time) (*sqlhandle.Conn, error) {
-	lease, err := s.pool.core.Acquire(ctx)
-	return lend(ctx, lease, err, dialedSince)
-}
-
-func lend(ctx context.Context, lease pool.Lease[*conn], err error, dialedSince time.Time) (*sqlhandle.Conn, error) {
-	if err != nil {
-		return nil, err
-	}
-	c := lease.Value()
-	if !dialedSince.IsZero() && (c.dialed.Before(dialedSince) || c.used && c.dialed.Equal(dialedSince)) {
-		replaced := false
-		defer func() { // also if the driver panics
-			if !replaced {
-				lease.Destroy()
-			}
-		}()
-		if err := c.redial(ctx); err != nil {
+func (s source) Borrow(ctx context.Context) (*sqlhandle.Conn, error) {
+	for {
+		lease, err := s.pool.core.Acquire(ctx)
+		if err != nil {
 			return nil, err
 		}
-		replaced = true
+		c := lease.Value()
+		if !c.tooOld {
+			c.lease, c.used = lease, true
+			return c.Conn, nil
+		}
+		s.pool.follower.closeExpired()
+		lease.Destroy()
 	}
-	c.lease, c.used = lease, true
-	return c.Conn, nil
 }
 
 // Close closes the pool. Like a plain DB, it waits for the idle connections but not for the borrowed ones.

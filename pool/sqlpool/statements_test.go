@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 	"weak"
 
@@ -48,6 +47,7 @@ func TestANewPreparePreparesAnewAndCloseEndsTheStatement(t *testing.T) {
 		ok(t, errors.Join(run(first), run(second), run(first)))
 		f.expect("prepare", 2)
 		ok(t, errors.Join(first.Close(), run(second)))
+		f.expect("prepare", 2)
 		f.expect("deallocate", 1)
 		ok(t, errors.Join(second.Close(), exec(db, "y")))
 		f.expect("deallocate", 2)
@@ -59,9 +59,6 @@ func TestEachConnectionPreparesAStatementOnceHoweverManyCallersWait(t *testing.T
 		bubble(t, func(t *testing.T, f *fake) {
 			_, db := f.pool(sqlpool.Config{MaxConns: 3})
 			db.SetMaxIdleConns(maxIdle)
-			// The pool learns of the setting from the first handle that it closes, which may take statements with it.
-			fill(t, db, 3)
-			synctest.Wait()
 			f.on("run", takes(time.Millisecond))
 			stmts := make([]*sql.Stmt, 150)
 			for i := range stmts {
@@ -79,11 +76,117 @@ func TestEachConnectionPreparesAStatementOnceHoweverManyCallersWait(t *testing.T
 			if n := len(f.log("prepare")); n > 3*len(stmts) {
 				t.Errorf("after SetMaxIdleConns(%d), 3 connections prepared %d statements %d times", maxIdle, len(stmts), n)
 			}
-			if closed := db.Stats().MaxIdleClosed; closed > 1 {
-				t.Errorf("SetMaxIdleConns(%d) closed %d handles", maxIdle, closed)
-			}
 		})
 	}
+}
+
+func TestEveryConnectionClosesAnOutdatedStatementBeforeItsNextUse(t *testing.T) {
+	for name, outdate := range map[string]func(*testing.T, *sql.DB, *sql.Stmt){
+		"Close":         func(t *testing.T, _ *sql.DB, stmt *sql.Stmt) { ok(t, stmt.Close()) },
+		"a new Prepare": func(t *testing.T, db *sql.DB, _ *sql.Stmt) { prepare(t, db, "x") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T, f *fake) {
+				_, db := f.pool(sqlpool.Config{MaxConns: 3})
+				stmt := prepare(t, db, "x")
+				var held []*sql.Rows
+				for range 3 {
+					rows, err := stmt.QueryContext(t.Context())
+					ok(t, err)
+					held = append(held, rows)
+				}
+				for _, rows := range held {
+					ok(t, rows.Close())
+				}
+				f.expect("deallocate", 0)
+				outdate(t, db, stmt)
+				fill(t, db, 3)
+				f.expect("deallocate", 3)
+			})
+		})
+	}
+}
+
+func TestATransactionUsesNoCopyThatIsOlderThanItsStmt(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{})
+		prepare(t, db, "x")
+		tx, err := db.BeginTx(t.Context(), nil)
+		ok(t, err)
+		ok(t, errors.Join(run(tx.Stmt(prepare(t, db, "x"))), tx.Commit()))
+		f.expect("prepare", 3)
+	})
+}
+
+func TestTwoStmtsOfOneTransactionShareNoStatement(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		var made []*fakeStmt
+		f.showStmt = func(s *fakeStmt) driver.Stmt {
+			made = append(made, s)
+			return s
+		}
+		_, db := f.pool(sqlpool.Config{})
+		first, second := prepare(t, db, "x"), prepare(t, db, "x")
+		tx, err := db.BeginTx(t.Context(), nil)
+		ok(t, err)
+		tx.Stmt(first)
+		tx.Stmt(second)
+		if open := slices.DeleteFunc(made, func(s *fakeStmt) bool { return s.closed }); len(open) != 2 {
+			t.Errorf("the two have %d statements", len(open))
+		}
+		ok(t, tx.Commit())
+	})
+}
+
+// Beyond ten thousand, the pool does not follow a Stmt.
+func TestAStmtOfAProgramThatLeaksThemGetsNoOlderCopy(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{})
+		prepare(t, db, "x")
+		held := borrow(t, db)
+		for range 10_000 {
+			// Each is one more entry among the DB's open Stmts and handles, and costs no search.
+			defer borrow(t, db).Close()
+		}
+		late := prepare(t, db, "x")
+		ok(t, errors.Join(held.Close(), run(late)))
+		f.expect("prepare", 3)
+	})
+}
+
+func TestABurstOfCallersLeavesNothingInItsStatements(t *testing.T) {
+	const statements, callers = 50, 200
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{MaxConns: 2})
+		f.on("run", takes(time.Millisecond))
+		stmts := make([]*sql.Stmt, statements)
+		for i := range stmts {
+			stmts[i] = prepare(t, db, fmt.Sprint("statement ", i))
+		}
+		before := f.heapObjects()
+		var group sync.WaitGroup
+		for range callers {
+			group.Go(func() {
+				for _, stmt := range stmts {
+					ok(t, run(stmt))
+				}
+			})
+		}
+		group.Wait()
+		if after := f.heapObjects(); after > before+statements*callers/2 {
+			t.Errorf("the heap went from %d objects to %d", before, after)
+		}
+		runtime.KeepAlive(stmts)
+	})
+}
+
+// heapObjects counts those in use, once f has forgotten its calls.
+func (f *fake) heapObjects() uint64 {
+	f.calls = nil
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&m)
+	return m.HeapObjects
 }
 
 func TestTheStatementsOfAConnAreItsOwn(t *testing.T) {
@@ -109,8 +212,9 @@ func TestAStatementThatOutlivesItsConnIsClosedByThePool(t *testing.T) {
 		own, ownErr := conn.PrepareContext(t.Context(), "own")
 		twin, twinErr := conn.PrepareContext(t.Context(), "shared")
 		ok(t, errors.Join(ownErr, twinErr, conn.Close(), own.Close(), twin.Close(), run(shared)))
-		f.expect("prepare", 3)
-		f.expect("deallocate", 2)
+		if open := len(f.log("prepare")) - len(f.log("deallocate")); open != 1 {
+			t.Errorf("%d statements are open, want the DB's: %q", open, f.log(""))
+		}
 	})
 }
 
@@ -139,7 +243,7 @@ func TestStatementsAreClosedBeforeTheirConnection(t *testing.T) {
 
 func TestALongLivedStatementDoesNotCollectContexts(t *testing.T) {
 	type key struct{}
-	f := &fake{t: t}
+	f := &fake{t: t, showConn: connKinds["nothing"]}
 	_, db := f.pool(sqlpool.Config{})
 	stmt := prepare(t, db, "x")
 	var values []weak.Pointer[[64]byte]
@@ -157,12 +261,8 @@ func TestALongLivedStatementDoesNotCollectContexts(t *testing.T) {
 	heap := func(uses int) uint64 {
 		for range uses {
 			ok(t, run(stmt))
-			f.calls = nil
 		}
-		var m runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&m)
-		return m.HeapObjects
+		return f.heapObjects()
 	}
 	if before, after := heap(100), heap(10_000); after > before+5000 {
 		t.Errorf("10,000 uses took the heap from %d objects to %d", before, after)

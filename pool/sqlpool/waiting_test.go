@@ -3,7 +3,10 @@ package sqlpool_test
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
+	"fmt"
+	"runtime"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -11,80 +14,146 @@ import (
 
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/sqlpool"
+	"github.com/tidemark-pool/tidemark/wm"
 )
 
-// A goroutine that waits for a mutex stops virtual time, so this test takes real time.
+// Virtual time stops while a goroutine waits for a mutex, so no timer could end a deadlock here.
 func TestABorrowerCanCloseAStatementOrReadAResultWhileOthersWait(t *testing.T) {
 	for _, maxOpen := range []int{0, 7} {
-		f := &fake{t: t}
-		p, db := f.pool(sqlpool.Config{MaxConns: 2})
-		db.SetMaxOpenConns(maxOpen)
-		// This borrower's calls are no sign that the pool is moving.
-		poller := borrow(t, db)
-		go func() {
-			for poller.PingContext(context.Background()) == nil {
-				time.Sleep(time.Millisecond)
+		bubble(t, func(t *testing.T, f *fake) {
+			_, db := f.pool(sqlpool.Config{MaxConns: 1})
+			db.SetMaxOpenConns(maxOpen)
+			stmt := prepare(t, db, "x")
+			var callers sync.WaitGroup
+			results := make(chan sql.Result, 25)
+			queue := func(n int, use func() (sql.Result, error)) (held *sql.Conn) {
+				held = borrow(t, db)
+				for range n {
+					callers.Go(func() {
+						result, err := use()
+						ok(t, err)
+						results <- result
+					})
+				}
+				synctest.Wait()
+				return held
 			}
-		}()
-		stmt := prepare(t, db, "x")
-		var (
-			callers sync.WaitGroup
-			mu      sync.Mutex
-			results []sql.Result
-		)
-		queue := func(n int, use func() (sql.Result, error)) (held *sql.Conn) {
-			held = borrow(t, db)
-			for range n {
-				callers.Go(func() {
-					result, err := use()
-					ok(t, err)
-					mu.Lock()
-					defer mu.Unlock()
-					results = append(results, result)
-				})
-			}
-			for p.Stats().WaitingRequests < min(n, 5) {
-				time.Sleep(time.Millisecond)
-			}
-			return held
-		}
-		// This leaves the statement and a result on each of the handles that the next callers wait in.
-		ok(t, queue(5, func() (sql.Result, error) { return stmt.Exec() }).Close())
-		callers.Wait()
-		earlier := results
+			ok(t, queue(5, func() (sql.Result, error) { return stmt.Exec() }).Close())
+			callers.Wait()
 
-		held := queue(20, func() (sql.Result, error) { return db.Exec("y") })
-		for _, result := range earlier {
-			_, err := result.RowsAffected()
-			ok(t, err)
-		}
-		ok(t, errors.Join(stmt.Close(), held.Close()))
-		callers.Wait()
-		f.expect("exec", 20)
-		ok(t, poller.Close())
+			held := queue(20, func() (sql.Result, error) { return db.Exec("y") })
+			for range 5 {
+				_, err := (<-results).RowsAffected()
+				ok(t, err)
+			}
+			ok(t, errors.Join(stmt.Close(), held.Close()))
+			callers.Wait()
+			f.expect("exec", 20)
+		})
 	}
 }
 
 func TestLongHoldsBehindBothLimitsFailNobody(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fake) {
 		_, db := f.pool(sqlpool.Config{MaxConns: 2})
-		db.SetMaxOpenConns(5)
+		db.SetMaxOpenConns(4)
+		f.on("exec", takes(2*time.Minute))
 		var callers sync.WaitGroup
-		for i := range 20 {
-			callers.Go(func() {
-				for range 20 {
-					conn := borrow(t, db)
-					_, err := conn.ExecContext(t.Context(), "x")
-					time.Sleep(time.Duration(i) * 100 * time.Millisecond)
-					ok(t, errors.Join(err, conn.Close()))
-				}
-			})
+		for _, use := range holds {
+			for range 4 {
+				callers.Go(func() {
+					for range 5 {
+						use(t, db)
+					}
+				})
+			}
 		}
 		callers.Wait()
+		f.expect("connect", 2)
 	})
 }
 
-func TestACallerOnAnOldHandleGetsThePoolsErrorOnce(t *testing.T) {
+func TestCallersBehindSetMaxOpenConnsWaitInThePool(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{AcquireTimeout: time.Second})
+		db.SetMaxOpenConns(1)
+		defer borrow(t, db).Close()
+		done := make(chan error)
+		go func() { done <- exec(db, "x") }()
+		synctest.Wait()
+		if inUse := db.Stats().InUse; inUse != 1 {
+			t.Errorf("the DB has %d connections in use, want 1", inUse)
+		}
+		if err := <-done; !errors.Is(err, pool.ErrTimeout) {
+			t.Errorf("got %v, want the pool's timeout", err)
+		}
+	})
+}
+
+func TestANewCallerFindsTheRoomThatSetMaxOpenConnsHasMade(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{})
+		db.SetMaxOpenConns(1)
+		defer borrow(t, db).Close()
+		var waiters sync.WaitGroup
+		for range 5 {
+			waiters.Go(func() { ok(t, exec(db, "x")) })
+		}
+		synctest.Wait()
+		start := time.Now()
+		db.SetMaxOpenConns(2)
+		ok(t, exec(db, "x"))
+		waiters.Wait()
+		if waited := time.Since(start); waited > 10*time.Millisecond {
+			t.Errorf("it waited %v", waited)
+		}
+	})
+}
+
+// queueInTheDB makes call wait inside database/sql, behind the Conn that it returns.
+func queueInTheDB(t *testing.T, db *sql.DB, call func() error) (held *sql.Conn, result chan error) {
+	held, result = borrow(t, db), make(chan error)
+	db.SetMaxOpenConns(1)
+	go func() { result <- call() }()
+	synctest.Wait()
+	if db.Stats().WaitCount != 1 {
+		t.Fatal("the DB has not queued the call")
+	}
+	return held, result
+}
+
+// expectOwnTenant takes a Conn as the tenant, and checks for whom its session was reset.
+func expectOwnTenant(ctx context.Context, db *sql.DB, tenant string) error {
+	conn, err := db.Conn(asTenant(ctx, tenant))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return conn.Raw(func(driverConn any) error {
+		if got := tenantOf(sqlpool.Unwrap(driverConn).(*fakeConn).resetWith); got != tenant {
+			return fmt.Errorf("%s has the session of %q", tenant, got)
+		}
+		return nil
+	})
+}
+
+func TestAConnThatTheDBQueuesIsResetWithItsOwnContext(t *testing.T) {
+	for _, verdict := range []error{nil, driver.ErrBadConn} {
+		bubble(t, func(t *testing.T, f *fake) {
+			p, db := f.pool(sqlpool.Config{})
+			held, result := queueInTheDB(t, db, func() error { return expectOwnTenant(t.Context(), db, "b") })
+			_ = held.Raw(func(any) error { return verdict })
+			_ = held.Close()
+			ok(t, <-result)
+			synctest.Wait()
+			if pooled, own := p.Stats().ActiveConnections, db.Stats().InUse; pooled != 0 || own != 0 {
+				t.Errorf("the pool has %d connections in use, and the DB %d", pooled, own)
+			}
+		})
+	}
+}
+
+func TestACallerThatTheDBQueuesGetsThePoolsError(t *testing.T) {
 	calls := map[string]func(context.Context, *sql.DB) error{
 		"Ping":  func(ctx context.Context, db *sql.DB) error { return db.PingContext(ctx) },
 		"Conn":  func(ctx context.Context, db *sql.DB) error { _, err := db.Conn(ctx); return err },
@@ -93,35 +162,37 @@ func TestACallerOnAnOldHandleGetsThePoolsErrorOnce(t *testing.T) {
 	}
 	for name, call := range calls {
 		bubble(t, func(t *testing.T, f *fake) {
-			p, db := f.pool(sqlpool.Config{MaxConns: 4, AcquireTimeout: time.Second})
-			fill(t, db, 4)
-			p.Reset()
-			f.on("connect", always(errOrdinary))
-			start := time.Now()
-			if err := call(t.Context(), db); !errors.Is(err, pool.ErrTimeout) || time.Since(start) != time.Second {
-				t.Errorf("%s: after %v: %v", name, time.Since(start), err)
+			p, db := f.pool(sqlpool.Config{})
+			held, result := queueInTheDB(t, db, func() error { return call(t.Context(), db) })
+			ok(t, errors.Join(p.SetCircuitBreaker(t.Context(), wm.CircuitOpen), held.Close()))
+			if err := <-result; !errors.Is(err, pool.ErrCircuitOpen) || errors.Is(err, driver.ErrBadConn) {
+				t.Errorf("%s: %v", name, err)
 			}
-			f.on("connect", nil)
-			ok(t, exec(db, "x"))
-			synctest.Wait()
 		})
 	}
 }
 
-// The pool has room, but not for this waiter. This test takes real time, like the first.
-func TestABorrowerCanReadAResultWhileALowPriorityWaits(t *testing.T) {
-	f := &fake{t: t}
-	p, db := f.pool(sqlpool.Config{MaxConns: 2})
-	held := borrow(t, db)
-	result, err := db.ExecContext(t.Context(), "x")
-	ok(t, err)
-	ctx, cancel := context.WithTimeout(pool.WithPriority(t.Context(), pool.Low), time.Minute)
-	defer cancel()
-	done := make(chan error)
-	go func() { done <- db.PingContext(ctx) }()
-	for p.Stats().WaitingRequests == 0 {
-		time.Sleep(time.Millisecond)
+// Some programs apply their settings before each use, and some pass a number of seconds as a duration.
+func TestSettersBeforeEveryCallFailNobody(t *testing.T) {
+	for _, lifetime := range []time.Duration{0, 30} {
+		f := &fake{t: t}
+		p, db := f.pool(sqlpool.Config{})
+		var callers sync.WaitGroup
+		for caller := range 16 {
+			callers.Go(func() {
+				for range 100 {
+					db.SetMaxOpenConns(2)
+					db.SetConnMaxLifetime(lifetime)
+					runtime.Gosched()
+					if err := expectOwnTenant(t.Context(), db, fmt.Sprint("tenant ", caller)); err != nil {
+						t.Error(err)
+					}
+				}
+			})
+		}
+		callers.Wait()
+		if peak := p.Stats().Peak.ActiveConnections; peak > 2 {
+			t.Errorf("%d connections were in use", peak)
+		}
 	}
-	_, err = result.RowsAffected()
-	ok(t, errors.Join(err, held.Close(), <-done))
 }

@@ -6,10 +6,9 @@ import (
 	"fmt"
 )
 
-// convertArguments does in place what database/sql does to arguments before a
-// driver sees them. database/sql asks for that in a call without a context, when a
-// handle may have no connection yet, or no statement on it. So the handle lets all
-// arguments through, and converts them here. s is nil for a direct call.
+// convertArguments does in place what database/sql does to arguments before a driver sees
+// them. Which converters apply depends on the driver's optional interfaces, and a handle has
+// them all. So it lets every argument through, and converts here. s is nil for a direct call.
 func convertArguments(conn driver.Conn, s driver.Stmt, args []driver.NamedValue) ([]driver.NamedValue, error) {
 	checker, ok := s.(driver.NamedValueChecker)
 	if !ok {
@@ -23,18 +22,8 @@ func convertArguments(conn driver.Conn, s driver.Stmt, args []driver.NamedValue)
 	for _, arg := range args {
 		arg.Ordinal = len(kept) + 1
 		kept = append(kept, arg)
-		last, err := &kept[len(kept)-1], driver.ErrSkip
-		if checker != nil {
-			err = checker.CheckNamedValue(last)
-		}
-		if columns, ok := s.(driver.ColumnConverter); ok && errors.Is(err, driver.ErrSkip) { //nolint:staticcheck // database/sql still uses it.
-			if err = nil; inputs < 0 || last.Ordinal <= inputs {
-				last.Value, err = convertForColumn(columns.ColumnConverter(last.Ordinal-1), last.Value)
-			}
-		}
-		if errors.Is(err, driver.ErrSkip) {
-			last.Value, err = driver.DefaultParameterConverter.ConvertValue(last.Value)
-		}
+		last := &kept[len(kept)-1]
+		err := convertArgument(checker, s, inputs, last)
 		if errors.Is(err, driver.ErrRemoveArgument) {
 			kept = kept[:len(kept)-1]
 		} else if err != nil {
@@ -47,13 +36,33 @@ func convertArguments(conn driver.Conn, s driver.Stmt, args []driver.NamedValue)
 	return kept, nil
 }
 
+// convertArgument tries the checker, the statement's converter and the default, until one does not skip.
+func convertArgument(checker driver.NamedValueChecker, s driver.Stmt, inputs int, arg *driver.NamedValue) error {
+	err := driver.ErrSkip
+	if checker != nil {
+		err = checker.CheckNamedValue(arg)
+	}
+	columns, hasColumns := s.(driver.ColumnConverter) //nolint:staticcheck // database/sql still uses it.
+	if hasColumns && errors.Is(err, driver.ErrSkip) {
+		if inputs >= 0 && arg.Ordinal > inputs {
+			return nil // The count is reported later.
+		}
+		arg.Value, err = convertForColumn(columns.ColumnConverter(arg.Ordinal-1), arg.Value)
+	}
+	if errors.Is(err, driver.ErrSkip) {
+		arg.Value, err = driver.DefaultParameterConverter.ConvertValue(arg.Value)
+	}
+	return err
+}
+
 func convertForColumn(converter driver.ValueConverter, arg any) (value driver.Value, err error) {
 	if _, ok := arg.(driver.Valuer); ok {
 		if arg, err = driver.DefaultParameterConverter.ConvertValue(arg); err != nil {
 			return nil, err
 		}
 	}
-	if value, err = converter.ConvertValue(arg); err == nil && !driver.IsValue(value) {
+	value, err = converter.ConvertValue(arg)
+	if err == nil && !driver.IsValue(value) {
 		err = fmt.Errorf("driver ColumnConverter error converted %T to unsupported type %T", arg, value)
 	}
 	return value, err

@@ -1,14 +1,12 @@
 package sqlhandle
 
 import (
-	"cmp"
 	"context"
 	"database/sql/driver"
-	"errors"
-	"io"
 )
 
-// This file passes statements on to the driver.
+// This file passes calls on to the driver. Rows and results reach the caller as the driver
+// made them, so they keep every optional interface, also those of Go releases to come.
 
 func (h *handle) Ping(ctx context.Context) error {
 	c, err := h.enter(ctx)
@@ -22,72 +20,84 @@ func (h *handle) Ping(ctx context.Context) error {
 func (*handle) CheckNamedValue(*driver.NamedValue) error { return nil }
 
 func (h *handle) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	c, err := h.enterDirectly(ctx, query)
+	c, err := h.enter(ctx)
 	if err != nil {
 		return nil, err
 	}
 	result, err := execDirectly(ctx, c.Raw, query, args)
-	return h.executed(result, err)
+	return result, h.leaveStatement(query, err)
 }
 
 func (h *handle) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	c, err := h.enterDirectly(ctx, query)
+	c, err := h.enter(ctx)
 	if err != nil {
 		return nil, err
 	}
 	rows, err := queryDirectly(ctx, c.Raw, query, args)
-	return h.queried(rows, err)
+	return h.leaveQuery(query, rows, err)
 }
 
-// enterDirectly begins a statement that was not prepared.
-func (h *handle) enterDirectly(ctx context.Context, query string) (*Conn, error) {
-	c, err := h.enter(ctx)
+// leaveStatement is leave for a call that has run query.
+func (h *handle) leaveStatement(query string, err error) error {
+	err = h.leave(err)
 	if err == nil {
-		h.noteStatement(query)
-		h.closeForeign(query, newest)
+		return h.checkTransaction()
 	}
-	return c, err
+	if !h.skipped {
+		h.refreshStatus(query)
+		_ = h.checkTransaction() // The statement's own error comes first.
+	}
+	return err
 }
 
-func (h *handle) executed(result driver.Result, err error) (driver.Result, error) {
-	h.shared = true
-	if err = h.finished(err); err != nil {
-		return nil, err
-	}
-	return result, nil
-}
-
-// finished is leave for a statement that has run to its end.
-func (h *handle) finished(err error) error {
-	if err = h.leave(err); h.skipped || !h.needsCheck() {
-		return err
-	}
-	return cmp.Or(err, h.check(h.ctx))
-}
-
-func (h *handle) queried(rows driver.Rows, err error) (driver.Rows, error) {
-	if err != nil {
-		return nil, h.finished(err)
-	}
-	h.setInCall(false)
-	if !h.needsCheck() {
+func (h *handle) leaveQuery(query string, rows driver.Rows, driverErr error) (driver.Rows, error) {
+	err := h.leaveStatement(query, driverErr)
+	if err == nil {
 		return rows, nil
 	}
-	checked := &checkedRows{Rows: rows, handle: h}
-	if len(rows.Columns()) > 0 || checked.HasNextResultSet() {
-		return checked, nil
+	if driverErr == nil {
+		_ = rows.Close() // The connection is closed next.
 	}
-	// A caller who has no columns to read may not look at Close's error, so the rows are
-	// closed here. Some drivers run the statement only in Next.
-	empty := new(emptyRows)
-	for err = rows.Next(nil); err == nil; err = rows.Next(nil) {
-		empty.left++
+	return nil, err
+}
+
+func (h *handle) Begin() (driver.Tx, error) {
+	return h.BeginTx(context.Background(), driver.TxOptions{})
+}
+
+func (h *handle) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	c, err := h.enter(ctx)
+	if err != nil {
+		return nil, err
 	}
-	if errors.Is(err, io.EOF) {
-		err = nil
+	h.txCtx = ctx
+	tx, err := begin(ctx, c.Raw, opts)
+	if err != nil {
+		return nil, h.leave(err)
 	}
-	if err = cmp.Or(err, checked.Close()); err != nil {
-		return nil, final(err)
+	h.tx, h.pinned = tx, true
+	return transaction{h}, h.leave(nil)
+}
+
+// A transaction is the driver.Tx of a handle. As one pointer, it needs no allocation.
+type transaction struct{ handle *handle }
+
+func (t transaction) Commit() error { return t.end(driver.Tx.Commit) }
+
+func (t transaction) Rollback() error {
+	// database/sql would not trust this driver's connection now, but it trusts a handle that was a spare.
+	if h := t.handle; h.tx != nil && !h.conn.keepsOnRollback && ended(h.txCtx) {
+		h.spoiled = true
 	}
-	return empty, nil
+	return t.end(driver.Tx.Rollback)
+}
+
+func (t transaction) end(how func(driver.Tx) error) error {
+	h := t.handle
+	tx := h.tx
+	if tx == nil {
+		return errNoLoan
+	}
+	h.tx, h.ctx = nil, h.txCtx
+	return h.leave(how(tx))
 }

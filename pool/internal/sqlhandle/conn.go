@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"net"
+	"strings"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
 )
@@ -22,7 +23,9 @@ type Conn struct {
 	// keepsOnRollback says whether database/sql would keep Raw when a context rolls its transaction back.
 	keepsOnRollback bool
 	statements      statements
-	session         sessionState
+	inProcess       bool
+	status          status
+	carriedFor      *DB // set while it has a raw transaction that its next borrower is to find open
 
 	hung       bool          // a call in the background ran out of time
 	background chan struct{} // closed when the last such call has ended; nil before the first
@@ -42,6 +45,8 @@ type Ending struct {
 	Fault error
 	// RefusedWrite says that PostgreSQL refused a write on it, as it does after a failover.
 	RefusedWrite bool
+	// Retried is the context of a call that the fault failed with ErrBadConn, and that database/sql may try again.
+	Retried context.Context
 }
 
 // NewConn returns the Conn for a connection that has just been opened.
@@ -51,19 +56,25 @@ func NewConn(raw driver.Conn, owner Owner) *Conn {
 	_, resets := raw.(driver.SessionResetter)
 	c.keepsOnRollback = resets && c.validator != nil
 	inner := innermost(raw)
-	if c.PG = sessionOf(inner); c.PG != nil {
+	c.inProcess = strings.Contains(packageOf(inner), "sqlite")
+	c.status = statusOf(inner)
+	c.PG = sessionOf(inner)
+	if c.PG != nil {
 		c.Socket = pgfault.Socket(c.PG)
+		spareFirstPing(inner)
 	}
-	c.session = newSessionState(inner)
 	return c
 }
 
 // InProcess says whether the database is a library, and so has no network to fail.
-func (c *Conn) InProcess() bool { return c.session.dialect == sqlite }
+func (c *Conn) InProcess() bool { return c.inProcess }
 
 // lost says whether the driver has given up on the connection.
 func (c *Conn) lost() bool {
-	return c.PG != nil && c.PG.IsClosed() || c.validator != nil && !c.validator.IsValid()
+	if c.PG != nil && c.PG.IsClosed() {
+		return true
+	}
+	return c.validator != nil && !c.validator.IsValid()
 }
 
 // Ping pings the connection, if its driver can.
@@ -75,7 +86,10 @@ func (c *Conn) Ping(ctx context.Context) error {
 }
 
 // Untidy says whether the connection has statements to close before its next loan.
-func (c *Conn) Untidy() bool { return c.statements.untidy.Load() }
+func (c *Conn) Untidy() bool {
+	c.statements.retireOutdated()
+	return len(c.statements.due) > 0
+}
 
 // Tidy closes those statements. After an error the connection is fit only to be closed.
 func (c *Conn) Tidy() error {
@@ -89,7 +103,7 @@ func (c *Conn) Tidy() error {
 // keep the file open while a statement is.
 func (c *Conn) Close() (err error) {
 	defer func() { err = c.Raw.Close() }() // also if the driver panics over a statement
-	c.session.closed()
+	c.dropTransaction()
 	c.statements.closeAll()
 	return nil
 }

@@ -6,20 +6,14 @@ import (
 	"database/sql/driver"
 	"sync/atomic"
 	"time"
-
-	"github.com/tidemark-pool/tidemark/pool"
 )
 
 // A Source is a pool as the handles see it.
 type Source interface {
-	// Borrow waits for a connection that is ready for the caller of ctx. Unless
-	// dialedSince is zero, it should be one that was dialled since then.
-	Borrow(ctx context.Context, dialedSince time.Time) (*Conn, error)
-	// TryBorrow is Borrow without the wait. It fails with [pool.ErrNoneIdle] instead.
-	TryBorrow(ctx context.Context) (*Conn, error)
-	// Follow applies what has been learnt of the DB's own pool settings.
-	Follow(Settings)
-	Stats() pool.Stats
+	// Borrow waits for a connection that is ready for the caller of ctx.
+	Borrow(ctx context.Context) (*Conn, error)
+	// Limit returns the pool's present limit.
+	Limit() int
 	Driver() driver.Driver
 	// Close is called once, by DB.Close.
 	Close() error
@@ -29,63 +23,91 @@ type Source interface {
 type Options struct {
 	// MaxStatements is how many of the DB's statements a connection keeps prepared between loans.
 	MaxStatements int
-	// Shared says that the connections have other users too, and so are kept after SetMaxIdleConns(0).
-	Shared bool
+	// Follow, if set, gets the DB's settings before each loan begins and ends, and must
+	// apply them all. Otherwise the DB applies its own limit, and the rest have no effect.
+	Follow func(Settings)
 }
 
-// After a driver's ErrBadConn, new handles get new connections for this long.
-// database/sql makes its last try on a new handle, and at once.
-const retryWindow = time.Second
-
-// A connector makes the handles of one DB, and holds what they share.
-type connector struct {
-	Source
-	Options
-	db *sql.DB
-
-	lastBadConn atomic.Pointer[time.Time]
-	// usesConn says that the program has been seen to call DB.Conn. The waiters of
-	// one that does not are spared a reading of the stack.
-	usesConn        atomic.Bool
-	lostTransaction atomic.Bool // a connection was closed while it carried a raw transaction
-	statements      registry
-	settings        settingsWatch
-	stalls          stallWatch
+// Settings holds the arguments of a DB's setters. Zero means none.
+type Settings struct {
+	MaxOpen, MaxIdle   int
+	Lifetime, IdleTime time.Duration
 }
 
-// Open returns a DB on the connections of source.
-func Open(source Source, options Options) *sql.DB {
-	c := &connector{Source: source, Options: options}
-	c.db = sql.OpenDB(c)
-	c.db.SetMaxIdleConns(idleHandles)
-	return c.db
+// DefaultMaxIdle is MaxIdle until SetMaxIdleConns is called.
+const DefaultMaxIdle = 2
+
+// A DB is a sql.DB on the connections of a source.
+type DB struct {
+	SQL *sql.DB
+
+	source     Source
+	options    Options
+	private    privateDB
+	queue      queue
+	statements registry
+	// lostTransaction says that a raw transaction was rolled back, and that no call has reported it yet.
+	lostTransaction atomic.Bool
 }
 
-func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
-	// The DB's own goroutine connects for callers that SetMaxOpenConns has queued.
-	// It has none of their contexts, and may find that they have all left.
-	mayBeBackground := c.followSettings().WaitCount > 0 && ctx.Done() != nil
-	h, m := &handle{connector: c}, byOther
-	if mayBeBackground || !c.usesConn.Load() {
-		m = caller()
+// Open returns a DB on the connections of source. It fails on a Go release whose
+// database/sql it does not know. Every call of that DB then returns the same error.
+func Open(source Source, options Options) (*DB, error) {
+	db := &DB{source: source, options: options}
+	db.SQL = sql.OpenDB(connector{db})
+	if fields.err != nil {
+		return db, fields.err
 	}
-	if m == byDBConn {
-		c.usesConn.Store(true)
+	db.private = newPrivateDB(db.SQL, options.Follow != nil)
+	db.replaceOpener()
+	return db, nil
+}
+
+// Settings returns the DB's present settings.
+func (db *DB) Settings() Settings { return db.private.takeSettings() }
+
+// follow passes the settings on to a source that applies them.
+func (db *DB) follow() {
+	if db.options.Follow != nil {
+		db.options.Follow(db.Settings())
 	}
-	if mayBeBackground && m == byBackground {
-		h.borrowsLate = true
-	} else if err := h.borrow(ctx); err != nil {
+}
+
+// borrow waits for a connection.
+func (db *DB) borrow(ctx context.Context) (*Conn, error) {
+	if db.options.Follow != nil {
+		db.follow()
+		// The DB has counted this caller as an open connection. While it only waits, it must
+		// not show in DB.Stats, or keep others from the room that SetMaxOpenConns has just made.
+		db.private.addOpen(-1)
+		defer db.private.addOpen(1)
+	}
+	c, err := db.source.Borrow(ctx)
+	return c, final(err)
+}
+
+// A connector is a DB as database/sql sees it.
+type connector struct{ db *DB }
+
+func (c connector) Driver() driver.Driver { return c.db.source.Driver() }
+func (c connector) Close() error          { return c.db.source.Close() }
+
+func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
+	db := c.db
+	switch {
+	case fields.err != nil:
+		return nil, fields.err
+	case db.queue.ctx == nil:
+		db.serveQueue(ctx) // It does not return.
+	case db.queue.ctx == ctx:
+		return resettable{&handle{db: db, spare: true}}, nil
+	}
+	h := &handle{db: db}
+	if err := h.beginLoan(ctx); err != nil {
 		return nil, err
 	}
-	h.created = time.Now()
-	c.settings.handles.Add(1)
-	return h, nil
-}
-
-// lastTrySince returns the time of an ErrBadConn that may be being retried, or zero.
-func (c *connector) lastTrySince() time.Time {
-	if at := c.lastBadConn.Load(); at != nil && time.Since(*at) < retryWindow {
-		return *at
+	if h.conn.keepsOnRollback {
+		return resettable{h}, nil
 	}
-	return time.Time{}
+	return h, nil
 }

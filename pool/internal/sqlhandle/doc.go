@@ -1,17 +1,16 @@
 // Package sqlhandle puts a pool under database/sql. Both sqlpool and the
 // drop-in's OpenDB are built on it.
 //
-// What database/sql takes for a connection is a light handle. It keeps handles
-// idle as it would connections, so a sql.Stmt has its real lifetime and a call
-// costs no new connection. An idle handle holds nothing. It borrows one of the
-// pool's connections when database/sql hands it to a caller, and gives it back
-// when database/sql takes it back:
+// What database/sql takes for a connection is a light handle, which is one loan of
+// one of the pool's connections:
 //
-//	borrows in     Connect or ResetSession, which carry the caller's context
-//	               its first call, if the DB's own goroutine made it for a waiter
-//	gives back in  IsValid
-//	               Close, since database/sql skips IsValid after ErrBadConn
+//	Connect  borrows, with the caller's context
+//	IsValid  gives back, and says false, so that database/sql closes the handle
+//	Close    gives back if database/sql skipped IsValid, as it does after ErrBadConn
 //
-// database/sql holds a handle's lock during every call on it, so a handle needs
+// A Stmt or a Result takes the lock of the handle that it came from. Since no handle
+// has a second loan, none of them can be held up by a caller who waits for the pool.
+//
+// database/sql holds that lock during every call on a handle, so a handle needs
 // no lock of its own. A [Conn] belongs to whoever has borrowed it.
 package sqlhandle

@@ -4,13 +4,11 @@ import (
 	"database/sql/driver"
 	"errors"
 	"reflect"
-	"runtime"
-	"strings"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
 )
 
-// This file reads what particular drivers know, without linking any of them.
+// This file reads what particular drivers make public, without linking any of them.
 
 // innermost looks through wrappers that give up their connection, as tracing drivers do.
 func innermost(c driver.Conn) driver.Conn {
@@ -43,27 +41,12 @@ func sessionOf(c driver.Conn) Session {
 	if !inner.IsValid() {
 		return nil
 	}
-	if inner = result(inner.MethodByName("PgConn")); !inner.IsValid() {
+	inner = result(inner.MethodByName("PgConn"))
+	if !inner.IsValid() {
 		return nil
 	}
 	s, _ := inner.Interface().(Session)
 	return s
-}
-
-// ResetOnlyPings reports whether the connection is pgx's own, with no wrapper and with the
-// empty ResetSession hook that pgx gives it. When in doubt, it says no.
-func (c *Conn) ResetOnlyPings() bool {
-	v := reflect.Indirect(reflect.ValueOf(c.Raw))
-	if v.Kind() != reflect.Struct || v.Type().PkgPath() != "github.com/jackc/pgx/v5/stdlib" {
-		return false
-	}
-	hook := v.FieldByName("resetSessionFunc")
-	if hook.Kind() != reflect.Func || hook.IsNil() {
-		return false
-	}
-	// Inlining would change the function's name, but not its file.
-	file, _ := runtime.FuncForPC(hook.Pointer()).FileLine(hook.Pointer())
-	return strings.Contains(file, "pgx/v5") && strings.HasSuffix(file, "/stdlib/sql.go")
 }
 
 // result calls method if it is a getter of a pointer, and returns that unless it is nil.
@@ -80,45 +63,25 @@ func result(method reflect.Value) reflect.Value {
 	return reflect.Value{}
 }
 
-// dialectOf recognises a driver by its package. lib/pq and go-sql-driver/mysql keep
-// the status that ends each of the server's replies in a field, which it returns.
-func dialectOf(c driver.Conn) (d dialect, status reflect.Value) {
+// packageOf returns the import path of the package that defines c's type, if that is a struct.
+func packageOf(c driver.Conn) string {
 	v := reflect.Indirect(reflect.ValueOf(c))
 	if v.Kind() != reflect.Struct {
-		return untried, reflect.Value{}
+		return ""
 	}
-	switch pkg := v.Type().PkgPath(); {
-	case strings.Contains(pkg, "sqlite"):
-		return sqlite, reflect.Value{}
-	case pkg == "github.com/lib/pq":
-		d, status = postgres, v.FieldByName("txnStatus")
-	case pkg == "github.com/go-sql-driver/mysql":
-		d, status = mysql, v.FieldByName("status")
-	}
-	if !status.CanUint() {
-		return untried, reflect.Value{}
-	}
-	return d, status
+	return v.Type().PkgPath()
 }
 
 // MySQLNumber returns the number of a server's error from go-sql-driver/mysql,
 // which offers fields but no methods. Any other error has number 0.
 func MySQLNumber(err error) uint64 {
 	for ; err != nil; err = errors.Unwrap(err) {
-		if v := reflect.Indirect(reflect.ValueOf(err)); v.Kind() == reflect.Struct && v.Type().Name() == "MySQLError" {
+		v := reflect.Indirect(reflect.ValueOf(err))
+		if v.Kind() == reflect.Struct && v.Type().Name() == "MySQLError" {
 			if field := v.FieldByName("Number"); field.CanUint() {
 				return field.Uint()
 			}
 		}
 	}
 	return 0
-}
-
-// sqlState returns the SQLSTATE of a PostgreSQL error, or "".
-func sqlState(err error) string {
-	var coded interface{ SQLState() string }
-	if errors.As(err, &coded) {
-		return coded.SQLState()
-	}
-	return ""
 }

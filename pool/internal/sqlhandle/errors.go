@@ -11,7 +11,7 @@ var (
 
 	errRawTransaction = errors.New("sqlpool: the statement left a transaction open, or autocommit off, on a connection " +
 		"that the next statement may not get, so that was rolled back: use BeginTx, or a sql.Conn")
-	errLostTransaction = errors.New("sqlpool: a transaction that a statement had left open was lost with its connection, " +
+	errLostTransaction = errors.New("sqlpool: a transaction that an earlier statement left open was lost with its connection, " +
 		"and this call was not made: use BeginTx, or a sql.Conn")
 )
 
@@ -33,11 +33,3 @@ func (e finalError) As(target any) bool { return errors.As(e.cause, target) }
 func (e finalError) Is(target error) bool {
 	return !errors.Is(target, driver.ErrBadConn) && errors.Is(e.cause, target)
 }
-
-// A lastTryError is how ResetSession fails DB.Conn: database/sql heeds no other
-// error there than ErrBadConn. A caller sees it only if its last try, too, was on
-// an old handle, which takes SetMaxOpenConns.
-type lastTryError struct{ cause error }
-
-func (e lastTryError) Error() string   { return e.cause.Error() }
-func (e lastTryError) Unwrap() []error { return []error{e.cause, driver.ErrBadConn} }

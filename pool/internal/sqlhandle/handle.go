@@ -5,28 +5,19 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
-	"time"
 
-	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
 )
 
 // A handle is what database/sql takes for a connection.
 type handle struct {
 	loan
-	connector *connector
-	created   time.Time
-
-	borrowsLate bool  // it has yet to see a caller's context
-	borrowErr   error // why ResetSession got no connection, for the next call to return
-	closed      bool
-	// shared says that database/sql has given out a Stmt or a Result that takes
-	// this handle's lock, whoever has the handle by then.
-	shared bool
-	groups map[*group]struct{} // the statements of DB.Prepare that it has open
+	db        *DB
+	spare     bool  // its loan has yet to begin: see queue.go
+	borrowErr error // why a spare got no connection
 }
 
-// A loan is what a handle knows of the connection that it has. It is zero between loans.
+// A loan is what a handle knows of its connection. It is zero before and after.
 type loan struct {
 	conn *Conn
 
@@ -36,55 +27,24 @@ type loan struct {
 	tx         driver.Tx // nil unless BeginTx has begun one that has not ended
 	err        error     // the driver's last
 
-	inCall       bool
 	skipped      bool // the last call returned ErrSkip, so database/sql prepares its statement for one use
 	bad          bool // the driver has returned ErrBadConn
+	spoiled      bool // the connection is not to be lent again, though it is not broken
 	excused      bool // a call has failed after its context ended, or the caller has had the driver to itself
-	refusedWrite bool // PostgreSQL has, as it does after a failover
-
-	rawTransaction
+	refusedWrite bool // PostgreSQL has refused a write, as it does after a failover
+	pinned       bool // the borrower is known to be a sql.Conn or a sql.Tx
 }
 
-// borrow waits for a connection. Nobody else can be waiting for the lock of a new
-// handle, so it may take as long as it likes.
-func (h *handle) borrow(ctx context.Context) error {
-	return h.beginLoan(h.connector.Borrow(ctx, h.connector.lastTrySince()))
-}
-
-func (h *handle) beginLoan(c *Conn, err error) error {
+func (h *handle) beginLoan(ctx context.Context) error {
+	c, err := h.db.borrow(ctx)
 	if err != nil {
-		return final(err)
+		return err
 	}
-	h.conn, h.borrowsLate = c, false
-	return h.resumeTransaction()
-}
-
-// ResetSession borrows a connection for the handle's next caller. ErrBadConn
-// sends that caller on to another handle, and in the end to Connect. database/sql
-// ignores any other error, so the caller's first call returns it.
-func (h *handle) ResetSession(ctx context.Context) error {
-	if h.closed {
-		return driver.ErrBadConn
-	}
-	if h.conn != nil {
-		return nil // a callback of Conn.Raw has called this
-	}
-	h.borrowsLate = false
-	h.connector.settings.handleReused()
-	c, err := h.connector.TryBorrow(ctx)
-	if errors.Is(err, pool.ErrNoneIdle) {
-		// DB.Conn has no first call in which to fail, so it waits in Connect. With
-		// SetMaxOpenConns it might get three old handles in a row and never arrive there.
-		if h.connector.usesConn.Load() && caller() == byDBConn && h.connector.db.Stats().MaxOpenConnections == 0 {
-			return driver.ErrBadConn
-		}
-		if c, err = h.wait(ctx); errors.Is(err, errStalled) {
-			return driver.ErrBadConn
-		}
-	}
-	if h.borrowErr = h.beginLoan(c, err); h.borrowErr != nil && caller() == byDBConn {
-		h.connector.usesConn.Store(true)
-		return lastTryError{h.borrowErr}
+	h.conn = c
+	// The program's next statement would otherwise be committed by itself.
+	if h.db.lostTransaction.Load() && h.db.lostTransaction.Swap(false) {
+		h.endLoan(true)
+		return errLostTransaction
 	}
 	return nil
 }
@@ -92,102 +52,87 @@ func (h *handle) ResetSession(ctx context.Context) error {
 // enter begins each call that reaches the driver.
 func (h *handle) enter(ctx context.Context) (*Conn, error) {
 	if h.conn == nil {
-		switch {
-		case h.closed:
-			return nil, driver.ErrBadConn
-		case !h.borrowsLate:
-			return nil, cmp.Or(h.borrowErr, errNoLoan)
-		}
-		if err := h.borrow(ctx); err != nil {
-			return nil, err
-		}
+		return nil, cmp.Or(h.borrowErr, errNoLoan)
 	}
 	h.ctx = ctx
-	h.setInCall(true)
 	return h.conn, nil
 }
 
 // leave ends each such call, and returns its error.
 func (h *handle) leave(err error) error {
-	h.setInCall(false)
-	if h.skipped = errors.Is(err, driver.ErrSkip); err != nil && !h.skipped {
-		h.err = err
-		h.bad = h.bad || errors.Is(err, driver.ErrBadConn)
-		h.excused = h.excused || h.ctx.Err() != nil
-		h.refusedWrite = h.refusedWrite || pgfault.RefusedWrite(err)
-		if explain := h.conn.Explain; explain != nil {
-			return explain(h.ctx, err)
-		}
+	h.skipped = errors.Is(err, driver.ErrSkip)
+	if err == nil || h.skipped {
+		return err
+	}
+	h.err = err
+	h.bad = h.bad || errors.Is(err, driver.ErrBadConn)
+	h.excused = h.excused || h.ctx.Err() != nil
+	h.refusedWrite = h.refusedWrite || pgfault.RefusedWrite(err)
+	if h.conn.Explain != nil {
+		return h.conn.Explain(h.ctx, err)
 	}
 	return err
 }
 
-// Unwrap returns the driver's own connection, or nil if the handle has none and can get none.
+// Unwrap returns the driver's own connection, or nil if the loan has ended.
 func (h *handle) Unwrap() driver.Conn {
-	c, err := h.enter(context.Background())
-	if err != nil {
+	if h.conn == nil {
 		return nil
 	}
-	h.setInCall(false)
-	h.excused, h.unsure = true, true
-	return c.Raw
+	h.excused, h.pinned = true, true
+	return h.conn.Raw
 }
 
 // Unwrap returns the driver's connection if driverConn is a handle, and otherwise driverConn.
 func Unwrap(driverConn any) any {
-	if h, ok := driverConn.(*handle); ok {
+	switch h := driverConn.(type) {
+	case *handle:
+		return h.Unwrap()
+	case resettable:
 		return h.Unwrap()
 	}
 	return driverConn
 }
 
-// IsValid ends the loan. The handle stays good even if its connection did not.
+// IsValid ends the loan, and with it the handle.
 func (h *handle) IsValid() bool {
-	h.endLoan(true)
-	return !h.closed && !h.connector.stalls.discarding.Load()
+	if h.conn != nil {
+		h.db.follow()
+		h.keepNewStatement()
+		h.endLoan(true)
+	}
+	return h.spare
 }
 
-// Close ends the handle. With a loan open, that is database/sql's verdict on an
-// error of rows or of Conn.Raw, so neither needs a wrapper.
+// Close ends a loan that database/sql has given up on. That is its verdict on an
+// error of rows or of Conn.Raw too, so neither needs a wrapper.
 func (h *handle) Close() error {
-	if h.closed {
-		return nil
+	if h.conn != nil {
+		h.endLoan(false)
 	}
-	h.closed = true
-	h.connector.settings.handles.Add(-1)
-	if h.conn == nil {
-		h.connector.handleClosed(time.Since(h.created))
-	}
-	h.endLoan(false)
 	return nil
 }
 
 func (h *handle) endLoan(valid bool) {
-	h.borrowErr = nil
 	c := h.conn
-	if c == nil {
-		return
-	}
 	var end Ending
 	defer func() { // also if the driver panics
-		h.setInCall(false)
 		if !end.Reuse {
-			h.dropTransaction()
+			c.dropTransaction()
 		}
 		h.loan = loan{}
-		h.connector.stalls.loans.Add(1)
 		c.Owner.End(end)
 	}()
-	c.statements.endLoan(h.connector.MaxStatements)
+	c.statements.endLoan(h.db.options.MaxStatements)
 	broken := h.bad || c.lost()
-	if valid && !broken {
-		end = Ending{Reuse: !h.connector.settings.keepsNothing.Load() && h.settleTransaction(), RefusedWrite: h.refusedWrite}
-	} else if broken && h.serverAtFault() {
+	switch {
+	case valid && !broken:
+		end = Ending{Reuse: h.settleTransaction(), RefusedWrite: h.refusedWrite}
+	case broken && h.serverAtFault():
 		end.Fault = cmp.Or(h.err, errLost)
-	}
-	if h.bad && end.Fault != nil {
-		now := time.Now()
-		h.connector.lastBadConn.Store(&now)
+		if h.bad && !h.pinned {
+			end.Retried = h.ctx
+		}
 	}
 }
 
@@ -196,7 +141,10 @@ func (l *loan) serverAtFault() bool {
 	if l.excused || ended(l.ctx) || ended(l.txCtx) {
 		return false
 	}
-	return l.conn.PG == nil || l.bad || l.err == nil || pgfault.Broken(l.err)
+	if l.conn.PG == nil || l.bad {
+		return true
+	}
+	return l.err == nil || pgfault.Broken(l.err)
 }
 
 func ended(ctx context.Context) bool { return ctx != nil && ctx.Err() != nil }

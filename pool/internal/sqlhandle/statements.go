@@ -4,124 +4,103 @@ import (
 	"cmp"
 	"database/sql/driver"
 	"errors"
+	"maps"
 	"slices"
-	"sync"
-	"sync/atomic"
 )
 
-// statements holds the driver's statements of one connection. All but markEnded
-// is for the connection's holder.
+// statements holds the driver's statements of one connection. It belongs to the connection's holder.
 type statements struct {
-	byQuery map[string][]*preparation
-	count   int
-	loans   uint64
-	private []*stmt       // those of the present loan alone
-	due     []driver.Stmt // to be closed before the next loan
+	copies map[string]*stmtCopy // by query
+	lent   []*stmt              // those that database/sql has in the present loan
+	due    []driver.Stmt        // to be closed before the next loan
+	loans  uint64               // that have ended
 
-	untidy atomic.Bool // there is something in due or ended
-	mu     sync.Mutex
-	ended  []*group
+	registry    *registry // that of the copies; nil before the first
+	seenChanges int64
 }
 
-// A preparation is a group's statement on one connection.
-type preparation struct {
-	group    *group
-	raw      driver.Stmt
-	at       sequence // when the server saw the text
-	lastLoan uint64
+// A stmtCopy is a statement that the connection keeps from loan to loan: see registry.go.
+type stmtCopy struct {
+	raw        driver.Stmt
+	text       *text
+	preparedAt int64
+	lastLoan   uint64
 }
 
-// find returns the driver's statement for g, or nil.
-func (s *statements) find(g *group) driver.Stmt {
-	for _, p := range s.byQuery[g.query] {
-		if p.group == g {
-			p.lastLoan = s.loans
-			return p.raw
-		}
+func (c *stmtCopy) outdated() bool { return c.preparedAt < c.text.validFrom.Load() }
+
+// available returns the copy of query, unless the present loan has it already. Two
+// Stmts can have rows open at once, which one statement of SQLite's cannot.
+func (s *statements) available(query string) *stmtCopy {
+	c := s.copies[query]
+	if c == nil || c.lastLoan == s.loans {
+		return nil
 	}
-	return nil
+	return c
 }
 
-func (s *statements) add(g *group, raw driver.Stmt) {
-	p := &preparation{group: g, raw: raw, at: nextSequence(), lastLoan: s.loans}
-	for _, twin := range s.byQuery[g.query] {
-		p.at = min(p.at, twin.at) // pgx has returned the twin's
+// keep makes the statement of st the copy for t, unless there is one.
+func (s *statements) keep(st *stmt, t *text) {
+	if s.copies[t.query] != nil {
+		return
 	}
-	if s.byQuery == nil {
-		s.byQuery = map[string][]*preparation{}
+	if s.copies == nil {
+		s.copies = map[string]*stmtCopy{}
 	}
-	s.byQuery[g.query] = append(s.byQuery[g.query], p)
-	s.count++
-	g.setPrepared(s, true)
+	st.kept = &stmtCopy{raw: st.raw, text: t, preparedAt: st.preparedAt, lastLoan: s.loans}
+	s.copies[t.query] = st.kept
+	s.registry = t.registry
 }
 
-// remove takes out the preparations of query that match, and returns their statements.
-func (s *statements) remove(query string, match func(*preparation) bool) (removed []driver.Stmt) {
-	rest := slices.DeleteFunc(s.byQuery[query], func(p *preparation) bool {
-		if !match(p) {
-			return false
-		}
-		p.group.setPrepared(s, false)
-		removed = append(removed, p.raw)
-		return true
-	})
-	if s.count -= len(removed); len(rest) > 0 {
-		s.byQuery[query] = rest
-	} else {
-		delete(s.byQuery, query)
-	}
-	return removed
+func (s *statements) retire(c *stmtCopy) {
+	delete(s.copies, c.text.query)
+	s.due = append(s.due, c.raw)
 }
 
-func (s *statements) removeGroup(g *group) {
-	s.due = append(s.due, s.remove(g.query, func(p *preparation) bool { return p.group == g })...)
-}
-
-func (s *statements) markEnded(g *group) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.ended = append(s.ended, g)
-	s.untidy.Store(true)
-}
-
-// endLoan ends the statements that outlive their loan, as those of Conn.PrepareContext
-// can, and the coldest of the groups' beyond the bound.
+// endLoan takes back the statements that are still open, as those of Conn.PrepareContext
+// can be. It retires the coldest copies beyond the bound.
 func (s *statements) endLoan(bound int) {
 	s.loans++
-	for _, private := range s.private {
-		s.due = append(s.due, private.raw)
-		private.raw = nil
-	}
-	s.private = slices.Delete(s.private, 0, len(s.private))
-	if s.count > bound {
-		for _, p := range s.coldestFirst()[:s.count-bound] {
-			s.removeGroup(p.group)
+	for _, st := range s.lent {
+		if st.kept == nil {
+			s.due = append(s.due, st.raw)
+		} else if st.anchors == nil {
+			st.kept.text.newest.Load().forget(st)
 		}
+		st.raw, st.kept = nil, nil
 	}
-	if len(s.due) > 0 {
-		s.untidy.Store(true)
+	clear(s.lent)
+	s.lent = s.lent[:0]
+
+	if surplus := len(s.copies) - bound; surplus > 0 {
+		coldestFirst := slices.SortedFunc(maps.Values(s.copies), func(a, b *stmtCopy) int { return cmp.Compare(a.lastLoan, b.lastLoan) })
+		for _, c := range coldestFirst[:surplus] {
+			s.retire(c)
+		}
 	}
 }
 
-func (s *statements) coldestFirst() (all []*preparation) {
-	for _, twins := range s.byQuery {
-		all = append(all, twins...)
+// retireOutdated is for the time between loans. An outdated copy cannot wait for its next
+// use: pgx would use it, with its old types, for any query that has the same text.
+func (s *statements) retireOutdated() {
+	if s.registry == nil {
+		return
 	}
-	slices.SortFunc(all, func(a, b *preparation) int { return cmp.Compare(a.lastLoan, b.lastLoan) })
-	return all
+	changes := s.registry.changes.Load()
+	if changes == s.seenChanges {
+		return
+	}
+	s.seenChanges = changes
+	for _, c := range s.copies {
+		if c.outdated() {
+			s.retire(c)
+		}
+	}
 }
 
 // closeDue closes the statements that have ended. Its error says that the connection
 // is bad; a statement that the server had forgotten already is no loss.
 func (s *statements) closeDue() (bad error) {
-	s.mu.Lock()
-	ended := s.ended
-	s.ended = nil
-	s.untidy.Store(false)
-	s.mu.Unlock()
-	for _, g := range ended {
-		s.removeGroup(g)
-	}
 	for len(s.due) > 0 {
 		raw := s.due[0]
 		s.due = s.due[1:] // first, or a panic in the driver would have it closed again

@@ -6,14 +6,15 @@ import (
 	"slices"
 )
 
-// A stmt is what database/sql takes for a prepared statement. One of DB.Prepare
-// belongs to a group, and lasts from loan to loan. Any other is private: it is the
-// driver's statement, for one loan.
+// A stmt is what database/sql takes for a prepared statement. It works for one loan.
 type stmt struct {
-	handle *handle
-	query  string
-	group  *group
-	raw    driver.Stmt // of a private one, until it or its loan ends
+	handle     *handle
+	query      string
+	raw        driver.Stmt // nil once it or its loan has ended
+	kept       *stmtCopy   // set if the connection keeps raw afterwards
+	preparedAt int64
+	isNew      bool  // it is for a call of Prepare
+	anchors    *text // set if its Close is that of a Stmt of the DB
 }
 
 func (h *handle) Prepare(query string) (driver.Stmt, error) {
@@ -25,84 +26,97 @@ func (h *handle) PrepareContext(ctx context.Context, query string) (driver.Stmt,
 	if err != nil {
 		return nil, err
 	}
-	s, m := &stmt{handle: h, query: query}, byDBCall // as any statement for one use is treated
-	if !h.skipped {
-		m = caller()
+	s := &stmt{handle: h, query: query}
+	switch {
+	case h.skipped:
+		err = s.prepare(ctx)
+	case preparesForOldStmt():
+		err = s.reuseOrPrepare(ctx)
+	default:
+		s.isNew = true
+		err = s.prepareAnew(ctx)
 	}
-	if m == byDBPrepare || m == byStmt {
-		s.group = h.connector.statements.join(h, query, m == byDBPrepare)
-		if _, err = h.bind(ctx, s.group); err != nil {
-			s.group.leave(h)
+	if err != nil {
+		return nil, h.leave(err)
+	}
+	// Any statement that follows a Prepare in the same loan is a sql.Conn's or a sql.Tx's.
+	h.pinned = h.pinned || s.isNew
+	c.statements.lent = append(c.statements.lent, s)
+	return s, h.leave(nil)
+}
+
+func (s *stmt) prepare(ctx context.Context) (err error) {
+	s.preparedAt = s.handle.db.statements.now()
+	s.raw, err = prepare(ctx, s.handle.conn.Raw, s.query)
+	return err
+}
+
+// prepareAnew closes the connection's copy first. pgx would return that, without asking the server.
+func (s *stmt) prepareAnew(ctx context.Context) error {
+	all := &s.handle.conn.statements
+	if old := all.available(s.query); old != nil {
+		all.retire(old)
+		if err := all.closeDue(); err != nil {
+			return err
 		}
-	} else {
-		h.closeForeign(query, newest)
-		if s.raw, err = prepare(ctx, c.Raw, query); err == nil {
-			c.statements.private = append(c.statements.private, s)
-		}
 	}
-	if err = h.leave(err); err != nil {
-		return nil, err
-	}
-	h.pinned = h.pinned || m == byOther
-	h.shared = h.shared || m != byDBCall
-	return s, nil
+	return s.prepare(ctx)
 }
 
-// bind returns the driver's statement for g on the handle's connection, and prepares it if need be.
-func (h *handle) bind(ctx context.Context, g *group) (driver.Stmt, error) {
-	c := h.conn
-	if raw := c.statements.find(g); raw != nil {
-		return raw, nil
-	}
-	h.closeForeign(g.query, g.born)
-	raw, err := prepare(ctx, c.Raw, g.query)
-	if err == nil {
-		c.statements.add(g, raw)
-	}
-	return raw, err
-}
-
-// closeForeign closes the statements of query that other handles have left on the
-// connection from before a time. pgx uses any open statement with the same text,
-// with the types that it had then. Its Stmt may even be closed: database/sql does
-// not say so to a handle that is in use.
-func (h *handle) closeForeign(query string, before sequence) {
-	s := &h.conn.statements
-	if s.count == 0 || s.byQuery[query] == nil || !h.conn.sharesStatementsByText() {
-		return
-	}
-	for _, raw := range s.remove(query, func(p *preparation) bool { return p.at < before && !h.holds(p.group) }) {
-		_ = raw.Close() // a connection that has gone bad fails the call that follows
-	}
-}
-
-// sharesStatementsByText is true of pgx, which an unknown wrapper may hide.
-func (c *Conn) sharesStatementsByText() bool { return c.session.dialect == untried }
-
-// Close of a private statement goes to the driver at once: a bulk copy, for one, is
-// not finished until then.
-func (s *stmt) Close() error {
-	h := s.handle
-	if g := s.group; g != nil {
-		s.group = nil
-		g.leave(h)
+func (s *stmt) reuseOrPrepare(ctx context.Context) error {
+	all := &s.handle.conn.statements
+	if c := all.available(s.query); c != nil && !c.outdated() {
+		s.raw, s.kept, c.lastLoan = c.raw, c, all.loans
 		return nil
 	}
+	t := s.handle.db.statements.find(s.query)
+	if err := s.prepareAnew(ctx); err != nil {
+		return err
+	}
+	if t != nil {
+		all.keep(s, t)
+	}
+	return nil
+}
+
+// keepNewStatement registers the Stmt, if the loan that is ending was for DB.Prepare.
+func (h *handle) keepNewStatement() {
+	all := &h.conn.statements
+	if h.db.options.MaxStatements == 0 || len(all.lent) != 1 || !all.lent[0].isNew {
+		return
+	}
+	s := all.lent[0]
+	owner := h.db.private.anchor(s)
+	if owner == nil {
+		// There may be a Stmt all the same, and it must not get an older copy.
+		h.db.statements.outdate(s.query, s.preparedAt)
+		return
+	}
+	s.anchors = h.db.statements.add(s.query, s.preparedAt, owner)
+	all.keep(s, s.anchors)
+}
+
+// Close goes to the driver at once, unless the connection keeps the statement: a bulk
+// copy, for one, is not finished until then.
+func (s *stmt) Close() error {
+	if s.anchors != nil {
+		s.anchors.remove()
+		s.anchors = nil
+	}
 	raw := s.raw
-	if raw == nil {
+	if raw == nil || s.kept != nil {
 		return nil
 	}
 	s.raw = nil
-	private := &h.conn.statements.private
+	lent := &s.handle.conn.statements.lent
 	// Statements are mostly closed newest first.
-	for i, open := range slices.Backward(*private) {
+	for i, open := range slices.Backward(*lent) {
 		if open == s {
-			*private = slices.Delete(*private, i, i+1)
+			*lent = slices.Delete(*lent, i, i+1)
 			break
 		}
 	}
-	h.setInCall(true)
-	return h.leave(raw.Close())
+	return s.handle.leave(raw.Close())
 }
 
 // NumInput and CheckNamedValue let every argument through: see convertArguments.
@@ -110,42 +124,30 @@ func (*stmt) NumInput() int                            { return -1 }
 func (*stmt) CheckNamedValue(*driver.NamedValue) error { return nil }
 
 func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	raw, args, err := s.enter(ctx, args)
+	args, err := s.enter(ctx, args)
 	if err != nil {
 		return nil, err
 	}
-	return s.handle.executed(execPrepared(ctx, raw, args))
+	result, err := execPrepared(ctx, s.raw, args)
+	return result, s.handle.leaveStatement(s.query, err)
 }
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	raw, args, err := s.enter(ctx, args)
+	args, err := s.enter(ctx, args)
 	if err != nil {
 		return nil, err
 	}
-	return s.handle.queried(queryPrepared(ctx, raw, args))
+	rows, err := queryPrepared(ctx, s.raw, args)
+	return s.handle.leaveQuery(s.query, rows, err)
 }
 
-// enter begins a use, and returns the driver's statement and the arguments for it.
-func (s *stmt) enter(ctx context.Context, args []driver.NamedValue) (driver.Stmt, []driver.NamedValue, error) {
-	h, raw := s.handle, s.raw
-	if raw == nil && s.group == nil {
-		return nil, nil, errNoLoan
+// enter begins a use, and returns the arguments for the driver.
+func (s *stmt) enter(ctx context.Context, args []driver.NamedValue) ([]driver.NamedValue, error) {
+	if s.raw == nil {
+		return nil, errNoLoan
 	}
-	c, err := h.enter(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	if raw == nil {
-		raw, err = h.bind(ctx, s.group)
-	}
-	if err == nil {
-		args, err = convertArguments(c.Raw, raw, args)
-	}
-	if err != nil {
-		return nil, nil, h.leave(err)
-	}
-	h.noteStatement(s.query)
-	return raw, args, nil
+	s.handle.ctx = ctx
+	return convertArguments(s.handle.conn.Raw, s.raw, args)
 }
 
 // Exec and Query complete driver.Stmt. Only a callback of Conn.Raw can reach them.

@@ -1,0 +1,254 @@
+package sqlhandle
+
+import (
+	"database/sql"
+	"database/sql/driver"
+	"fmt"
+	"go/token"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unsafe"
+)
+
+// This file holds all that touches a private part of database/sql or of a driver.
+// database/sql has no getters for its settings, and tells a driver neither which
+// method it serves nor when a Stmt is closed. No DB is opened unless every field
+// that is used here has the expected type.
+
+// A layout has the private fields of database/sql's types.
+type layout struct {
+	mu, numOpen, openerCh, dep                      reflect.StructField // of DB
+	maxOpen, maxIdleCount, maxLifetime, maxIdleTime reflect.StructField // of DB
+	stmtMu, query, css                              reflect.StructField // of Stmt
+	si                                              reflect.StructField // of driverStmt
+	openStmt                                        reflect.StructField // of driverConn
+	driverConn                                      reflect.Type
+
+	err error
+}
+
+var fields = findLayout(reflect.TypeFor[sql.DB](), reflect.TypeFor[sql.Stmt]())
+
+func findLayout(db, stmt reflect.Type) (l layout) {
+	l.mu = l.find(db, "mu", "sync.Mutex")
+	l.numOpen = l.find(db, "numOpen", "int")
+	l.openerCh = l.find(db, "openerCh", "chan struct {}")
+	l.dep = l.find(db, "dep", "map[sql.finalCloser]sql.depSet")
+	l.maxOpen = l.find(db, "maxOpen", "int")
+	l.maxIdleCount = l.find(db, "maxIdleCount", "int")
+	l.maxLifetime = l.find(db, "maxLifetime", "time.Duration")
+	l.maxIdleTime = l.find(db, "maxIdleTime", "time.Duration")
+	l.stmtMu = l.find(stmt, "mu", "sync.Mutex")
+	l.query = l.find(stmt, "query", "string")
+	l.css = l.find(stmt, "css", "[]sql.connStmt")
+	if l.err != nil {
+		return l
+	}
+	entry := l.css.Type.Elem()
+	dc, ds := l.find(entry, "dc", "*sql.driverConn"), l.find(entry, "ds", "*sql.driverStmt")
+	if dc.Offset != 0 || entry.NumField() != 2 {
+		l.err = unsupported(entry, "dc")
+	}
+	if l.err != nil {
+		return l
+	}
+	l.driverConn = dc.Type.Elem()
+	l.openStmt = l.find(l.driverConn, "openStmt", "map[*sql.driverStmt]bool")
+	l.si = l.find(ds.Type.Elem(), "si", "driver.Stmt")
+	return l
+}
+
+func (l *layout) find(owner reflect.Type, name, wantType string) reflect.StructField {
+	field, found := owner.FieldByName(name)
+	if !found || field.Type.String() != wantType {
+		l.err = unsupported(owner, name)
+	}
+	return field
+}
+
+func unsupported(owner reflect.Type, field string) error {
+	return fmt.Errorf("sqlpool: %s has changed %v.%s, and needs a newer Tidemark", runtime.Version(), owner, field)
+}
+
+// at returns the address of a field of the struct at owner.
+func at[T any](owner unsafe.Pointer, field reflect.StructField) *T {
+	return (*T)(unsafe.Add(owner, field.Offset))
+}
+
+// valueAt is at for a field whose type has no public name.
+func valueAt(owner unsafe.Pointer, field reflect.StructField) reflect.Value {
+	return reflect.NewAt(field.Type, unsafe.Add(owner, field.Offset)).Elem()
+}
+
+// A privateDB is the inside of a sql.DB.
+//
+// database/sql takes the lock of a handle that is not in use while it holds the DB's.
+// So these methods, which take the DB's lock, must not be called from a handle's Close.
+type privateDB struct {
+	db         unsafe.Pointer
+	mu         *sync.Mutex
+	opener     chan struct{} // has a token for each handle that the DB wants for its queue
+	liftsLimit bool
+}
+
+func newPrivateDB(db *sql.DB, liftsLimit bool) privateDB {
+	p := unsafe.Pointer(db)
+	return privateDB{p, at[sync.Mutex](p, fields.mu), *at[chan struct{}](p, fields.openerCh), liftsLimit}
+}
+
+// lifted is added to the DB's limit, to put it out of reach. With zero in its place,
+// a later SetMaxOpenConns(0) would not show. The sum also stays right for a program
+// that reads the limit from DB.Stats, and sets it again later.
+const lifted = 1_000_000_000
+
+// takeSettings returns the DB's settings, and keeps the DB from applying them to handles.
+func (p privateDB) takeSettings() Settings {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := Settings{IdleTime: *at[time.Duration](p.db, fields.maxIdleTime)}
+
+	maxOpen := at[int](p.db, fields.maxOpen)
+	if p.liftsLimit && *maxOpen > 0 {
+		if *maxOpen < lifted {
+			*maxOpen += lifted
+		}
+		s.MaxOpen = *maxOpen - lifted
+	}
+
+	// The DB ignores a negative lifetime, and never stores one. A very short one
+	// would otherwise end each spare handle before it reached its caller.
+	lifetime := at[time.Duration](p.db, fields.maxLifetime)
+	s.Lifetime = lifetime.Abs()
+	*lifetime = -s.Lifetime
+
+	s.MaxIdle = max(0, *at[int](p.db, fields.maxIdleCount))
+	if *at[int](p.db, fields.maxIdleCount) == 0 {
+		s.MaxIdle = DefaultMaxIdle
+	}
+	return s
+}
+
+// addOpen changes the DB's count of open handles.
+func (p privateDB) addOpen(n int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	*at[int](p.db, fields.numOpen) += n
+}
+
+// A privateStmt is the inside of a sql.Stmt.
+type privateStmt struct {
+	mu      *sync.Mutex
+	entries *[]stmtEntry
+}
+
+// A stmtEntry mirrors connStmt, a Stmt's record of one handle that it was prepared on.
+type stmtEntry struct{ dc, ds unsafe.Pointer }
+
+func (e stmtEntry) is(s *stmt) bool { return *at[driver.Stmt](e.ds, fields.si) == s }
+
+// maxSearched bounds the search for a new Stmt, which would otherwise take ever
+// longer in a program that leaks them.
+const maxSearched = 10_000
+
+// anchor finds the Stmt that DB.Prepare is about to return for s, if there is one. It has
+// database/sql close s along with that Stmt, and not with the handle, whose lock must be held.
+func (p privateDB) anchor(s *stmt) *privateStmt {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	open := valueAt(p.db, fields.dep) // its keys are the open Stmts and handles
+	if open.Len() > maxSearched {
+		return nil
+	}
+	key := reflect.New(open.Type().Key()).Elem()
+	for keys := open.MapRange(); keys.Next(); {
+		key.SetIterKey(keys)
+		candidate, isStmt := key.Interface().(*sql.Stmt)
+		owner := unsafe.Pointer(candidate)
+		if !isStmt || *at[string](owner, fields.query) != s.query {
+			continue
+		}
+		found := privateStmt{at[sync.Mutex](owner, fields.stmtMu), at[[]stmtEntry](owner, fields.css)}
+		if found.detach(s) {
+			return &found
+		}
+	}
+	return nil
+}
+
+// detach moves the entry of s, if that is the only one, to a handle that is never used or closed.
+func (p privateStmt) detach(s *stmt) bool {
+	if !p.mu.TryLock() {
+		return false // Nobody else has the new Stmt yet, so this is another.
+	}
+	defer p.mu.Unlock()
+	entries := *p.entries
+	if len(entries) != 1 || !entries[0].is(s) {
+		return false
+	}
+	valueAt(entries[0].dc, fields.openStmt).SetZero()
+	entries[0].dc = reflect.New(fields.driverConn).UnsafePointer()
+	return true
+}
+
+// forget drops the entry of s, whose loan is ending. database/sql would do so only at the
+// Stmt's next use, so each Stmt would keep an entry for every caller of its last burst.
+// That is left to database/sql if the lock is taken, since Stmt.Close may be waiting for the handle's.
+func (p privateStmt) forget(s *stmt) {
+	if p.mu.TryLock() {
+		*p.entries = slices.DeleteFunc(*p.entries, func(e stmtEntry) bool { return e.is(s) })
+		p.mu.Unlock()
+	}
+}
+
+// preparesForOldStmt says whether its caller, a handle's PrepareContext, serves a use of an existing Stmt.
+func preparesForOldStmt() bool {
+	// Before that frame come Callers, this function, PrepareContext, ctxDriverPrepare and prepareLocked.
+	var pc [1]uintptr
+	runtime.Callers(5, pc[:])
+	return runtime.FuncForPC(pc[0]-1).Name() == "database/sql.(*Stmt).prepareOnConnLocked"
+}
+
+// servedMethod returns the exported method of database/sql that the present driver call
+// serves, such as "DB" and "Conn". It is slow, and only for what has gone wrong.
+func servedMethod() (receiver, method string) {
+	var pcs [24]uintptr
+	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
+	for {
+		frame, more := frames.Next()
+		name, inSQL := strings.CutPrefix(frame.Function, "database/sql.(*")
+		receiver, method, _ = strings.Cut(name, ").")
+		if inSQL && token.IsIdentifier(method) && token.IsExported(method) {
+			return receiver, method
+		}
+		if !more {
+			return "", ""
+		}
+	}
+}
+
+// privateField returns a field of the connections of the driver in the package pkg. For
+// any other driver, or a version without that field, the result is not valid.
+func privateField(c driver.Conn, pkg, name string) reflect.Value {
+	if packageOf(c) != pkg {
+		return reflect.Value{}
+	}
+	return reflect.Indirect(reflect.ValueOf(c)).FieldByName(name)
+}
+
+// statusFields returns where lib/pq and go-sql-driver/mysql keep the status that ends each reply.
+func statusFields(c driver.Conn) (pq, mysql reflect.Value) {
+	return privateField(c, "github.com/lib/pq", "txnStatus"), privateField(c, "github.com/go-sql-driver/mysql", "status")
+}
+
+// spareFirstPing tells a new connection of pgx's that it has just been heard from. Its first
+// ResetSession would otherwise ping, and fail a caller whose deadline just covers a dial and a statement.
+func spareFirstPing(c driver.Conn) {
+	field := privateField(c, "github.com/jackc/pgx/v5/stdlib", "lastResetSessionTime")
+	if field.CanAddr() && field.Type() == reflect.TypeFor[time.Time]() {
+		*(*time.Time)(field.Addr().UnsafePointer()) = time.Now()
+	}
+}

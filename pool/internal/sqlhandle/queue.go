@@ -1,0 +1,82 @@
+package sqlhandle
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"runtime"
+)
+
+// This file serves the callers that SetMaxOpenConns has queued inside database/sql. Where the
+// pool takes that limit over, they are the few who arrive before it has seen the new value.
+//
+// The DB's opener goroutine would call Connect for them, with a context of its own, and no
+// ResetSession would follow. A caller could then run as the tenant of the last borrower.
+// So the opener is replaced. Its stand-in takes a spare handle, which has no loan, from the
+// DB and puts it back. The DB passes it to a queued caller as a used connection, and so calls
+// ResetSession with that caller's context. The loan begins there.
+
+type queue struct {
+	// ctx is the opener's, and ends with the DB. A handle that is asked for with it is a spare.
+	ctx     context.Context
+	started chan struct{}
+}
+
+// replaceOpener has the opener make the DB's first call of Connect, which leads to serveQueue.
+func (db *DB) replaceOpener() {
+	db.queue.started = make(chan struct{})
+	db.private.opener <- struct{}{}
+	<-db.queue.started
+}
+
+// serveQueue does the opener's work on its goroutine, and ends that goroutine with the DB.
+func (db *DB) serveQueue(ctx context.Context) {
+	db.queue.ctx = ctx
+	close(db.queue.started)
+	for {
+		select {
+		case <-db.private.opener:
+			go db.passSpare()
+		case <-ctx.Done():
+			runtime.Goexit()
+		}
+	}
+}
+
+// passSpare gives a spare handle to a queued caller. If a new caller takes the room
+// first, it waits in the queue itself, and passes on the spare that it gets.
+func (db *DB) passSpare() {
+	db.private.takeSettings()
+	db.private.addOpen(-1) // The DB counted the handle when it asked, and Conn counts it again.
+	conn, err := db.SQL.Conn(db.queue.ctx)
+	if err == nil {
+		_ = conn.Close() // It fails only if repeated.
+	}
+}
+
+// A resettable is a handle with a ResetSession method. database/sql keeps the connection of
+// a cancelled transaction only if there is one, so a handle has it only where it is needed.
+type resettable struct{ *handle }
+
+// ResetSession begins the loan of a spare. database/sql ignores any error but ErrBadConn,
+// so the caller's first call returns the pool's. DB.Conn makes no call, and tries again.
+func (h resettable) ResetSession(ctx context.Context) error {
+	if !h.spare || ctx == h.db.queue.ctx {
+		return nil
+	}
+	h.spare = false
+	h.borrowErr = h.beginLoan(ctx)
+	if h.borrowErr == nil || errors.Is(h.borrowErr, errLostTransaction) {
+		return nil
+	}
+	if receiver, method := servedMethod(); receiver == "DB" && method == "Conn" {
+		return retryError{h.borrowErr}
+	}
+	return nil
+}
+
+// A retryError has DB.Conn try again. Its caller sees one only if the last try was queued too.
+type retryError struct{ cause error }
+
+func (e retryError) Error() string   { return e.cause.Error() }
+func (e retryError) Unwrap() []error { return []error{e.cause, driver.ErrBadConn} }
