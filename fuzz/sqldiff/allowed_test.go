@@ -11,10 +11,10 @@ import (
 	"strings"
 )
 
-// abandon precedes the Close of a Conn that is in a transaction. A pool must
-// undo the transaction, where the plain DB may pass it to the next borrower.
+// abandon precedes the Close of a Conn that is in a transaction. A pool must undo
+// a transaction that the driver knows of, where the plain DB may pass it to the next borrower.
 func (s *scope) abandon(o opener) {
-	if s.subject == plain {
+	if s.subject == plain || !s.knowsTransactions {
 		s.quietly("ROLLBACK", o.undo)
 	}
 }
@@ -44,16 +44,6 @@ func (sub *subject) setMaxOpenConns(db *sql.DB, s setup, n int) {
 }
 
 func (s setup) oracleHasLimit() bool { return !s.tenants }
-
-// beforeRaw makes sure that Raw is not a tenant's first call on a Conn that SetMaxOpenConns
-// has queued. No driver sees the context of DB.Conn there, so the plain DB has no tenant either.
-func (s *scope) beforeRaw(conn *sql.Conn) {
-	if s.tenants && s.subject.setsMaxOpen {
-		if err := conn.PingContext(s.ctx); err != nil {
-			s.ok(err)
-		}
-	}
-}
 
 // driverConn returns the driver's own connection, given the argument of a Raw callback.
 // A pool passes a wrapper that has Unwrap.

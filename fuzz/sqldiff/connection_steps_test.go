@@ -1,8 +1,10 @@
 package sqldiff_test
 
 import (
+	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -15,9 +17,7 @@ func (g *generator) conn(p place) step {
 }
 
 func (s *scope) withDriverConn(use func(driver.Conn) error) error {
-	conn := s.on.(*sql.Conn)
-	s.beforeRaw(conn)
-	return conn.Raw(func(arg any) error {
+	return s.on.(*sql.Conn).Raw(func(arg any) error {
 		conn, err := s.subject.driverConn(arg)
 		if err != nil {
 			return err
@@ -155,7 +155,7 @@ func (g *generator) crowd(p place) step {
 func pause() { time.Sleep(3 * time.Millisecond) }
 
 // whileOthersWait makes the calls that need no connection, at a time when a wait for one would never end.
-// The Result and the statements come from a connection that was handed over first, so a waiter may have its wrapper.
+// The Result and the statements come from a connection that has been handed over since.
 func (g *generator) whileOthersWait(p place) step {
 	insert := g.insert()
 	p.spare, p.mayAlter, p.depth = 1, false, 3
@@ -206,4 +206,60 @@ func (g *generator) lowerLimit(p place) step {
 		s.runSteps(body)
 		s.subject.setMaxOpenConns(s.db, s.setup, before)
 	}, append(g.body(p), g.goroutines(p))}
+}
+
+// settersUnderAQueue calls the DB's setters while three goroutines wait for a Conn. Three
+// more arrive straight after, and so are queued by the DB itself, whatever the pool.
+func (g *generator) settersUnderAQueue(p place) step {
+	const early, workers = 3, 6
+	maxOpen, setter := 1+g.intN(g.limit), sequence("no other setter")
+	if !g.steady {
+		setter = g.setter(p)
+	}
+	p.spare, p.mayAlter, p.depth = 1, false, 2
+	text := fmt.Sprintf("hold every connection, and SetMaxOpenConns(%d) and %s while goroutines wait to run on a Conn", maxOpen, setter.text)
+	return step{text, func(s *scope, body []step) {
+		before := s.db.Stats().MaxOpenConnections
+		set, join := make(chan struct{}), func() {}
+		s.holding(s.limit, func(s *scope) {
+			join = s.fork(workers, func(w *scope) {
+				if w.number > early {
+					<-set
+				}
+				w.asOwnTenant().withConn(func(w *scope, _ *sql.Conn) {
+					w.readTenantThroughRaw()
+					w.runSteps(body)
+				})
+			})
+			pause()
+			s.subject.setMaxOpenConns(s.db, s.setup, maxOpen)
+			s.runSteps([]step{setter})
+			close(set)
+			pause()
+		})
+		join()
+		s.subject.setMaxOpenConns(s.db, s.setup, before)
+	}, g.body(p.on(viaConn))}
+}
+
+// readTenantThroughRaw passes no context of the caller's, so only that of DB.Conn can have set the tenant.
+func (s *scope) readTenantThroughRaw() {
+	if !s.tenants {
+		return
+	}
+	s.ok(s.withDriverConn(func(conn driver.Conn) error {
+		tenant, err := tenantOfSession(conn)
+		s.saw(tenant)
+		return err
+	}))
+}
+
+func tenantOfSession(conn driver.Conn) (string, error) {
+	rows, err := conn.(driver.QueryerContext).QueryContext(context.Background(), "SHOW app.tenant", nil)
+	if err != nil {
+		return "", err
+	}
+	row := make([]driver.Value, 1)
+	err = errors.Join(rows.Next(row), rows.Close())
+	return fmt.Sprintf("%s", row[0]), err
 }

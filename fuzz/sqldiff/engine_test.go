@@ -29,14 +29,16 @@ type engine struct {
 	create       func() (*store, error)
 	// inMemory means that the one connection is the database.
 	inMemory bool
+	// knowsTransactions means that the driver keeps track of whether one is open.
+	knowsTransactions bool
 	// dropsTransactions means that the driver's ResetSession discards a connection that is in a transaction.
 	dropsTransactions bool
 }
 
 var (
-	onPgx          = &engine{dialect: postgresSQL, name: "pgx", driver: "pgx", create: newPostgresStore, dropsTransactions: true}
-	onPq           = &engine{dialect: postgresSQL, name: "pq", driver: "postgres", create: newPostgresStore}
-	onMariaDB      = &engine{dialect: mariaSQL, name: "mariadb", driver: "mysql", create: newMariaStore}
+	onPgx          = &engine{dialect: postgresSQL, name: "pgx", driver: "pgx", create: newPostgresStore, knowsTransactions: true, dropsTransactions: true}
+	onPq           = &engine{dialect: postgresSQL, name: "pq", driver: "postgres", create: newPostgresStore, knowsTransactions: true}
+	onMariaDB      = &engine{dialect: mariaSQL, name: "mariadb", driver: "mysql", create: newMariaStore, knowsTransactions: true}
 	onFile         = &engine{dialect: sqliteSQL, name: "sqlite", driver: "sqlite", create: newFileStore}
 	onMemory       = &engine{dialect: sqliteSQL, name: "memory", driver: "sqlite", create: newMemoryStore, inMemory: true}
 	onHiddenFile   = &engine{dialect: sqliteSQL, name: "hidden-file", driver: "hidden", create: newFileStore}
@@ -155,6 +157,7 @@ var mariaDB = sync.OnceValues(func() (*mariaServer, error) {
 		"CREATE DATABASE procs",
 		"CREATE PROCEDURE procs.prepare_batch() START TRANSACTION",
 		"CREATE PROCEDURE procs.bulk_mode() SET autocommit = 0",
+		"CREATE PROCEDURE procs.give_up() BEGIN START TRANSACTION; SIGNAL SQLSTATE '45000'; END",
 	)
 })
 

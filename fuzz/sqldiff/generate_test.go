@@ -108,7 +108,7 @@ func (g *generator) step(p place) step {
 		{6, p.via == viaConn && mayBegin && nests, g.rawTransaction},
 		{6, oneSession && g.keepsRawTransactions(), g.rawTransaction},
 		{2, oneSession && g.keepsRawTransactions(), g.failedScript},
-		{2, top && !g.keepsRawTransactions(), g.refusedTransaction},
+		{2, top && g.knowsTransactions && !g.keepsRawTransactions(), g.refusedTransaction},
 		{4, free && mayBegin && nests, g.abandonedTransaction},
 
 		{4, free && nests, g.conn},
@@ -121,6 +121,7 @@ func (g *generator) step(p place) step {
 		{4, top, g.goroutines},
 		{2, top && p.spare > 2*maxWorkers, g.crowd},
 		{3, top && g.limit > 0, g.whileOthersWait},
+		{8, top && g.limit > 0, g.settersUnderAQueue},
 		{6, free && g.tenants && nests, g.tenant},
 
 		{1, p.via != viaConn, g.cancelledCall},

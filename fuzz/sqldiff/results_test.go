@@ -3,11 +3,16 @@ package sqldiff_test
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
 )
 
@@ -39,6 +44,39 @@ func TestEachTenantOfAColdPoolSeesOnlyItsOwnRow(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestEachConnThatTheDBQueuesHasItsOwnTenant(t *testing.T) {
+	onEachPool(t, setup{limit: 2, tenants: true}, []*engine{onPgx, onPq}, func(f *fixture) {
+		held := f.conn()
+		f.db.SetMaxOpenConns(1)
+		var tenants sync.WaitGroup
+		for n := range 8 {
+			tenants.Go(func() {
+				for range 10 {
+					if err := f.checkTenantOfConn(fmt.Sprint("tenant", n)); err != nil {
+						f.Error(err)
+					}
+				}
+			})
+		}
+		poll.Until(f.T, "the DB has queued them", func() bool { return f.db.Stats().WaitCount == 8 })
+		f.must(held.Close())
+		tenants.Wait()
+	})
+}
+
+func (f *fixture) checkTenantOfConn(want string) error {
+	conn, err := f.db.Conn(asTenant(f.ctx, want))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	got, err := values(f.ctx, conn, "SHOW app.tenant")
+	if err == nil && got != want {
+		return fmt.Errorf("%s runs as %q", want, got)
+	}
+	return err
 }
 
 func TestOpenDBRunsThePrepareConnOfANew2Pool(t *testing.T) {
@@ -75,8 +113,54 @@ func TestARawRollbackOnOneConnectionStoresNothing(t *testing.T) {
 	})
 }
 
+func (f *fixture) expectErrorThatNamesBeginTx(statement string) {
+	f.Helper()
+	if _, err := f.db.ExecContext(f.ctx, statement); err == nil || !strings.Contains(err.Error(), "BeginTx") {
+		f.Errorf("%s: got %v, want an error that names BeginTx", statement, err)
+	}
+}
+
+// database/sql would run the next statement on a new connection, where it commits by itself.
+func TestARawTransactionIsNotLostInSilenceWithItsConnection(t *testing.T) {
+	for name, lose := range map[string]func(f *fixture){
+		"ErrBadConn":         func(f *fixture) { _ = f.conn().Raw(func(any) error { return driver.ErrBadConn }) },
+		"SetMaxIdleConns":    func(f *fixture) { f.db.SetMaxIdleConns(0) },
+		"SetConnMaxLifetime": func(f *fixture) { f.db.SetConnMaxLifetime(1) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEachPool(t, setup{limit: 1}, []*engine{onPq, onMariaDB}, func(f *fixture) {
+				f.exec(f.db, "BEGIN", "INSERT INTO items (id) VALUES (1)")
+				lose(f)
+				f.expectErrorThatNamesBeginTx("COMMIT")
+				f.exec(f.db, "INSERT INTO items (id) VALUES (2)")
+				f.expectStored("id", "2")
+			})
+		})
+	}
+}
+
+func TestARawTransactionThatShowsAfterItsRowsFailsTheNextCall(t *testing.T) {
+	onEachPool(t, setup{limit: 2}, []*engine{onPq, onMariaDB}, func(f *fixture) {
+		_, err := values(f.ctx, f.db, "SELECT 1; BEGIN")
+		f.must(err)
+		f.expectErrorThatNamesBeginTx("INSERT INTO items (id) VALUES (1)")
+		f.exec(f.db, "INSERT INTO items (id) VALUES (2)")
+		f.expectStored("id", "2")
+	})
+}
+
+func TestAProcedureThatFailsPassesNoTransactionToTheNextCaller(t *testing.T) {
+	onEachPool(t, setup{limit: 2}, []*engine{onMariaDB}, func(f *fixture) {
+		if _, err := f.db.ExecContext(f.ctx, "CALL procs.give_up()"); err == nil {
+			f.Error("the procedure did not fail")
+		}
+		f.exec(f.db, "INSERT INTO items (id) VALUES (1)")
+		f.expectStored("id", "1")
+	})
+}
+
 func TestAClosedConnPassesNoTransactionToTheNextCaller(t *testing.T) {
-	for _, e := range engines {
+	for _, e := range []*engine{onPgx, onPq, onMariaDB} {
 		t.Run(e.name, func(t *testing.T) {
 			onEachPool(t, setup{limit: 1}, []*engine{e}, func(f *fixture) {
 				for _, o := range e.openers {
@@ -110,6 +194,53 @@ func TestADatabaseInMemorySurvivesDeadlinesThatFallDuringABorrow(t *testing.T) {
 		f.exec(f.db, "INSERT INTO items (id) VALUES (1)")
 		raceDeadlines(f.ctx, f.db, 400)
 		f.expectStored("id", "1")
+	})
+}
+
+// The database is in the first connection. The second caller gets another, which is empty.
+func TestADatabaseInMemorySurvivesTheSettersAfterTwoCallersOverlapped(t *testing.T) {
+	for name, test := range map[string]struct {
+		set          func(*sql.DB)
+		releaseOrder [2]int
+	}{
+		"SetConnMaxIdleTime": {func(db *sql.DB) { db.SetConnMaxIdleTime(time.Second) }, [2]int{1, 0}},
+		"SetMaxIdleConns":    {func(db *sql.DB) { db.SetMaxIdleConns(1) }, [2]int{0, 1}},
+	} {
+		for _, sub := range []*subject{plain, noMaxConns} {
+			t.Run(name+"/"+sub.name, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					f := newFixture(t, setup{engine: onMemory}, sub, nil)
+					test.set(f.db)
+					f.exec(f.db, "INSERT INTO items (id) VALUES (1)")
+					conns := [2]*sql.Conn{f.conn(), f.conn()}
+					for _, i := range test.releaseOrder {
+						f.must(conns[i].Close())
+					}
+					for range 20 {
+						f.expectStored("id", "1")
+						time.Sleep(900 * time.Millisecond)
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestADatabaseInMemorySurvivesAQueueWithOneIdleConnectionAllowed(t *testing.T) {
+	onEachPool(t, setup{limit: 1}, []*engine{onMemory, onHiddenMemory}, func(f *fixture) {
+		f.db.SetMaxIdleConns(1)
+		var callers sync.WaitGroup
+		for range 8 {
+			callers.Go(func() {
+				for range 20 {
+					result, err := f.db.ExecContext(f.ctx, "DELETE FROM items")
+					if got := describeResult(result, err); !strings.HasPrefix(got, "0 affected") {
+						f.Error(got)
+					}
+				}
+			})
+		}
+		callers.Wait()
 	})
 }
 

@@ -191,3 +191,5 @@ func (c pqTenantConn) ResetSession(ctx context.Context) error {
 	}
 	return c.fullConn.ResetSession(ctx)
 }
+
+func (c pqTenantConn) Unwrap() driver.Conn { return c.fullConn }

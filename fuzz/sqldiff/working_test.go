@@ -125,7 +125,7 @@ func TestAResultCanBeReadWhileOneCallerWaitsAndAnotherKeepsBusy(t *testing.T) {
 		result, err := first.ExecContext(f.ctx, "SELECT 1")
 		f.must(err)
 
-		// The next holder queues before the Conn is closed, which leaves the Conn's wrapper to the waiter.
+		// The next holder queues before the Conn is closed, and another caller waits behind it.
 		handedOver := make(chan *sql.Tx)
 		others.Go(func() {
 			tx, _ := f.db.BeginTx(f.ctx, nil)

@@ -23,6 +23,6 @@ var stdlibSuite = suite{
 	},
 	support: stdlibSupport,
 	cannotPass: map[string]string{
-		"TestCheckIdleConn": "it expects DB.Stats to count connections, and it counts handles",
+		"TestCheckIdleConn": "it expects DB.Stats to count idle connections, which are in the pool",
 	},
 }

@@ -99,6 +99,9 @@ func (c Config) limitUnder(maxOpen int) int {
 	return max(maxOpen, c.MinIdle)
 }
 
+// trimsIdle says whether SetMaxIdleConns decides how many idle connections stay.
+func (c Config) trimsIdle() bool { return c.MaxConns == 0 && c.MaxIdleTime == 0 }
+
 // core translates the settings. The functions are New's to add.
 func (c Config) core() pool.Config[*conn] {
 	return pool.Config[*conn]{

@@ -89,7 +89,16 @@ func (f *follower) keeps(c *conn) bool {
 		f.closeExpired() // so that it is counted as expired
 		return false
 	}
-	return f.applied.Load().MaxIdle > 0
+	maxIdle := f.applied.Load().MaxIdle
+	if maxIdle == 0 {
+		return false
+	}
+	// A database in this process may live in its connection. So the surplus cannot wait for a sweep:
+	// the next caller would get this connection, where a plain DB closes it and lends the one before.
+	if c.InProcess() && f.cfg.trimsIdle() {
+		return f.core.Stats().IdleConnections < max(maxIdle, f.cfg.MinIdle)
+	}
+	return true
 }
 
 // opened is called for each new connection.
@@ -119,7 +128,7 @@ func (f *follower) sweep() {
 	if settings.IdleTime > 0 {
 		f.core.Driver().ExpireUnused(settings.IdleTime, 0)
 	}
-	if f.cfg.MaxConns == 0 && f.cfg.MaxIdleTime == 0 {
+	if f.cfg.trimsIdle() {
 		f.core.Driver().ExpireUnused(spareFor, settings.MaxIdle)
 	}
 	stats := f.core.Stats()
