@@ -149,6 +149,17 @@ func TestARawTransactionThatShowsAfterItsRowsFailsTheNextCall(t *testing.T) {
 	})
 }
 
+func TestAQueryCanBeginAndEndATransactionAroundItsRows(t *testing.T) {
+	onEachPool(t, setup{limit: 2}, []*engine{onPq, onMariaDB}, func(f *fixture) {
+		got, err := values(f.ctx, f.db, "BEGIN; SELECT 7; INSERT INTO items (id) VALUES (1); COMMIT")
+		if err != nil || got != "7" {
+			f.Errorf("got %q, %v", got, err)
+		}
+		f.exec(f.db, "INSERT INTO items (id) VALUES (2)")
+		f.expectStored("id", "1 2")
+	})
+}
+
 func TestAProcedureThatFailsPassesNoTransactionToTheNextCaller(t *testing.T) {
 	onEachPool(t, setup{limit: 2}, []*engine{onMariaDB}, func(f *fixture) {
 		if _, err := f.db.ExecContext(f.ctx, "CALL procs.give_up()"); err == nil {

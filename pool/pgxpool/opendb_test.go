@@ -5,8 +5,10 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	upstream "github.com/jackc/pgx/v5/pgxpool"
@@ -28,6 +30,28 @@ func TestADBSharesThePoolsLimit(t *testing.T) {
 		r := newRig(t, "pool_max_conns=1")
 		acquire(t, r.Pool)
 		is(t, openDB(t, r.Pool).PingContext(within(t, 20*ms)), pool.ErrTimeout)
+	})
+}
+
+func TestSetMaxOpenConnsLimitsOnlyTheDBsShare(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r := newRig(t, "pool_max_conns=4")
+		db := openDB(t, r.Pool)
+		db.SetMaxOpenConns(2)
+		db.SetConnMaxLifetime(time.Nanosecond)
+		var callers sync.WaitGroup
+		for range 10 {
+			callers.Go(func() {
+				conn, err := db.Conn(t.Context())
+				ok(t, err)
+				time.Sleep(time.Second)
+				ok(t, conn.Close())
+			})
+		}
+		callers.Wait()
+		stats := r.Stats()
+		equal(t, "the peak in use and the dials", [2]int{stats.Peak.ActiveConnections, int(stats.Dials)}, [2]int{2, 2})
+		equal(t, "the limits of the pool and the DB", [2]int{stats.MaxConnections, db.Stats().MaxOpenConnections}, [2]int{4, 2})
 	})
 }
 

@@ -64,6 +64,7 @@ func start(connector driver.Connector, r redactor, cfg Config) (*Pool, error) {
 	db, err := sqlhandle.Open(source{p}, sqlhandle.Options{
 		MaxStatements: max(0, cmp.Or(cfg.StatementCacheSize, math.MaxInt)),
 		Follow:        p.follower.follow,
+		LowestLimit:   cfg.MinIdle,
 	})
 	p.db = db.SQL
 	if err != nil {

@@ -64,6 +64,17 @@ func TestSetMaxOpenConnsHoldsTheControllerToo(t *testing.T) {
 	})
 }
 
+func TestSetMaxOpenConnsHoldsBelowMinIdle(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{MaxConns: 8, MinIdle: 4})
+		db.SetMaxOpenConns(1)
+		crowd(t, f, db, 20, time.Second)
+		if peak := p.Stats().Peak.ActiveConnections; peak != 1 {
+			t.Errorf("%d connections were in use, want 1", peak)
+		}
+	})
+}
+
 func TestALimitThatIsReadFromStatsCanBeSetAgain(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fake) {
 		p, db := f.pool(sqlpool.Config{})

@@ -51,6 +51,9 @@ func (h *handle) leaveStatement(query string, err error) error {
 }
 
 func (h *handle) leaveQuery(query string, rows driver.Rows, driverErr error) (driver.Rows, error) {
+	if driverErr == nil && h.conn.status.moreToCome() {
+		return rows, h.leave(nil) // A later statement of query may end the transaction.
+	}
 	err := h.leaveStatement(query, driverErr)
 	if err == nil {
 		return rows, nil

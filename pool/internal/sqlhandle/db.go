@@ -24,8 +24,10 @@ type Options struct {
 	// MaxStatements is how many of the DB's statements a connection keeps prepared between loans.
 	MaxStatements int
 	// Follow, if set, gets the DB's settings before each loan begins and ends, and must
-	// apply them all. Otherwise the DB applies its own limit, and the rest have no effect.
+	// apply them. Otherwise the DB applies its own limit, and the rest have no effect.
 	Follow func(Settings)
+	// LowestLimit is the lowest limit that Follow can apply. The DB applies a lower one itself.
+	LowestLimit int
 }
 
 // Settings holds the arguments of a DB's setters. Zero means none.
@@ -58,7 +60,11 @@ func Open(source Source, options Options) (*DB, error) {
 	if fields.err != nil {
 		return db, fields.err
 	}
-	db.private = newPrivateDB(db.SQL, options.Follow != nil)
+	liftsFrom := max(1, options.LowestLimit)
+	if options.Follow == nil {
+		liftsFrom = lifted
+	}
+	db.private = newPrivateDB(db.SQL, liftsFrom)
 	db.replaceOpener()
 	return db, nil
 }
@@ -66,21 +72,12 @@ func Open(source Source, options Options) (*DB, error) {
 // Settings returns the DB's present settings.
 func (db *DB) Settings() Settings { return db.private.takeSettings() }
 
-// follow passes the settings on to a source that applies them.
-func (db *DB) follow() {
-	if db.options.Follow != nil {
-		db.options.Follow(db.Settings())
-	}
-}
-
 // borrow waits for a connection.
 func (db *DB) borrow(ctx context.Context) (*Conn, error) {
 	if db.options.Follow != nil {
-		db.follow()
-		// The DB has counted this caller as an open connection. While it only waits, it must
-		// not show in DB.Stats, or keep others from the room that SetMaxOpenConns has just made.
-		db.private.addOpen(-1)
-		defer db.private.addOpen(1)
+		settings, uncounted := db.private.beginWait()
+		defer db.private.addOpen(uncounted)
+		db.options.Follow(settings)
 	}
 	c, err := db.source.Borrow(ctx)
 	return c, final(err)

@@ -94,14 +94,17 @@ func Unwrap(driverConn any) any {
 	return driverConn
 }
 
-// IsValid ends the loan, and with it the handle.
+// IsValid ends the loan, and with it the handle. Only a spare is still of use.
 func (h *handle) IsValid() bool {
-	if h.conn != nil {
-		h.db.follow()
-		h.keepNewStatement()
-		h.endLoan(true)
+	if h.conn == nil {
+		return h.spare
 	}
-	return h.spare
+	if h.db.options.Follow != nil {
+		h.db.options.Follow(h.db.Settings())
+	}
+	h.keepNewStatement()
+	h.endLoan(true)
+	return false
 }
 
 // Close ends a loan that database/sql has given up on. That is its verdict on an

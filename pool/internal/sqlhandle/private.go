@@ -1,6 +1,7 @@
 package sqlhandle
 
 import (
+	"cmp"
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 )
@@ -89,15 +91,15 @@ func valueAt(owner unsafe.Pointer, field reflect.StructField) reflect.Value {
 // database/sql takes the lock of a handle that is not in use while it holds the DB's.
 // So these methods, which take the DB's lock, must not be called from a handle's Close.
 type privateDB struct {
-	db         unsafe.Pointer
-	mu         *sync.Mutex
-	opener     chan struct{} // has a token for each handle that the DB wants for its queue
-	liftsLimit bool
+	db        unsafe.Pointer
+	mu        *sync.Mutex
+	opener    chan struct{} // has a token for each handle that the DB wants for its queue
+	liftsFrom int           // the DB goes on applying a lower limit itself
 }
 
-func newPrivateDB(db *sql.DB, liftsLimit bool) privateDB {
+func newPrivateDB(db *sql.DB, liftsFrom int) privateDB {
 	p := unsafe.Pointer(db)
-	return privateDB{p, at[sync.Mutex](p, fields.mu), *at[chan struct{}](p, fields.openerCh), liftsLimit}
+	return privateDB{p, at[sync.Mutex](p, fields.mu), *at[chan struct{}](p, fields.openerCh), liftsFrom}
 }
 
 // lifted is added to the DB's limit, to put it out of reach. With zero in its place,
@@ -109,14 +111,32 @@ const lifted = 1_000_000_000
 func (p privateDB) takeSettings() Settings {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	return p.takeSettingsLocked()
+}
+
+// beginWait is takeSettings for a caller who is about to borrow, and whom the DB has counted as an open
+// connection. Unless the DB still applies its limit, that is undone until addOpen(uncounted): a caller
+// who only waits must not show in DB.Stats, or keep others from room that SetMaxOpenConns has just made.
+func (p privateDB) beginWait() (s Settings, uncounted int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s = p.takeSettingsLocked()
+	if s.MaxOpen == 0 || s.MaxOpen >= p.liftsFrom {
+		uncounted = 1
+	}
+	*at[int](p.db, fields.numOpen) -= uncounted
+	return s, uncounted
+}
+
+func (p privateDB) takeSettingsLocked() Settings {
 	s := Settings{IdleTime: *at[time.Duration](p.db, fields.maxIdleTime)}
 
 	maxOpen := at[int](p.db, fields.maxOpen)
-	if p.liftsLimit && *maxOpen > 0 {
-		if *maxOpen < lifted {
-			*maxOpen += lifted
-		}
-		s.MaxOpen = *maxOpen - lifted
+	s.MaxOpen = *maxOpen
+	if s.MaxOpen >= lifted {
+		s.MaxOpen -= lifted
+	} else if s.MaxOpen >= p.liftsFrom {
+		*maxOpen += lifted
 	}
 
 	// The DB ignores a negative lifetime, and never stores one. A very short one
@@ -125,10 +145,8 @@ func (p privateDB) takeSettings() Settings {
 	s.Lifetime = lifetime.Abs()
 	*lifetime = -s.Lifetime
 
-	s.MaxIdle = max(0, *at[int](p.db, fields.maxIdleCount))
-	if *at[int](p.db, fields.maxIdleCount) == 0 {
-		s.MaxIdle = DefaultMaxIdle
-	}
+	// The DB stores zero for its default, and a negative number for none.
+	s.MaxIdle = max(0, cmp.Or(*at[int](p.db, fields.maxIdleCount), DefaultMaxIdle))
 	return s
 }
 
@@ -204,16 +222,26 @@ func (p privateStmt) forget(s *stmt) {
 	}
 }
 
+// oldStmtPC spares preparesForOldStmt the search for a name that it has found before.
+var oldStmtPC atomic.Uintptr
+
 // preparesForOldStmt says whether its caller, a handle's PrepareContext, serves a use of an existing Stmt.
 func preparesForOldStmt() bool {
 	// Before that frame come Callers, this function, PrepareContext, ctxDriverPrepare and prepareLocked.
 	var pc [1]uintptr
 	runtime.Callers(5, pc[:])
-	return runtime.FuncForPC(pc[0]-1).Name() == "database/sql.(*Stmt).prepareOnConnLocked"
+	if pc[0] == oldStmtPC.Load() {
+		return pc[0] != 0
+	}
+	if runtime.FuncForPC(pc[0]-1).Name() != "database/sql.(*Stmt).prepareOnConnLocked" {
+		return false
+	}
+	oldStmtPC.Store(pc[0])
+	return true
 }
 
 // servedMethod returns the exported method of database/sql that the present driver call
-// serves, such as "DB" and "Conn". It is slow, and only for what has gone wrong.
+// serves, such as "DB" and "Conn". It is slow, and so is kept off the usual path.
 func servedMethod() (receiver, method string) {
 	var pcs [24]uintptr
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])

@@ -46,8 +46,8 @@ func (db *DB) serveQueue(ctx context.Context) {
 // passSpare gives a spare handle to a queued caller. If a new caller takes the room
 // first, it waits in the queue itself, and passes on the spare that it gets.
 func (db *DB) passSpare() {
-	db.private.takeSettings()
-	db.private.addOpen(-1) // The DB counted the handle when it asked, and Conn counts it again.
+	db.private.takeSettings() // The limit and the lifetime that it takes would hold the spare up.
+	db.private.addOpen(-1)    // The DB counted the handle when it asked, and Conn counts it again.
 	conn, err := db.SQL.Conn(db.queue.ctx)
 	if err == nil {
 		_ = conn.Close() // It fails only if repeated.

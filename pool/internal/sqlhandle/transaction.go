@@ -18,7 +18,11 @@ import (
 // It goes by the driver's own record. Where there is none, nothing is done, as on a plain DB.
 
 // The flags of a MySQL reply's status.
-const mysqlInTransaction, mysqlAutocommit = 1, 2
+const (
+	mysqlInTransaction = 1
+	mysqlAutocommit    = 2
+	mysqlMoreResults   = 8
+)
 
 // A status is a driver's record of the server's last reply. One field is valid at most.
 type status struct{ pq, mysql reflect.Value }
@@ -34,6 +38,9 @@ func statusOf(c driver.Conn) status {
 	}
 	return status{}
 }
+
+// moreToCome says whether the status is from the middle of a query, as only MySQL's can be.
+func (s status) moreToCome() bool { return s.mysql.IsValid() && s.mysql.Uint()&mysqlMoreResults != 0 }
 
 // inTransaction says whether the driver's record shows a transaction, or autocommit switched off.
 func (c *Conn) inTransaction() bool {
