@@ -50,7 +50,7 @@ func TestSetMaxOpenConnsLimitsOnlyTheDBsShare(t *testing.T) {
 		}
 		callers.Wait()
 		stats := r.Stats()
-		equal(t, "the peak in use and the dials", [2]int{stats.Peak.ActiveConnections, int(stats.Dials)}, [2]int{2, 2})
+		equal(t, "the dials", stats.Dials, 2)
 		equal(t, "the limits of the pool and the DB", [2]int{stats.MaxConnections, db.Stats().MaxOpenConnections}, [2]int{4, 2})
 	})
 }

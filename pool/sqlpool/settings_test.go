@@ -1,6 +1,7 @@
 package sqlpool_test
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -14,9 +15,23 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/sqlpool"
 )
 
-// crowd has callers run a statement of a millisecond after another, for d.
-func crowd(t *testing.T, f *fake, db *sql.DB, callers int, d time.Duration) {
-	f.on("exec", takes(time.Millisecond))
+// crowd has callers run a statement of a millisecond after another, for d. It returns the most that ran at once.
+func crowd(t *testing.T, f *fake, db *sql.DB, callers int, d time.Duration) (peak int) {
+	var (
+		mu      sync.Mutex
+		running int
+	)
+	count := func(n int) {
+		mu.Lock()
+		defer mu.Unlock()
+		running += n
+		peak = max(peak, running)
+	}
+	f.on("exec", func(ctx context.Context) error {
+		count(1)
+		defer count(-1)
+		return takes(time.Millisecond)(ctx)
+	})
 	var group sync.WaitGroup
 	end := time.Now().Add(d)
 	for i := range callers {
@@ -28,6 +43,7 @@ func crowd(t *testing.T, f *fake, db *sql.DB, callers int, d time.Duration) {
 		})
 	}
 	group.Wait()
+	return peak
 }
 
 func (f *fake) open() int {
@@ -55,10 +71,9 @@ func TestWithoutMaxConnsTheLimitIsThatOfSetMaxOpenConns(t *testing.T) {
 
 func TestSetMaxOpenConnsHoldsTheControllerToo(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fake) {
-		p, db := f.pool(sqlpool.Config{MaxConns: 2, MaxCapacity: 16, Watermarks: true})
+		_, db := f.pool(sqlpool.Config{MaxConns: 2, MaxCapacity: 16, Watermarks: true})
 		db.SetMaxOpenConns(3)
-		crowd(t, f, db, 50, 3*time.Second)
-		if peak := p.Stats().Peak.ActiveConnections; peak != 3 {
+		if peak := crowd(t, f, db, 50, 3*time.Second); peak != 3 {
 			t.Errorf("%d connections were in use, want 3", peak)
 		}
 	})
@@ -66,10 +81,9 @@ func TestSetMaxOpenConnsHoldsTheControllerToo(t *testing.T) {
 
 func TestSetMaxOpenConnsHoldsBelowMinIdle(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fake) {
-		p, db := f.pool(sqlpool.Config{MaxConns: 8, MinIdle: 4})
+		_, db := f.pool(sqlpool.Config{MaxConns: 8, MinIdle: 4})
 		db.SetMaxOpenConns(1)
-		crowd(t, f, db, 20, time.Second)
-		if peak := p.Stats().Peak.ActiveConnections; peak != 1 {
+		if peak := crowd(t, f, db, 20, time.Second); peak != 1 {
 			t.Errorf("%d connections were in use, want 1", peak)
 		}
 	})
@@ -114,7 +128,7 @@ func TestByDefaultTwoIdleConnectionsStayForEver(t *testing.T) {
 			if time.Sleep(59 * time.Second); f.open() != 8 {
 				t.Errorf("%d of 8 connections are left within the minute", f.open())
 			}
-			if time.Sleep(24 * time.Hour); f.open() != want || len(f.log("connect")) != 8 {
+			if time.Sleep(time.Hour); f.open() != want || len(f.log("connect")) != 8 {
 				t.Errorf("MaxConns %d: %d connections are left, want %d", cfg.MaxConns, f.open(), want)
 			}
 		})

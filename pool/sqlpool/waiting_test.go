@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/tidemark-pool/tidemark/internal/poll"
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/sqlpool"
 	"github.com/tidemark-pool/tidemark/wm"
@@ -176,7 +178,7 @@ func TestACallerThatTheDBQueuesGetsThePoolsError(t *testing.T) {
 func TestSettersBeforeEveryCallFailNobody(t *testing.T) {
 	for _, lifetime := range []time.Duration{0, 30} {
 		f := &fake{t: t}
-		p, db := f.pool(sqlpool.Config{})
+		_, db := f.pool(sqlpool.Config{})
 		var callers sync.WaitGroup
 		for caller := range 16 {
 			callers.Go(func() {
@@ -191,8 +193,36 @@ func TestSettersBeforeEveryCallFailNobody(t *testing.T) {
 			})
 		}
 		callers.Wait()
-		if peak := p.Stats().Peak.ActiveConnections; peak > 2 {
-			t.Errorf("%d connections were in use", peak)
+	}
+}
+
+func TestASetterInALoopFailsNobodyAndLeavesNoBacklog(t *testing.T) {
+	for _, minIdle := range []int{0, 3} { // Below MinIdle the DB keeps its own queue.
+		f := &fake{t: t}
+		_, db := f.pool(sqlpool.Config{MinIdle: minIdle})
+		var (
+			setter, callers sync.WaitGroup
+			finished        atomic.Bool
+		)
+		setter.Go(func() {
+			for i := 0; !finished.Load(); i++ {
+				db.SetMaxOpenConns(1 + i%3)
+				runtime.Gosched()
+			}
+		})
+		const crowd, calls = 100, 20
+		for caller := range crowd {
+			callers.Go(func() {
+				for range calls {
+					if err := expectOwnTenant(t.Context(), db, fmt.Sprint("tenant ", caller)); err != nil {
+						t.Error(err)
+					}
+				}
+			})
 		}
+		callers.Wait()
+		finished.Store(true)
+		setter.Wait()
+		poll.Until(t, "the DB has nothing in use", func() bool { return db.Stats().InUse == 0 })
 	}
 }

@@ -46,10 +46,13 @@ type DB struct {
 	source     Source
 	options    Options
 	private    privateDB
-	queue      queue
 	statements registry
 	// lostTransaction says that a raw transaction was rolled back, and that no call has reported it yet.
 	lostTransaction atomic.Bool
+
+	// These do not change once Open has returned.
+	openerArrived chan struct{}
+	servesQueue   bool
 }
 
 // Open returns a DB on the connections of source. It fails on a Go release whose
@@ -94,9 +97,9 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	switch {
 	case fields.err != nil:
 		return nil, fields.err
-	case db.queue.ctx == nil:
+	case !db.servesQueue:
 		db.serveQueue(ctx) // It does not return.
-	case db.queue.ctx == ctx:
+	case isForSpare(ctx):
 		return resettable{&handle{db: db, spare: true}}, nil
 	}
 	h := &handle{db: db}

@@ -2,6 +2,7 @@ package sqlhandle
 
 import (
 	"cmp"
+	"context"
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
@@ -155,6 +156,37 @@ func (p privateDB) addOpen(n int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	*at[int](p.db, fields.numOpen) += n
+}
+
+// takeOrders follows the receipt of one of the opener's tokens. It takes the others too, and returns
+// how many there were in all. The DB has counted each as an open handle, which this undoes.
+func (p privateDB) takeOrders() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	orders := 1 + len(p.opener)
+	for range orders - 1 {
+		<-p.opener
+	}
+	*at[int](p.db, fields.numOpen) -= orders
+	return orders
+}
+
+// A spareContext asks the DB for a handle, and ends if that would mean joining the queue.
+// The DB calls Done once before it looks for room, and again only in order to wait.
+type spareContext struct {
+	context.Context
+	looked bool
+}
+
+func (c *spareContext) Done() <-chan struct{} {
+	if !c.looked {
+		c.looked = true
+		return nil
+	}
+	ctx, cancel := context.WithCancel(c.Context)
+	cancel()
+	c.Context = ctx
+	return ctx.Done()
 }
 
 // A privateStmt is the inside of a sql.Stmt.

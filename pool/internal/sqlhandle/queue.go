@@ -16,42 +16,46 @@ import (
 // DB and puts it back. The DB passes it to a queued caller as a used connection, and so calls
 // ResetSession with that caller's context. The loan begins there.
 
-type queue struct {
-	// ctx is the opener's, and ends with the DB. A handle that is asked for with it is a spare.
-	ctx     context.Context
-	started chan struct{}
-}
-
 // replaceOpener has the opener make the DB's first call of Connect, which leads to serveQueue.
 func (db *DB) replaceOpener() {
-	db.queue.started = make(chan struct{})
+	db.openerArrived = make(chan struct{})
 	db.private.opener <- struct{}{}
-	<-db.queue.started
+	<-db.openerArrived
 }
 
 // serveQueue does the opener's work on its goroutine, and ends that goroutine with the DB.
 func (db *DB) serveQueue(ctx context.Context) {
-	db.queue.ctx = ctx
-	close(db.queue.started)
+	db.servesQueue = true
+	close(db.openerArrived)
 	for {
 		select {
 		case <-db.private.opener:
-			go db.passSpare()
 		case <-ctx.Done():
 			runtime.Goexit()
+		}
+		for range db.private.takeOrders() {
+			db.passSpare()
+			// The DB orders for all who are still queued, so a new order replaces the rest of this one.
+			if len(db.private.opener) > 0 {
+				break
+			}
 		}
 	}
 }
 
-// passSpare gives a spare handle to a queued caller. If a new caller takes the room
-// first, it waits in the queue itself, and passes on the spare that it gets.
+// passSpare gives a spare handle to a queued caller. It does nothing if another
+// caller has taken the room, since the DB orders again when that one has finished.
 func (db *DB) passSpare() {
 	db.private.takeSettings() // The limit and the lifetime that it takes would hold the spare up.
-	db.private.addOpen(-1)    // The DB counted the handle when it asked, and Conn counts it again.
-	conn, err := db.SQL.Conn(db.queue.ctx)
+	conn, err := db.SQL.Conn(&spareContext{Context: context.Background()})
 	if err == nil {
 		_ = conn.Close() // It fails only if repeated.
 	}
+}
+
+func isForSpare(ctx context.Context) bool {
+	_, ok := ctx.(*spareContext)
+	return ok
 }
 
 // A resettable is a handle with a ResetSession method. database/sql keeps the connection of
@@ -61,7 +65,7 @@ type resettable struct{ *handle }
 // ResetSession begins the loan of a spare. database/sql ignores any error but ErrBadConn,
 // so the caller's first call returns the pool's. DB.Conn makes no call, and tries again.
 func (h resettable) ResetSession(ctx context.Context) error {
-	if !h.spare || ctx == h.db.queue.ctx {
+	if !h.spare || isForSpare(ctx) {
 		return nil
 	}
 	h.spare = false
