@@ -53,7 +53,7 @@ func plan(ctx context.Context, c *conn, idle time.Duration) bool {
 	}
 	c.needsPing = idle > c.pool.trustFor && c.age()-c.lastHeartbeat > c.pool.trustFor
 	// Closing statements takes round trips too, and a caller who leaves meanwhile must not cost the connection.
-	c.forCaller = c.needsPing || c.Untidy() && ctx.Done() != nil
+	c.forCaller = c.needsPing || (c.Untidy() && ctx.Done() != nil)
 	if c.needsReset && c.PG != nil {
 		c.needsPing = false // one ping will do, and stdlib.OptionShouldPing decides on it
 		c.plannedAt = c.age()

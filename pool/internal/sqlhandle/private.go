@@ -6,11 +6,10 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
-	"go/token"
 	"reflect"
+	"regexp"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -272,22 +271,22 @@ func preparesForOldStmt() bool {
 	return true
 }
 
+// exportedMethod matches the name of a method of database/sql's API, but not of a closure in one.
+var exportedMethod = regexp.MustCompile(`^database/sql\.\(\*(\w+)\)\.([A-Z]\w*)$`)
+
 // servedMethod returns the exported method of database/sql that the present driver call
 // serves, such as "DB" and "Conn". It is slow, and so is kept off the usual path.
 func servedMethod() (receiver, method string) {
 	var pcs [24]uintptr
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
-	for {
-		frame, more := frames.Next()
-		name, inSQL := strings.CutPrefix(frame.Function, "database/sql.(*")
-		receiver, method, _ = strings.Cut(name, ").")
-		if inSQL && token.IsIdentifier(method) && token.IsExported(method) {
-			return receiver, method
-		}
-		if !more {
-			return "", ""
+	for more := true; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		if names := exportedMethod.FindStringSubmatch(frame.Function); names != nil {
+			return names[1], names[2]
 		}
 	}
+	return "", ""
 }
 
 // privateField returns a field of the connections of the driver in the package pkg. For
