@@ -115,6 +115,13 @@ func (c *conn) reset(ctx context.Context) error {
 		return nil
 	}
 	c.needsReset, c.lastReset = false, c.plannedAt
+	if !c.used && c.plannedAt <= pgxPingsAfter {
+		// On a plain DB, pgx pings before a connection's second use and not before its first. An
+		// earlier ping would fail every caller whose deadline just covers a dial and a statement.
+		c.SetLastReset(time.Now())
+		defer c.SetLastReset(time.Time{})
+		c.lastReset = -pingAfter
+	}
 	err := c.resetter.ResetSession(ctx)
 	if !errors.Is(err, driver.ErrBadConn) {
 		return nil

@@ -61,7 +61,6 @@ func NewConn(raw driver.Conn, owner Owner) *Conn {
 	c.PG = sessionOf(inner)
 	if c.PG != nil {
 		c.Socket = pgfault.Socket(c.PG)
-		spareFirstPing(inner)
 	}
 	return c
 }

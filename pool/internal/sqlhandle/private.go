@@ -303,11 +303,10 @@ func statusFields(c driver.Conn) (pq, mysql reflect.Value) {
 	return privateField(c, "github.com/lib/pq", "txnStatus"), privateField(c, "github.com/go-sql-driver/mysql", "status")
 }
 
-// spareFirstPing tells a new connection of pgx's that it has just been heard from. Its first
-// ResetSession would otherwise ping, and fail a caller whose deadline just covers a dial and a statement.
-func spareFirstPing(c driver.Conn) {
-	field := privateField(c, "github.com/jackc/pgx/v5/stdlib", "lastResetSessionTime")
+// SetLastReset sets the time by which pgx's ResetSession decides whether to ping. With any other driver it does nothing.
+func (c *Conn) SetLastReset(t time.Time) {
+	field := privateField(innermost(c.Raw), "github.com/jackc/pgx/v5/stdlib", "lastResetSessionTime")
 	if field.CanAddr() && field.Type() == reflect.TypeFor[time.Time]() {
-		*(*time.Time)(field.Addr().UnsafePointer()) = time.Now()
+		*(*time.Time)(field.Addr().UnsafePointer()) = t
 	}
 }
