@@ -8,6 +8,8 @@ import (
 //go:embed testdata/stdlib_support.go
 var stdlibSupport string
 
+const upstreamStdlib = "github.com/jackc/pgx/v5/stdlib"
+
 // stdlibSuite makes the changes that the manual asks of a program: how it opens its DB, and Unwrap in Raw.
 var stdlibSuite = suite{
 	name:   "stdlib",
@@ -17,6 +19,8 @@ var stdlibSuite = suite{
 	rewrites: []string{
 		"sql.Open(", "openByName(",
 		"stdlib.OpenDB(", "openByConfig(",
+		// In one file that call is the import's only use.
+		strconv.Quote(upstreamStdlib) + "\n)", strconv.Quote(upstreamStdlib) + "\n)\n\nvar _ stdlib.Conn",
 		"stdlib.OpenDBFromPool(pool)", "pool.OpenDB()",
 		strconv.Quote(upstreamPool), strconv.Quote(dropIn),
 		"driverConn.(*stdlib.Conn)", "unwrap(driverConn).(*stdlib.Conn)",
