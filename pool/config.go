@@ -67,7 +67,8 @@ type Config[T any] struct {
 	// MaxConns is the limit at the start. The default is the largest of 4, the
 	// number of CPUs and the minimums, within MaxCapacity.
 	MaxConns int
-	// MaxCapacity is how far the limit can be raised, at most MaxSize. The default is MaxConns.
+	// MaxCapacity is how far the limit can be raised, at most MaxSize. The default is
+	// MaxConns, or a preset's while MaxConns is too.
 	MaxCapacity int
 	// MinIdle connections are opened at the start, and refilled as they are taken, within the limit.
 	MinIdle int
@@ -141,6 +142,8 @@ type Config[T any] struct {
 	Logger *slog.Logger
 	// Background gives its values to the dials and pings that no caller asked for.
 	Background context.Context
+
+	preset setting.Sizes // It is zero unless a preset made this Config.
 }
 
 // resolved returns c with its defaults filled in, or an error that names the field at fault.
@@ -148,6 +151,8 @@ func (c Config[T]) resolved() (Config[T], error) {
 	if err := c.checkFields(); err != nil {
 		return c, fmt.Errorf("pool: %w", err)
 	}
+	sizes := c.preset.Fit(setting.Sizes{MaxConns: c.MaxConns, MaxCapacity: c.MaxCapacity, MinIdle: c.MinIdle})
+	c.MaxConns, c.MaxCapacity, c.MinIdle = sizes.MaxConns, sizes.MaxCapacity, sizes.MinIdle
 	c.MaxConns = cmp.Or(c.MaxConns, min(max(4, clock.Processors(), c.MinIdle, c.MinConns), cmp.Or(c.MaxCapacity, MaxSize)))
 	c.MaxCapacity = cmp.Or(c.MaxCapacity, c.MaxConns)
 	if err := c.checkRelations(); err != nil {

@@ -1,6 +1,8 @@
 package pool_test
 
 import (
+	"cmp"
+	"context"
 	"math"
 	"reflect"
 	"runtime"
@@ -132,12 +134,47 @@ func TestThePaymentsPresets(t *testing.T) {
 		{pool.PaymentsRPC[string, conn]().Route, [4]int{50, 50, 0, 5000}},
 	} {
 		bubble(t, c.cfg, behaviour{}, func(r *rig) {
-			r.equal("sizes", [4]int{c.cfg.MaxConns, c.cfg.MaxCapacity, c.cfg.MinIdle, c.cfg.MaxWaiters}, c.sizes)
+			r.equal("sizes", [4]int{c.cfg.MaxConns, r.Stats().MaxCapacity, c.cfg.MinIdle, c.cfg.MaxWaiters}, c.sizes)
 			r.equal("times", [4]time.Duration{c.cfg.AcquireTimeout, c.cfg.MaxIdleTime, c.cfg.MaxLifetime, c.cfg.Heartbeat},
 				[4]time.Duration{5 * time.Second, 10 * time.Minute, 30 * time.Minute, 30 * time.Second})
 			r.expect(0, c.cfg.MinIdle, 0)
 		})
 	}
+}
+
+func TestAPresetGivesWayToTheSizesThatAreSet(t *testing.T) {
+	for _, c := range []struct {
+		cfg                   config
+		maxConns, maxCapacity int
+		want                  [3]int
+	}{
+		{pool.PaymentsSQL[conn](), 10, 0, [3]int{10, 10, 10}},
+		{pool.PaymentsSQL[conn](), 4, 0, [3]int{4, 4, 4}},
+		{pool.PaymentsSQL[conn](), 200, 0, [3]int{10, 200, 200}},
+		{pool.PaymentsSQL[conn](), 10, 100, [3]int{10, 10, 100}},
+		{pool.PaymentsSQL[conn](), 0, 8, [3]int{8, 8, 8}},
+		{pool.PaymentsCache[conn](), 8, 0, [3]int{5, 8, 8}},
+		{pool.PaymentsCache[conn](), 40, 0, [3]int{5, 40, 40}},
+		{pool.PaymentsRPC[string, conn]().Route, 8, 0, [3]int{0, 8, 8}},
+	} {
+		c.cfg.MaxConns, c.cfg.MaxCapacity = cmp.Or(c.maxConns, c.cfg.MaxConns), cmp.Or(c.maxCapacity, c.cfg.MaxCapacity)
+		bubble(t, c.cfg, behaviour{}, func(r *rig) {
+			s := r.Stats()
+			r.equal("sizes", [3]int{s.MinIdle, s.MaxConnections, s.MaxCapacity}, c.want)
+		})
+	}
+}
+
+func TestAGroupsPresetGivesWayToTheGroupsLimit(t *testing.T) {
+	cfg := pool.PaymentsRPC[string, int]()
+	cfg.MaxConns, cfg.Route.Heartbeat = 30, 0
+	cfg.Dial = func(context.Context, string) (int, error) { return 0, nil }
+	cfg.Route.Close = func(int) error { return nil }
+	g, err := pool.NewGroup(cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	g.Close()
 }
 
 func TestAPresetTripsWhileAcquiresKeepTimingOutAndThenHeals(t *testing.T) {

@@ -78,6 +78,9 @@ func NewGroup[K comparable, T any](cfg GroupConfig[K, T]) (*Group[K, T], error) 
 }
 
 func (c GroupConfig[K, T]) resolved() (GroupConfig[K, T], error) {
+	if c.Route.MaxConns == c.Route.preset.MaxConns { // A preset gives way to the group's limit.
+		c.Route.MaxConns = min(c.Route.MaxConns, c.MaxConns)
+	}
 	switch {
 	case c.Dial == nil || c.Route.Dial != nil:
 		return c, errors.New("pool: a group needs Dial, which takes the route, and no Route.Dial")

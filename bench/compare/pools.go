@@ -50,7 +50,7 @@ func (s Settings) capacity() int {
 	if !s.Preset {
 		return s.Size
 	}
-	return s.Size * preset.MaxCapacity / preset.MaxConns
+	return 2 * s.Size // as the preset can grow from 50 to 100
 }
 
 func (s Settings) acquireTimeout() time.Duration {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/setting"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
@@ -58,6 +59,8 @@ type Config struct {
 	OnEvent func(wm.Event)
 	// Logger gets the same events. The default is slog's default logger.
 	Logger *slog.Logger
+
+	preset setting.Sizes // It is zero unless Payments made this Config.
 }
 
 // Payments returns the settings of [pool.PaymentsSQL], with the controller and the breaker on.
@@ -65,7 +68,6 @@ func Payments() Config {
 	preset := pool.PaymentsSQL[*conn]()
 	return Config{
 		MaxConns:         preset.MaxConns,
-		MaxCapacity:      preset.MaxCapacity,
 		MinIdle:          preset.MinIdle,
 		AcquireTimeout:   preset.AcquireTimeout,
 		MaxWaiters:       preset.MaxWaiters,
@@ -76,7 +78,15 @@ func Payments() Config {
 		ControllerConfig: preset.Controller,
 		Breaker:          !preset.DisableBreaker,
 		BreakerConfig:    preset.Breaker,
+		preset:           setting.PaymentsSQL,
 	}
+}
+
+// fitted returns c with the sizes of its preset, if any, fitted to those that the user has changed.
+func (c Config) fitted() Config {
+	sizes := c.preset.Fit(setting.Sizes{MaxConns: c.MaxConns, MaxCapacity: c.MaxCapacity, MinIdle: c.MinIdle})
+	c.MaxConns, c.MaxCapacity, c.MinIdle = sizes.MaxConns, sizes.MaxCapacity, sizes.MinIdle
+	return c
 }
 
 // limit returns the limit at the start.
@@ -104,6 +114,7 @@ func (c Config) trimsIdle() bool { return c.MaxConns == 0 && c.MaxIdleTime == 0 
 
 // core translates the settings. The functions are New's to add.
 func (c Config) core() pool.Config[*conn] {
+	c = c.fitted()
 	return pool.Config[*conn]{
 		Name:              c.Name,
 		MaxConns:          c.limit(),
