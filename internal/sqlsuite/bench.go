@@ -39,6 +39,7 @@ var (
 type operation struct {
 	name           string
 	callers, conns int
+	setsMaxOpen    bool // so callers queue inside database/sql, whatever the pool
 	do             func(ctx context.Context, db *sql.DB, stmt *sql.Stmt, echo string) error
 }
 
@@ -54,10 +55,10 @@ func operations() []operation {
 		return stmt.QueryRowContext(ctx, 1).Scan(new(int))
 	}
 	return []operation{
-		{"Exec", 1, 1, exec},
-		{"QueryRow", 1, 1, queryRow},
-		{"Stmt", 1, 1, prepared},
-		{"Tx", 1, 1, func(ctx context.Context, db *sql.DB, stmt *sql.Stmt, _ string) error {
+		{"Exec", 1, 1, false, exec},
+		{"QueryRow", 1, 1, false, queryRow},
+		{"Stmt", 1, 1, false, prepared},
+		{"Tx", 1, 1, false, func(ctx context.Context, db *sql.DB, stmt *sql.Stmt, _ string) error {
 			tx, err := db.BeginTx(ctx, nil)
 			if err != nil {
 				return err
@@ -68,16 +69,20 @@ func operations() []operation {
 			}
 			return tx.Commit()
 		}},
-		{"QueryRow8on8", 8, 8, queryRow},
-		{"QueryRow48on6", 48, 6, queryRow},
-		{"Exec48on6", 48, 6, exec},
-		{"Stmt48on6", 48, 6, prepared},
+		{"QueryRow8on8", 8, 8, false, queryRow},
+		{"QueryRow48on6", 48, 6, false, queryRow},
+		{"Exec48on6", 48, 6, false, exec},
+		{"Stmt48on6", 48, 6, false, prepared},
+		{"QueryRow48onMaxOpen6", 48, 6, true, queryRow},
 	}
 }
 
 // ready opens a DB and warms it, and returns a function that does op n times.
 func (op operation) ready(b *testing.B, subject Subject, connector driver.Connector, echo string) func(n int) {
 	db := subject.Open(b, connector, op.conns)
+	if op.setsMaxOpen {
+		db.SetMaxOpenConns(op.conns)
+	}
 	stmt, err := db.PrepareContext(b.Context(), echo)
 	if err != nil {
 		b.Fatal(err)

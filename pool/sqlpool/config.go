@@ -114,7 +114,6 @@ func (c Config) trimsIdle() bool { return c.MaxConns == 0 && c.MaxIdleTime == 0 
 
 // core translates the settings. The functions are New's to add.
 func (c Config) core() pool.Config[*conn] {
-	c = c.fitted()
 	return pool.Config[*conn]{
 		Name:              c.Name,
 		MaxConns:          c.limit(),

@@ -47,6 +47,7 @@ func start(connector driver.Connector, r redactor, cfg Config) (*Pool, error) {
 			cfg.StatementCacheSize)
 	}
 	p := &Pool{connector: connector, redactor: r, recovery: pgfault.NewRecovery(), trustFor: max(pingAfter, cfg.Heartbeat)}
+	cfg = cfg.fitted()
 	core := cfg.core()
 	core.Dial, core.Classify = p.dial, classify
 	core.Close, core.Socket = (*conn).close, func(c *conn) net.Conn { return c.Socket }
@@ -64,7 +65,6 @@ func start(connector driver.Connector, r redactor, cfg Config) (*Pool, error) {
 	db, err := sqlhandle.Open(source{p}, sqlhandle.Options{
 		MaxStatements: max(0, cmp.Or(cfg.StatementCacheSize, math.MaxInt)),
 		Follow:        p.follower.follow,
-		LowestLimit:   cfg.MinIdle,
 	})
 	p.db = db.SQL
 	if err != nil {

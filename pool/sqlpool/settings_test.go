@@ -89,19 +89,14 @@ func TestSetMaxOpenConnsHoldsBelowMinIdle(t *testing.T) {
 	})
 }
 
-func TestALimitThatIsReadFromStatsCanBeSetAgain(t *testing.T) {
+func TestSetMaxOpenConnsHoldsThePresetsControllerToo(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fake) {
-		p, db := f.pool(sqlpool.Config{})
-		use := func(maxOpen int) {
-			db.SetMaxOpenConns(maxOpen)
-			ok(t, exec(db, "x"))
-		}
-		use(7)
-		saved := db.Stats().MaxOpenConnections
-		use(2)
-		use(saved)
-		if limit := p.Stats().MaxConnections; limit != 7 {
-			t.Errorf("the limit is %d, want 7", limit)
+		p, db := f.pool(sqlpool.Payments())
+		want := p.Stats().MaxConnections + 1
+		db.SetMaxOpenConns(want)
+		ok(t, exec(db, "x"))
+		if limit := p.Stats().MaxConnections; limit != want {
+			t.Errorf("the limit is %d, want %d", limit, want)
 		}
 	})
 }

@@ -75,20 +75,15 @@ func TestLongHoldsBehindBothLimitsFailNobody(t *testing.T) {
 	})
 }
 
-func TestCallersBehindSetMaxOpenConnsWaitInThePool(t *testing.T) {
+func TestTheDBsStatsShowItsOwnLimitAndQueue(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fake) {
-		_, db := f.pool(sqlpool.Config{AcquireTimeout: time.Second})
-		db.SetMaxOpenConns(1)
-		defer borrow(t, db).Close()
-		done := make(chan error)
-		go func() { done <- exec(db, "x") }()
-		synctest.Wait()
-		if inUse := db.Stats().InUse; inUse != 1 {
-			t.Errorf("the DB has %d connections in use, want 1", inUse)
+		_, db := f.pool(sqlpool.Config{})
+		held, result := queueInTheDB(t, db, func() error { return exec(db, "x") })
+		want := sql.DBStats{MaxOpenConnections: 1, OpenConnections: 1, InUse: 1, WaitCount: 1}
+		if got := db.Stats(); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
 		}
-		if err := <-done; !errors.Is(err, pool.ErrTimeout) {
-			t.Errorf("got %v, want the pool's timeout", err)
-		}
+		ok(t, errors.Join(held.Close(), <-result))
 	})
 }
 
@@ -114,8 +109,8 @@ func TestANewCallerFindsTheRoomThatSetMaxOpenConnsHasMade(t *testing.T) {
 
 // queueInTheDB makes call wait inside database/sql, behind the Conn that it returns.
 func queueInTheDB(t *testing.T, db *sql.DB, call func() error) (held *sql.Conn, result chan error) {
-	held, result = borrow(t, db), make(chan error)
 	db.SetMaxOpenConns(1)
+	held, result = borrow(t, db), make(chan error)
 	go func() { result <- call() }()
 	synctest.Wait()
 	if db.Stats().WaitCount != 1 {
@@ -174,6 +169,36 @@ func TestACallerThatTheDBQueuesGetsThePoolsError(t *testing.T) {
 	}
 }
 
+func TestAConnThatTheDBQueuesWaitsInThePoolOnce(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{AcquireTimeout: time.Second})
+		held, result := queueInTheDB(t, db, func() error { return expectOwnTenant(t.Context(), db, "b") })
+		f.on("connect", takes(time.Hour))
+		p.Reset()
+		start := time.Now()
+		ok(t, held.Close())
+		if err := <-result; !errors.Is(err, pool.ErrTimeout) || time.Since(start) != time.Second {
+			t.Errorf("got %v after %v, want the pool's timeout", err, time.Since(start))
+		}
+	})
+}
+
+func TestACallerThatTheDBQueuesGetsItsCancellationAsItIs(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		p, db := f.pool(sqlpool.Config{})
+		ctx, cancel := context.WithCancel(t.Context())
+		held, result := queueInTheDB(t, db, func() error { return db.PingContext(ctx) })
+		f.on("connect", takes(time.Hour))
+		p.Reset()
+		ok(t, held.Close())
+		synctest.Wait()
+		cancel()
+		if err := <-result; err != context.Canceled { //nolint:errorlint // Programs compare it so.
+			t.Errorf("got %#v", err)
+		}
+	})
+}
+
 // Some programs apply their settings before each use, and some pass a number of seconds as a duration.
 func TestSettersBeforeEveryCallFailNobody(t *testing.T) {
 	for _, lifetime := range []time.Duration{0, 30} {
@@ -197,7 +222,7 @@ func TestSettersBeforeEveryCallFailNobody(t *testing.T) {
 }
 
 func TestASetterInALoopFailsNobodyAndLeavesNoBacklog(t *testing.T) {
-	for _, minIdle := range []int{0, 3} { // Below MinIdle the DB keeps its own queue.
+	for _, minIdle := range []int{0, 3} {
 		f := &fake{t: t}
 		_, db := f.pool(sqlpool.Config{MinIdle: minIdle})
 		var (

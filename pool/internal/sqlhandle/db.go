@@ -23,11 +23,9 @@ type Source interface {
 type Options struct {
 	// MaxStatements is how many of the DB's statements a connection keeps prepared between loans.
 	MaxStatements int
-	// Follow, if set, gets the DB's settings before each loan begins and ends, and must
-	// apply them. Otherwise the DB applies its own limit, and the rest have no effect.
+	// Follow, if set, gets the DB's settings before each loan begins and ends, and must apply
+	// them to the connections. Otherwise only the limit has an effect, which the DB applies to its callers.
 	Follow func(Settings)
-	// LowestLimit is the lowest limit that Follow can apply. The DB applies a lower one itself.
-	LowestLimit int
 }
 
 // Settings holds the arguments of a DB's setters. Zero means none.
@@ -63,27 +61,18 @@ func Open(source Source, options Options) (*DB, error) {
 	if fields.err != nil {
 		return db, fields.err
 	}
-	liftsFrom := max(1, options.LowestLimit)
-	if options.Follow == nil {
-		liftsFrom = lifted
-	}
-	db.private = newPrivateDB(db.SQL, liftsFrom)
+	db.private = newPrivateDB(db.SQL)
 	db.replaceOpener()
 	return db, nil
 }
 
 // Settings returns the DB's present settings.
-func (db *DB) Settings() Settings { return db.private.takeSettings() }
+func (db *DB) Settings() Settings { return db.private.settings() }
 
-// borrow waits for a connection.
-func (db *DB) borrow(ctx context.Context) (*Conn, error) {
+func (db *DB) followSettings() {
 	if db.options.Follow != nil {
-		settings, uncounted := db.private.beginWait()
-		defer db.private.addOpen(uncounted)
-		db.options.Follow(settings)
+		db.options.Follow(db.Settings())
 	}
-	c, err := db.source.Borrow(ctx)
-	return c, final(err)
 }
 
 // A connector is a DB as database/sql sees it.

@@ -12,9 +12,8 @@ import (
 // A handle is what database/sql takes for a connection.
 type handle struct {
 	loan
-	db        *DB
-	spare     bool  // its loan has yet to begin: see queue.go
-	borrowErr error // why a spare got no connection
+	db    *DB
+	spare bool // its loan has yet to begin: see queue.go
 }
 
 // A loan is what a handle knows of its connection. It is zero before and after.
@@ -36,9 +35,10 @@ type loan struct {
 }
 
 func (h *handle) beginLoan(ctx context.Context) error {
-	c, err := h.db.borrow(ctx)
+	h.db.followSettings()
+	c, err := h.db.source.Borrow(ctx)
 	if err != nil {
-		return err
+		return final(err)
 	}
 	h.conn = c
 	// The program's next statement would otherwise be committed by itself.
@@ -52,7 +52,7 @@ func (h *handle) beginLoan(ctx context.Context) error {
 // enter begins each call that reaches the driver.
 func (h *handle) enter(ctx context.Context) (*Conn, error) {
 	if h.conn == nil {
-		return nil, cmp.Or(h.borrowErr, errNoLoan)
+		return nil, errNoLoan
 	}
 	h.ctx = ctx
 	return h.conn, nil
@@ -99,9 +99,7 @@ func (h *handle) IsValid() bool {
 	if h.conn == nil {
 		return h.spare
 	}
-	if h.db.options.Follow != nil {
-		h.db.options.Follow(h.db.Settings())
-	}
+	h.db.followSettings()
 	h.keepNewStatement()
 	h.endLoan(true)
 	return false

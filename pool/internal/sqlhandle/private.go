@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -91,70 +92,26 @@ func valueAt(owner unsafe.Pointer, field reflect.StructField) reflect.Value {
 // database/sql takes the lock of a handle that is not in use while it holds the DB's.
 // So these methods, which take the DB's lock, must not be called from a handle's Close.
 type privateDB struct {
-	db        unsafe.Pointer
-	mu        *sync.Mutex
-	opener    chan struct{} // has a token for each handle that the DB wants for its queue
-	liftsFrom int           // the DB goes on applying a lower limit itself
+	db     unsafe.Pointer
+	mu     *sync.Mutex
+	opener chan struct{} // has a token for each handle that the DB wants for its queue
 }
 
-func newPrivateDB(db *sql.DB, liftsFrom int) privateDB {
+func newPrivateDB(db *sql.DB) privateDB {
 	p := unsafe.Pointer(db)
-	return privateDB{p, at[sync.Mutex](p, fields.mu), *at[chan struct{}](p, fields.openerCh), liftsFrom}
+	return privateDB{p, at[sync.Mutex](p, fields.mu), *at[chan struct{}](p, fields.openerCh)}
 }
 
-// lifted is added to the DB's limit, to put it out of reach. With zero in its place,
-// a later SetMaxOpenConns(0) would not show. The sum also stays right for a program
-// that reads the limit from DB.Stats, and sets it again later.
-const lifted = 1_000_000_000
-
-// takeSettings returns the DB's settings, and keeps the DB from applying them to handles.
-func (p privateDB) takeSettings() Settings {
+func (p privateDB) settings() Settings {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.takeSettingsLocked()
-}
-
-// beginWait is takeSettings for a caller who is about to borrow, and whom the DB has counted as an open
-// connection. Unless the DB still applies its limit, that is undone until addOpen(uncounted): a caller
-// who only waits must not show in DB.Stats, or keep others from room that SetMaxOpenConns has just made.
-func (p privateDB) beginWait() (s Settings, uncounted int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	s = p.takeSettingsLocked()
-	if s.MaxOpen == 0 || s.MaxOpen >= p.liftsFrom {
-		uncounted = 1
+	return Settings{
+		MaxOpen: *at[int](p.db, fields.maxOpen),
+		// The DB stores zero for its default, and a negative number for none.
+		MaxIdle:  max(0, cmp.Or(*at[int](p.db, fields.maxIdleCount), DefaultMaxIdle)),
+		Lifetime: at[time.Duration](p.db, fields.maxLifetime).Abs(), // see takeOrders
+		IdleTime: *at[time.Duration](p.db, fields.maxIdleTime),
 	}
-	*at[int](p.db, fields.numOpen) -= uncounted
-	return s, uncounted
-}
-
-func (p privateDB) takeSettingsLocked() Settings {
-	s := Settings{IdleTime: *at[time.Duration](p.db, fields.maxIdleTime)}
-
-	maxOpen := at[int](p.db, fields.maxOpen)
-	s.MaxOpen = *maxOpen
-	if s.MaxOpen >= lifted {
-		s.MaxOpen -= lifted
-	} else if s.MaxOpen >= p.liftsFrom {
-		*maxOpen += lifted
-	}
-
-	// The DB ignores a negative lifetime, and never stores one. A very short one
-	// would otherwise end each spare handle before it reached its caller.
-	lifetime := at[time.Duration](p.db, fields.maxLifetime)
-	s.Lifetime = lifetime.Abs()
-	*lifetime = -s.Lifetime
-
-	// The DB stores zero for its default, and a negative number for none.
-	s.MaxIdle = max(0, cmp.Or(*at[int](p.db, fields.maxIdleCount), DefaultMaxIdle))
-	return s
-}
-
-// addOpen changes the DB's count of open handles.
-func (p privateDB) addOpen(n int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	*at[int](p.db, fields.numOpen) += n
 }
 
 // takeOrders follows the receipt of one of the opener's tokens. It takes the others too, and returns
@@ -167,6 +124,11 @@ func (p privateDB) takeOrders() int {
 		<-p.opener
 	}
 	*at[int](p.db, fields.numOpen) -= orders
+
+	// A very short lifetime would end each spare handle before it reached its caller.
+	// The DB ignores a negative one, and never stores one itself.
+	lifetime := at[time.Duration](p.db, fields.maxLifetime)
+	*lifetime = -lifetime.Abs()
 	return orders
 }
 
@@ -186,6 +148,20 @@ func (c *spareContext) Done() <-chan struct{} {
 	cancel()
 	c.Context = ctx
 	return ctx.Done()
+}
+
+// A resetError is an error that ResetSession gets through to the caller. The DB ignores
+// any but ErrBadConn, and then tries again if the same error is ErrBadConn. So it matches only once.
+type resetError struct {
+	cause   error
+	matched atomic.Bool
+}
+
+func (e *resetError) Error() string { return e.cause.Error() }
+func (e *resetError) Unwrap() error { return e.cause }
+
+func (e *resetError) Is(target error) bool {
+	return errors.Is(target, driver.ErrBadConn) && !e.matched.Swap(true)
 }
 
 // A privateStmt is the inside of a sql.Stmt.

@@ -7,8 +7,7 @@ import (
 	"runtime"
 )
 
-// This file serves the callers that SetMaxOpenConns has queued inside database/sql. Where the
-// pool takes that limit over, they are the few who arrive before it has seen the new value.
+// This file serves the callers that SetMaxOpenConns has queued inside database/sql.
 //
 // The DB's opener goroutine would call Connect for them, with a context of its own, and no
 // ResetSession would follow. A caller could then run as the tenant of the last borrower.
@@ -46,7 +45,6 @@ func (db *DB) serveQueue(ctx context.Context) {
 // passSpare gives a spare handle to a queued caller. It does nothing if another
 // caller has taken the room, since the DB orders again when that one has finished.
 func (db *DB) passSpare() {
-	db.private.takeSettings() // The limit and the lifetime that it takes would hold the spare up.
 	conn, err := db.SQL.Conn(&spareContext{Context: context.Background()})
 	if err == nil {
 		_ = conn.Close() // It fails only if repeated.
@@ -62,25 +60,18 @@ func isForSpare(ctx context.Context) bool {
 // a cancelled transaction only if there is one, so a handle has it only where it is needed.
 type resettable struct{ *handle }
 
-// ResetSession begins the loan of a spare. database/sql ignores any error but ErrBadConn,
-// so the caller's first call returns the pool's. DB.Conn makes no call, and tries again.
+// ResetSession begins the loan of a spare.
 func (h resettable) ResetSession(ctx context.Context) error {
 	if !h.spare || isForSpare(ctx) {
 		return nil
 	}
 	h.spare = false
-	h.borrowErr = h.beginLoan(ctx)
-	if h.borrowErr == nil || errors.Is(h.borrowErr, errLostTransaction) {
+	switch err := h.beginLoan(ctx); {
+	case err == nil:
 		return nil
+	case errors.Is(err, context.Canceled) && ctx.Err() != nil:
+		return driver.ErrBadConn // The DB's next try returns the context's error as it is.
+	default:
+		return &resetError{cause: err}
 	}
-	if receiver, method := servedMethod(); receiver == "DB" && method == "Conn" {
-		return retryError{h.borrowErr}
-	}
-	return nil
 }
-
-// A retryError has DB.Conn try again. Its caller sees one only if the last try was queued too.
-type retryError struct{ cause error }
-
-func (e retryError) Error() string   { return e.cause.Error() }
-func (e retryError) Unwrap() []error { return []error{e.cause, driver.ErrBadConn} }
