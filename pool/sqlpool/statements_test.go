@@ -82,8 +82,11 @@ func TestEachConnectionPreparesAStatementOnceHoweverManyCallersWait(t *testing.T
 
 func TestEveryConnectionClosesAnOutdatedStatementBeforeItsNextUse(t *testing.T) {
 	for name, outdate := range map[string]func(*testing.T, *sql.DB, *sql.Stmt){
-		"Close":         func(t *testing.T, _ *sql.DB, stmt *sql.Stmt) { ok(t, stmt.Close()) },
-		"a new Prepare": func(t *testing.T, db *sql.DB, _ *sql.Stmt) { prepare(t, db, "x") },
+		"Close": func(t *testing.T, _ *sql.DB, stmt *sql.Stmt) { ok(t, stmt.Close()) },
+		"Close after a new Prepare": func(t *testing.T, db *sql.DB, stmt *sql.Stmt) {
+			prepare(t, db, "x")
+			ok(t, stmt.Close())
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T, f *fake) {
@@ -105,6 +108,42 @@ func TestEveryConnectionClosesAnOutdatedStatementBeforeItsNextUse(t *testing.T) 
 			})
 		})
 	}
+}
+
+func TestNoConnectionRunsAStmtOnAnOlderCopy(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{})
+		for range 2 {
+			stmt := prepare(t, db, "x")
+			first, err := stmt.QueryContext(t.Context())
+			ok(t, err)
+			ok(t, errors.Join(run(stmt), first.Close()))
+		}
+		f.expect("prepare", 4)
+	})
+}
+
+func TestAUseTakesACopyThatWasPreparedWhileItWaited(t *testing.T) {
+	const callers, calls = 24, 50
+	bubble(t, func(t *testing.T, f *fake) {
+		_, db := f.pool(sqlpool.Config{MaxConns: 6})
+		f.on("prepare", takes(time.Millisecond))
+		f.on("run", takes(time.Millisecond))
+		var group sync.WaitGroup
+		for range callers {
+			group.Go(func() {
+				for range calls {
+					stmt := prepare(t, db, "x")
+					ok(t, errors.Join(run(stmt), stmt.Close()))
+				}
+			})
+		}
+		group.Wait()
+		perCall := float64(len(f.log("prepare"))) / (callers * calls)
+		if perCall > 1.2 {
+			t.Errorf("%.2f prepares a call", perCall)
+		}
+	})
 }
 
 func TestATransactionUsesNoCopyThatIsOlderThanItsStmt(t *testing.T) {

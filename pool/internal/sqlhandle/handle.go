@@ -18,7 +18,8 @@ type handle struct {
 
 // A loan is what a handle knows of its connection. It is zero before and after.
 type loan struct {
-	conn *Conn
+	conn    *Conn
+	askedAt int64 // when the borrower asked for it, by the registry's clock
 
 	// The contexts of the last call and the last transaction. A connection that is
 	// lost when either has ended says nothing about the server.
@@ -36,6 +37,7 @@ type loan struct {
 
 func (h *handle) beginLoan(ctx context.Context) error {
 	h.db.followSettings()
+	h.askedAt = h.db.statements.clock.Load()
 	c, err := h.db.source.Borrow(ctx)
 	if err != nil {
 		return final(err)

@@ -2,6 +2,7 @@ package sqlhandle
 
 import (
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -9,14 +10,14 @@ import (
 // database/sql prepares a Stmt again on each handle, and so for each use. To spare those
 // round trips, each connection keeps a copy of the statement for as long as the Stmt is open.
 //
-// A use does not show which Stmt it is of, only the text. So a copy must be right for
-// every open Stmt with that text. It is, if it is no older than the newest of them:
-// an older one may have the types of a schema that has changed since.
+// A use does not show which Stmt it is of, only the text, and a copy that is older than its Stmt may
+// have the types of a schema that has changed since. So a use takes a copy only if that is no older
+// than the newest Stmt with the text, or was prepared after the use had asked for its connection.
 
 // A registry has the texts of a DB's open Stmts.
 type registry struct {
 	clock   atomic.Int64 // orders the preparations
-	changes atomic.Int64 // rises after each change that may outdate a copy
+	changes atomic.Int64 // rises after each change of a keepFrom
 
 	mu    sync.Mutex
 	texts map[string]*text
@@ -26,10 +27,10 @@ type registry struct {
 type text struct {
 	registry *registry
 	query    string
-	// validFrom is when the newest was prepared, and never once all are closed.
-	validFrom atomic.Int64
-	newest    atomic.Pointer[privateStmt]
-	open      int // guarded by registry.mu
+	// validFrom is when the newest was prepared, and keepFrom when the oldest was. Both are never once all are closed.
+	validFrom, keepFrom atomic.Int64
+	newest              atomic.Pointer[privateStmt]
+	open                []int64 // when each was prepared; guarded by registry.mu
 }
 
 const never = math.MaxInt64
@@ -44,7 +45,7 @@ func (r *registry) find(query string) *text {
 	return r.texts[query]
 }
 
-// outdate ends the copies of query that were prepared before the given time.
+// outdate keeps uses from the copies of query that were prepared before the given time.
 func (r *registry) outdate(query string, before int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -65,25 +66,26 @@ func (r *registry) add(query string, preparedAt int64, owner *privateStmt) *text
 		t = &text{registry: r, query: query}
 		r.texts[query] = t
 	}
-	t.open++
+	t.open = append(t.open, preparedAt)
 	t.newest.Store(owner)
 	t.outdateLocked(preparedAt)
 	return t
 }
 
-// remove notes that one of the Stmts has been closed. Others may have the connections,
-// so each connection closes its own copy, before its next loan.
-func (t *text) remove() {
+// remove notes that the Stmt that was prepared at the given time has been closed. Others may
+// have the connections, so each connection closes its own copy, before its next loan.
+func (t *text) remove(preparedAt int64) {
 	t.registry.mu.Lock()
 	defer t.registry.mu.Unlock()
-	t.open--
-	if t.open == 0 {
+	t.open = slices.DeleteFunc(t.open, func(at int64) bool { return at == preparedAt })
+	if len(t.open) > 0 {
+		t.keepFrom.Store(slices.Min(t.open))
+	} else {
 		delete(t.registry.texts, t.query)
 		t.outdateLocked(never)
+		t.keepFrom.Store(never)
 	}
-}
-
-func (t *text) outdateLocked(before int64) {
-	t.validFrom.Store(max(t.validFrom.Load(), before))
 	t.registry.changes.Add(1)
 }
+
+func (t *text) outdateLocked(before int64) { t.validFrom.Store(max(t.validFrom.Load(), before)) }

@@ -27,7 +27,11 @@ type stmtCopy struct {
 	lastLoan   uint64
 }
 
-func (c *stmtCopy) outdated() bool { return c.preparedAt < c.text.validFrom.Load() }
+// suits says whether the copy is sure to be no older than the Stmt that h is about to use.
+func (c *stmtCopy) suits(h *handle) bool {
+	// A transaction can use a Stmt that is newer than its loan.
+	return c.preparedAt >= c.text.validFrom.Load() || !h.pinned && c.preparedAt > h.askedAt
+}
 
 // available returns the copy of query, unless the present loan has it already. Two
 // Stmts can have rows open at once, which one statement of SQLite's cannot.
@@ -80,8 +84,8 @@ func (s *statements) endLoan(bound int) {
 	}
 }
 
-// retireOutdated is for the time between loans. An outdated copy cannot wait for its next
-// use: pgx would use it, with its old types, for any query that has the same text.
+// retireOutdated is for the time between loans. A copy that is older than every open Stmt cannot wait
+// for its next use: pgx would use it, with its old types, for any query that has the same text.
 func (s *statements) retireOutdated() {
 	if s.registry == nil {
 		return
@@ -92,7 +96,7 @@ func (s *statements) retireOutdated() {
 	}
 	s.seenChanges = changes
 	for _, c := range s.copies {
-		if c.outdated() {
+		if c.preparedAt < c.text.keepFrom.Load() {
 			s.retire(c)
 		}
 	}

@@ -65,7 +65,7 @@ func (s *stmt) prepareAnew(ctx context.Context) error {
 
 func (s *stmt) reuseOrPrepare(ctx context.Context) error {
 	all := &s.handle.conn.statements
-	if c := all.available(s.query); c != nil && !c.outdated() {
+	if c := all.available(s.query); c != nil && c.suits(s.handle) {
 		s.raw, s.kept, c.lastLoan = c.raw, c, all.loans
 		return nil
 	}
@@ -100,7 +100,7 @@ func (h *handle) keepNewStatement() {
 // copy, for one, is not finished until then.
 func (s *stmt) Close() error {
 	if s.anchors != nil {
-		s.anchors.remove()
+		s.anchors.remove(s.preparedAt)
 		s.anchors = nil
 	}
 	raw := s.raw
