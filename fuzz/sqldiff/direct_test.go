@@ -15,8 +15,9 @@ import (
 type fixture struct {
 	*testing.T
 	*store
-	db  *sql.DB
-	ctx context.Context // ends if the test hangs
+	engine *engine
+	db     *sql.DB
+	ctx    context.Context // ends if the test hangs
 }
 
 // onEachPool runs test on every pool of each engine.
@@ -33,7 +34,7 @@ func onEachPool(t *testing.T, s setup, engines []*engine, test func(f *fixture))
 func newFixture(t *testing.T, s setup, sub *subject, adjust func(dsn string) string) *fixture {
 	ctx, cancel := context.WithTimeout(t.Context(), *patience)
 	t.Cleanup(cancel)
-	f := &fixture{T: t, ctx: ctx}
+	f := &fixture{T: t, engine: s.engine, ctx: ctx}
 	var err error
 	f.store, err = s.create()
 	f.must(err)

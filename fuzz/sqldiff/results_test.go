@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -139,13 +140,72 @@ func TestARawTransactionIsNotLostInSilenceWithItsConnection(t *testing.T) {
 	}
 }
 
-func TestARawTransactionThatShowsAfterItsRowsFailsTheNextCall(t *testing.T) {
+func TestARawTransactionThatShowsAfterItsRowsFailsItsOwnCallerOnly(t *testing.T) {
 	onEachPool(t, setup{limit: 2}, []*engine{onPq, onMariaDB}, func(f *fixture) {
-		_, err := values(f.ctx, f.db, "SELECT 1; BEGIN")
-		f.must(err)
-		f.expectErrorThatNamesBeginTx("INSERT INTO items (id) VALUES (1)")
+		for _, text := range []string{"SELECT 1; BEGIN", "BEGIN; SELECT 1"} {
+			err := f.db.QueryRowContext(f.ctx, text).Scan(new(int))
+			if err == nil || !strings.Contains(err.Error(), "BeginTx") {
+				f.Errorf("%s: got %v, want an error that names BeginTx", text, err)
+			}
+		}
 		f.exec(f.db, "INSERT INTO items (id) VALUES (2)")
 		f.expectStored("id", "2")
+	})
+}
+
+func TestATransactionThatShowsAfterItsRowsWorksWhereItsConnectionIsKept(t *testing.T) {
+	onEachPool(t, setup{limit: 1}, []*engine{onPq, onMariaDB}, func(f *fixture) {
+		rollBack := func(q querier) {
+			_, err := values(f.ctx, q, "BEGIN; SELECT 1")
+			f.must(err)
+			f.exec(q, "INSERT INTO items (id) VALUES (1)", "ROLLBACK")
+		}
+		rollBack(f.db)
+		conn := f.conn()
+		rollBack(conn)
+		f.must(conn.Close())
+		f.expectStored("id", "")
+	})
+}
+
+// MySQL sends no status with an error.
+func TestAQueryThatFailsAfterItsRowsPassesNoTransactionToTheNextCaller(t *testing.T) {
+	onEachPool(t, setup{limit: 2}, []*engine{onMariaDB}, func(f *fixture) {
+		rows, err := f.db.QueryContext(f.ctx, "BEGIN NOT ATOMIC SELECT 1; START TRANSACTION; SIGNAL SQLSTATE '45000'; END")
+		f.must(err)
+		for rows.NextResultSet() {
+		}
+		if rows.Err() == nil {
+			f.Error("the query did not fail")
+		}
+		f.must(rows.Close())
+		f.exec(f.db, "INSERT INTO items (id) VALUES (1)")
+		f.expectStored("id", "1")
+	})
+}
+
+func TestAQueryOfSeveralStatementsKeepsItsResultSetsAndColumnTypes(t *testing.T) {
+	describeSets := func(f *fixture, db *sql.DB) (sets []string) {
+		rows, err := db.QueryContext(f.ctx, "SELECT CAST(1 AS DECIMAL(5, 2)); SELECT CAST('a' AS CHAR(3))")
+		f.must(err)
+		defer rows.Close()
+		for more := true; more; more = rows.NextResultSet() {
+			types, err := rows.ColumnTypes()
+			f.must(err)
+			sets = append(sets, fmt.Sprint(*types[0], types[0].ScanType().String()))
+			for rows.Next() {
+			}
+		}
+		f.must(rows.Err())
+		return sets
+	}
+	onEachPool(t, setup{}, []*engine{onPq, onMariaDB}, func(f *fixture) {
+		oracle, err := sql.Open(f.engine.driver, f.dsn)
+		f.must(err)
+		defer oracle.Close()
+		if got, want := describeSets(f, f.db), describeSets(f, oracle); len(got) != 2 || !slices.Equal(got, want) {
+			f.Errorf("got %q, want %q", got, want)
+		}
 	})
 }
 

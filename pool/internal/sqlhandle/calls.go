@@ -5,8 +5,8 @@ import (
 	"database/sql/driver"
 )
 
-// This file passes calls on to the driver. Rows and results reach the caller as the driver
-// made them, so they keep every optional interface, also those of Go releases to come.
+// This file passes calls on to the driver. Results, and rows but for checkedRows, reach the caller as
+// the driver made them, so they keep every optional interface, also those of Go releases to come.
 
 func (h *handle) Ping(ctx context.Context) error {
 	c, err := h.enter(ctx)
@@ -51,8 +51,8 @@ func (h *handle) leaveStatement(query string, err error) error {
 }
 
 func (h *handle) leaveQuery(query string, rows driver.Rows, driverErr error) (driver.Rows, error) {
-	if driverErr == nil && h.conn.status.moreToCome() {
-		return rows, h.leave(nil) // A later statement of query may end the transaction.
+	if driverErr == nil && h.tx == nil && h.conn.status.needsCheckedRows(query) {
+		return h.checkRows(query, rows), h.leave(nil)
 	}
 	err := h.leaveStatement(query, driverErr)
 	if err == nil {

@@ -8,12 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+	"unicode"
 	"unsafe"
 )
 
@@ -247,22 +248,20 @@ func preparesForOldStmt() bool {
 	return true
 }
 
-// exportedMethod matches the name of a method of database/sql's API, but not of a closure in one.
-var exportedMethod = regexp.MustCompile(`^database/sql\.\(\*(\w+)\)\.([A-Z]\w*)$`)
-
-// servedMethod returns the exported method of database/sql that the present driver call
-// serves, such as "DB" and "Conn". It is slow, and so is kept off the usual path.
-func servedMethod() (receiver, method string) {
+// servesConn says whether the nearest exported method of database/sql on the stack is one of Conn.
+// It is slow, and so is kept off the usual path.
+func servesConn() bool {
 	var pcs [24]uintptr
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
 	for more := true; more; {
 		var frame runtime.Frame
 		frame, more = frames.Next()
-		if names := exportedMethod.FindStringSubmatch(frame.Function); names != nil {
-			return names[1], names[2]
+		name, inPackage := strings.CutPrefix(frame.Function, "database/sql.(*")
+		if receiver, method, _ := strings.Cut(name, ")."); inPackage && unicode.IsUpper(rune(method[0])) {
+			return receiver == "Conn"
 		}
 	}
-	return "", ""
+	return false
 }
 
 // privateField returns a field of the connections of the driver in the package pkg. For

@@ -3,7 +3,8 @@ package sqlhandle
 import (
 	"database/sql/driver"
 	"reflect"
-	"regexp"
+	"slices"
+	"strings"
 )
 
 // This file keeps a raw transaction, one that a statement began and not BeginTx, from
@@ -12,8 +13,7 @@ import (
 //	begun through           what happens
 //	a sql.Conn or a sql.Tx  if it is still open when the loan ends, the connection is closed
 //	the DB, limit of 1      it is carried from loan to loan, as on a plain DB
-//	the DB, otherwise       the connection is closed, and the statement fails; or, if
-//	                        the transaction shows only after its rows, the DB's next call
+//	the DB, otherwise       the connection is closed, and the statement or its rows fail
 //
 // It goes by the driver's own record. Where there is none, nothing is done, as on a plain DB.
 
@@ -21,7 +21,6 @@ import (
 const (
 	mysqlInTransaction = 1
 	mysqlAutocommit    = 2
-	mysqlMoreResults   = 8
 )
 
 // A status is a driver's record of the server's last reply. One field is valid at most.
@@ -39,8 +38,11 @@ func statusOf(c driver.Conn) status {
 	return status{}
 }
 
-// moreToCome says whether the status is from the middle of a query, as only MySQL's can be.
-func (s status) moreToCome() bool { return s.mysql.IsValid() && s.mysql.Uint()&mysqlMoreResults != 0 }
+// needsCheckedRows says whether a transaction that query leaves open may show only at the end of its rows.
+// With pgx that takes the simple protocol, and its driver drops such a transaction on a plain DB too.
+func (s status) needsCheckedRows(query string) bool {
+	return (s.pq.IsValid() || s.mysql.IsValid()) && !isLoneDML(query)
+}
 
 // inTransaction says whether the driver's record shows a transaction, or autocommit switched off.
 func (c *Conn) inTransaction() bool {
@@ -55,8 +57,21 @@ func (c *Conn) inTransaction() bool {
 	return false
 }
 
-// loneDML matches a single statement of the kinds in which MySQL cannot begin a transaction.
-var loneDML = regexp.MustCompile(`(?i)^\s*(?:select|insert|update|delete|replace|with)\b[^;]*[;\s]*$`)
+var dmlKeywords = []string{"select", "insert", "update", "delete", "replace", "with"}
+
+// isLoneDML says whether query is sure to be one statement of a kind that cannot begin a transaction.
+func isLoneDML(query string) bool {
+	query = strings.Trim(query, "; \t\r\n")
+	if strings.Contains(query, ";") {
+		return false
+	}
+	for strings.HasPrefix(query, "-- ") {
+		_, query, _ = strings.Cut(query, "\n")
+	}
+	return slices.ContainsFunc(dmlKeywords, func(keyword string) bool {
+		return len(query) > len(keyword) && strings.EqualFold(query[:len(keyword)], keyword)
+	})
+}
 
 // refreshStatus follows a statement that failed. MySQL sends no status with an error,
 // and a procedure may have begun a transaction before it failed. A ping brings one.
@@ -65,7 +80,7 @@ func (h *handle) refreshStatus(query string) {
 	if !c.status.mysql.IsValid() || h.tx != nil {
 		return
 	}
-	if h.bad || c.lost() || loneDML.MatchString(query) {
+	if h.bad || c.lost() || isLoneDML(query) {
 		return
 	}
 	if c.Ping(h.ctx) != nil {
@@ -73,24 +88,23 @@ func (h *handle) refreshStatus(query string) {
 	}
 }
 
+// isPinned says whether the borrower is a sql.Conn or a sql.Tx. It must be called within one of its statements.
+func (h *handle) isPinned() bool {
+	h.pinned = h.pinned || servesConn()
+	return h.pinned
+}
+
 // checkTransaction decides on a transaction that a statement of the DB's own has left open.
 func (h *handle) checkTransaction() error {
 	c := h.conn
-	if h.pinned || h.bad {
-		return nil
-	}
-	if c.PG != nil && c.PG.IsClosed() {
+	if h.bad || c.PG != nil && c.PG.IsClosed() {
 		return nil
 	}
 	if !c.inTransaction() {
 		c.carriedFor = nil
 		return nil
 	}
-	if c.carriedFor != nil {
-		return nil
-	}
-	if receiver, _ := servedMethod(); receiver == "Conn" {
-		h.pinned = true
+	if c.carriedFor != nil || h.isPinned() {
 		return nil
 	}
 	// pgx's driver discards a connection that is inside a transaction.
@@ -114,9 +128,6 @@ func (h *handle) settleTransaction() (reuse bool) {
 	if !c.inTransaction() {
 		c.carriedFor = nil
 		return true
-	}
-	if h.checkTransaction() != nil {
-		h.db.lostTransaction.Store(true)
 	}
 	return c.carriedFor != nil
 }
