@@ -48,7 +48,7 @@ func plan(ctx context.Context, c *conn, idle time.Duration) bool {
 	}
 	// The first loan too: the connection may have been dialled for another caller, or for none.
 	c.needsReset = c.resetter != nil
-	if c.InProcess() {
+	if c.InProcess {
 		return false
 	}
 	c.needsPing = idle > c.pool.trustFor && c.age()-c.lastHeartbeat > c.pool.trustFor
@@ -65,7 +65,7 @@ func plan(ctx context.Context, c *conn, idle time.Duration) bool {
 // check is the core's Ping, for borrowers and in the background.
 func check(ctx context.Context, c *conn) error {
 	switch {
-	case c.InProcess():
+	case c.InProcess:
 		return nil // It has no network to fail, and a ping that ran out of time would close it.
 	case !c.forCaller:
 		c.lastHeartbeat = c.age()

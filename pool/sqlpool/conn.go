@@ -103,7 +103,7 @@ func (c *conn) close() error {
 }
 
 func (p *Pool) closeConn(closing *sqlhandle.Conn) error {
-	timeout, hung := closeTimeout, closing.Hung()
+	timeout, hung := closeTimeout, closing.Hung
 	if closing.PG != nil && !hung {
 		timeout += pgfault.DrainTime
 	}

@@ -95,7 +95,7 @@ func (f *follower) keeps(c *conn) bool {
 	}
 	// A database in this process may live in its connection. So the surplus cannot wait for a sweep:
 	// the next caller would get this connection, where a plain DB closes it and lends the one before.
-	if c.InProcess() && f.cfg.trimsIdle() {
+	if c.InProcess && f.cfg.trimsIdle() {
 		return f.core.Stats().IdleConnections < max(maxIdle, f.cfg.MinIdle)
 	}
 	return true

@@ -18,17 +18,19 @@ type Conn struct {
 	// PG and Socket are set only if the driver is pgx's.
 	PG     Session
 	Socket net.Conn
+	// InProcess says that the database is a library, and so has no network to fail.
+	InProcess bool
+	// Hung says that Interruptibly has given up on a call.
+	Hung bool
 
 	validator driver.Validator // nil if Raw is none
 	// keepsOnRollback says whether database/sql would keep Raw when a context rolls its transaction back.
 	keepsOnRollback bool
 	statements      statements
-	inProcess       bool
 	status          status
 	carriedFor      *DB // set while it has a raw transaction that its next borrower is to find open
 
-	hung       bool          // a call in the background ran out of time
-	background chan struct{} // closed when the last such call has ended; nil before the first
+	background chan struct{} // closed when the last call of Interruptibly has ended; nil before the first
 }
 
 // An Owner is the pool's record of a connection.
@@ -56,7 +58,7 @@ func NewConn(raw driver.Conn, owner Owner) *Conn {
 	_, resets := raw.(driver.SessionResetter)
 	c.keepsOnRollback = resets && c.validator != nil
 	inner := innermost(raw)
-	c.inProcess = strings.Contains(packageOf(inner), "sqlite")
+	c.InProcess = strings.Contains(packageOf(inner), "sqlite")
 	c.status = statusOf(inner)
 	c.PG = sessionOf(inner)
 	if c.PG != nil {
@@ -65,16 +67,12 @@ func NewConn(raw driver.Conn, owner Owner) *Conn {
 	return c
 }
 
-// InProcess says whether the database is a library, and so has no network to fail.
-func (c *Conn) InProcess() bool { return c.inProcess }
-
 // lost says whether the driver has given up on the connection.
 func (c *Conn) lost() bool {
-	if c.PG != nil && c.PG.IsClosed() {
-		return true
-	}
-	return c.validator != nil && !c.validator.IsValid()
+	return c.sessionClosed() || c.validator != nil && !c.validator.IsValid()
 }
+
+func (c *Conn) sessionClosed() bool { return c.PG != nil && c.PG.IsClosed() }
 
 // Ping pings the connection, if its driver can.
 func (c *Conn) Ping(ctx context.Context) error {
@@ -107,16 +105,13 @@ func (c *Conn) Close() (err error) {
 	return nil
 }
 
-// Hung says whether Interruptibly has given up on a call.
-func (c *Conn) Hung() bool { return c.hung }
-
 // Interruptibly makes driver calls for the pool, and returns when ctx ends even if
 // they do not: some take no context, and some drivers ignore theirs. After that
 // the connection is fit only to be closed, through this function,
 // since drivers allow one call at a time. A database in this process is never
 // given up on: it has no network to wait for, and may live in its connection.
 func (c *Conn) Interruptibly(ctx context.Context, calls func() error) error {
-	if ctx.Done() == nil && !c.hung || c.InProcess() {
+	if ctx.Done() == nil && !c.Hung || c.InProcess {
 		return calls()
 	}
 	var (
@@ -140,7 +135,7 @@ func (c *Conn) Interruptibly(ctx context.Context, calls func() error) error {
 		}
 		return err
 	case <-ctx.Done():
-		c.hung = true
+		c.Hung = true
 		if c.Socket != nil {
 			_ = c.Socket.Close() // ends the calls
 		}

@@ -22,6 +22,9 @@ import (
 // database/sql has no getters for its settings, and tells a driver neither which
 // method it serves nor when a Stmt is closed. No DB is opened unless every field
 // that is used here has the expected type.
+//
+// It writes to database/sql's fields for two purposes. takeOrders does the bookkeeping of the
+// opener that queue.go replaces. detach and forget free a Stmt from handles that have ended.
 
 // A layout has the private fields of database/sql's types.
 type layout struct {

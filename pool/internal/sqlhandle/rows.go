@@ -18,7 +18,7 @@ type checkedRows struct {
 }
 
 func (h *handle) checkRows(query string, rows driver.Rows) driver.Rows {
-	h.isPinned() // The stack will no longer show that when the rows are closed.
+	h.notePinned()
 	checked := &checkedRows{Rows: rows, handle: h, query: query}
 	if _, scans := rows.(rowScanner); scans {
 		return scanningRows{checked}

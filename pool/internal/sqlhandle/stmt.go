@@ -108,14 +108,8 @@ func (s *stmt) Close() error {
 		return nil
 	}
 	s.raw = nil
-	lent := &s.handle.conn.statements.lent
-	// Statements are mostly closed newest first.
-	for i, open := range slices.Backward(*lent) {
-		if open == s {
-			*lent = slices.Delete(*lent, i, i+1)
-			break
-		}
-	}
+	all := &s.handle.conn.statements
+	all.lent = slices.DeleteFunc(all.lent, func(open *stmt) bool { return open == s })
 	return s.handle.leave(raw.Close())
 }
 

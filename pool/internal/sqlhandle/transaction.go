@@ -88,23 +88,24 @@ func (h *handle) refreshStatus(query string) {
 	}
 }
 
-// isPinned says whether the borrower is a sql.Conn or a sql.Tx. It must be called within one of its statements.
-func (h *handle) isPinned() bool {
-	h.pinned = h.pinned || servesConn()
-	return h.pinned
-}
+// notePinned finds out whether the borrower is a sql.Conn. That shows only during one of its statements.
+func (h *handle) notePinned() { h.pinned = h.pinned || servesConn() }
 
 // checkTransaction decides on a transaction that a statement of the DB's own has left open.
 func (h *handle) checkTransaction() error {
 	c := h.conn
-	if h.bad || c.PG != nil && c.PG.IsClosed() {
+	if h.bad || c.sessionClosed() {
 		return nil
 	}
 	if !c.inTransaction() {
 		c.carriedFor = nil
 		return nil
 	}
-	if c.carriedFor != nil || h.isPinned() {
+	if c.carriedFor != nil {
+		return nil
+	}
+	h.notePinned()
+	if h.pinned {
 		return nil
 	}
 	// pgx's driver discards a connection that is inside a transaction.
