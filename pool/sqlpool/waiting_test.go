@@ -199,6 +199,53 @@ func TestACallerThatTheDBQueuesGetsItsCancellationAsItIs(t *testing.T) {
 	})
 }
 
+// A plain DB closes such a Conn, since a driver that cannot check its connection may have left the transaction open.
+func TestAQueuedConnRunsNothingAfterItsTransactionIsCancelled(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		f.showConn = connKinds["exec"]
+		_, db := f.pool(sqlpool.Config{})
+		var conn *sql.Conn
+		held, result := queueInTheDB(t, db, func() (err error) {
+			conn, err = db.Conn(t.Context())
+			return err
+		})
+		ok(t, held.Close())
+		ok(t, <-result)
+		defer conn.Close()
+		ctx, cancel := context.WithCancel(t.Context())
+		_, err := conn.BeginTx(ctx, nil)
+		cancel()
+		ok(t, err)
+		synctest.Wait()
+		if _, err := conn.ExecContext(t.Context(), "x"); !errors.Is(err, sql.ErrConnDone) {
+			t.Errorf("got %v, want ErrConnDone", err)
+		}
+		f.expect("exec", 0)
+	})
+}
+
+// A quietContext ends without waking the DB's own rollback, so that the program's comes first.
+type quietContext struct {
+	context.Context
+	err error
+}
+
+func (c *quietContext) Err() error { return c.err }
+
+func TestAProgramsOwnRollbackKeepsTheConnectionAfterItsContextHasEnded(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fake) {
+		f.showConn = connKinds["exec"]
+		_, db := f.pool(sqlpool.Config{})
+		ok(t, exec(db, "x"))
+		ctx := &quietContext{Context: context.Background()}
+		tx, err := db.BeginTx(ctx, nil)
+		ok(t, err)
+		ctx.err = context.Canceled
+		ok(t, errors.Join(tx.Rollback(), exec(db, "x")))
+		f.expect("connect", 1)
+	})
+}
+
 // Some programs apply their settings before each use, and some pass a number of seconds as a duration.
 func TestSettersBeforeEveryCallFailNobody(t *testing.T) {
 	for _, lifetime := range []time.Duration{0, 30} {

@@ -88,9 +88,11 @@ type transaction struct{ handle *handle }
 func (t transaction) Commit() error { return t.end(driver.Tx.Commit) }
 
 func (t transaction) Rollback() error {
-	// database/sql would not trust this driver's connection now, but it trusts a handle that was a spare.
-	if h := t.handle; h.tx != nil && !h.conn.keepsOnRollback && ended(h.txCtx) {
-		h.spoiled = true
+	// Once a context has rolled a transaction back, database/sql trusts the connection
+	// of some drivers only. But it trusts any handle that was a spare.
+	h := t.handle
+	if ended(h.txCtx) && !h.conn.keepsOnRollback && servedType() != "Tx" {
+		h.spoiled, h.distrusted = true, true
 	}
 	return t.end(driver.Tx.Rollback)
 }

@@ -1,13 +1,17 @@
 package sqlhandle
 
 import (
+	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 )
 
 var (
 	errNoLoan = errors.New("sqlpool: the connection has gone back to the pool")
 	errLost   = errors.New("sqlpool: the driver lost a connection")
+	// errDistrusted has database/sql close a sql.Conn, as it would have done by itself.
+	errDistrusted = fmt.Errorf("%w: %w", sql.ErrConnDone, driver.ErrBadConn)
 
 	errRawTransaction = errors.New("sqlpool: the statement left a transaction open, or autocommit off, on a connection " +
 		"that the next statement may not get, so that was rolled back: use BeginTx, or a sql.Conn")

@@ -30,6 +30,7 @@ type loan struct {
 	skipped      bool // the last call returned ErrSkip, so database/sql prepares its statement for one use
 	bad          bool // the driver has returned ErrBadConn
 	spoiled      bool // the connection is not to be lent again, though it is not broken
+	distrusted   bool // nor is it to be used again in this loan
 	excused      bool // a call has failed after its context ended, or the caller has had the driver to itself
 	refusedWrite bool // PostgreSQL has refused a write, as it does after a failover
 	pinned       bool // the borrower is known to be a sql.Conn or a sql.Tx
@@ -55,6 +56,9 @@ func (h *handle) beginLoan(ctx context.Context) error {
 func (h *handle) enter(ctx context.Context) (*Conn, error) {
 	if h.conn == nil {
 		return nil, errNoLoan
+	}
+	if h.distrusted {
+		return nil, errDistrusted
 	}
 	h.ctx = ctx
 	return h.conn, nil

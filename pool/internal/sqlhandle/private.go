@@ -251,9 +251,9 @@ func preparesForOldStmt() bool {
 	return true
 }
 
-// servesConn says whether the nearest exported method of database/sql on the stack is one of Conn.
-// It is slow, and so is kept off the usual path.
-func servesConn() bool {
+// servedType returns the type of database/sql, such as "Conn", whose exported method the present driver call
+// serves. It is empty for what database/sql does by itself. It is slow, and so is kept off the usual path.
+func servedType() string {
 	var pcs [24]uintptr
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
 	for more := true; more; {
@@ -261,10 +261,10 @@ func servesConn() bool {
 		frame, more = frames.Next()
 		name, inPackage := strings.CutPrefix(frame.Function, "database/sql.(*")
 		if receiver, method, _ := strings.Cut(name, ")."); inPackage && unicode.IsUpper(rune(method[0])) {
-			return receiver == "Conn"
+			return receiver
 		}
 	}
-	return false
+	return ""
 }
 
 // privateField returns a field of the connections of the driver in the package pkg. For

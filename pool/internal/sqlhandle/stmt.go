@@ -140,8 +140,11 @@ func (s *stmt) enter(ctx context.Context, args []driver.NamedValue) ([]driver.Na
 	if s.raw == nil {
 		return nil, errNoLoan
 	}
-	s.handle.ctx = ctx
-	return convertArguments(s.handle.conn.Raw, s.raw, args)
+	c, err := s.handle.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return convertArguments(c.Raw, s.raw, args)
 }
 
 // Exec and Query complete driver.Stmt. Only a callback of Conn.Raw can reach them.

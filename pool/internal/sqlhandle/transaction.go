@@ -89,7 +89,7 @@ func (h *handle) refreshStatus(query string) {
 }
 
 // notePinned finds out whether the borrower is a sql.Conn. That shows only during one of its statements.
-func (h *handle) notePinned() { h.pinned = h.pinned || servesConn() }
+func (h *handle) notePinned() { h.pinned = h.pinned || servedType() == "Conn" }
 
 // checkTransaction decides on a transaction that a statement of the DB's own has left open.
 func (h *handle) checkTransaction() error {
