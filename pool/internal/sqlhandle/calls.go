@@ -50,18 +50,21 @@ func (h *handle) leaveStatement(query string, err error) error {
 	return err
 }
 
-func (h *handle) leaveQuery(query string, rows driver.Rows, driverErr error) (driver.Rows, error) {
-	if driverErr == nil && h.tx == nil && h.conn.status.needsCheckedRows(query) {
-		return h.checkRows(query, rows), h.leave(nil)
+func (h *handle) leaveQuery(query string, rows driver.Rows, err error) (driver.Rows, error) {
+	if err != nil {
+		return nil, h.leaveStatement(query, err)
 	}
-	err := h.leaveStatement(query, driverErr)
-	if err == nil {
-		return rows, nil
+	if h.tx == nil && h.conn.status.needsCheckedRows(query) {
+		rows = h.checkRows(query, rows)
+		if len(rows.Columns()) > 0 {
+			return rows, h.leave(nil) // A later statement of query may end the transaction.
+		}
 	}
-	if driverErr == nil {
+	if err := h.leaveStatement(query, nil); err != nil {
 		_ = rows.Close() // The connection is closed next.
+		return nil, err
 	}
-	return nil, err
+	return rows, nil
 }
 
 func (h *handle) Begin() (driver.Tx, error) {
