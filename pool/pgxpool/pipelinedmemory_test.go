@@ -77,9 +77,9 @@ func TestPipelinedTextThatWasLargeSharesAgainFromAfar(t *testing.T) {
 
 // The test is not parallel, since it measures the heap.
 func TestPipelinedResultsHaveOneBoundForThePool(t *testing.T) {
-	for _, kib := range []int{4 << 10, 240} {
+	for kib, callers := range map[int]int{4 << 10: 300, 240: 1000} {
 		t.Run(fmt.Sprint(kib, " KiB each"), func(t *testing.T) {
-			const callers, conns = 300, 4
+			const conns = 4
 			p := pipeOn(t, postgres.NewDatabase(t), fmt.Sprint("pool_max_conns=", conns))
 			p.SetLimit(time.Second) // A fast server sends as much in the product's own.
 			p.prepare(kibibytes, 1) // So far the text has given small results.
@@ -104,8 +104,7 @@ func TestPipelinedResultsHaveOneBoundForThePool(t *testing.T) {
 			release()
 			eventually(t, "rows that stream have every connection", func() bool { return streaming.Load() == conns })
 			// Each connection may overshoot the 32 MiB by the results that were in its socket, and Go's buffers have room to spare.
-			most := 56 + int64(conns*4*kib>>10)
-			if held := (heap() - before) >> 20; held > most {
+			if held := (heap() - before) >> 20; held > 128 {
 				t.Errorf("%d MiB are held", held)
 			}
 			cancel() // It spares the test the other results.

@@ -105,9 +105,10 @@ func TestPipelinedStalledTextOverstaysOnceAndIsLogged(t *testing.T) {
 	p.prepare(sql, 0)
 	p.prepare(echoSQL, 0)
 	commit := p.block("select pg_advisory_xact_lock(4711)")
-	var err [3]error
+	var err [2]error
 	var stalled sync.WaitGroup
-	spare := []func(){acquire(t, p.pool).Release, acquire(t, p.pool).Release}
+	spare := acquire(t, p.pool)
+	acquire(t, p.pool)
 	round := func(i, key int) {
 		held := acquire(t, p.pool)
 		ahead := p.queue(p.echo(1))
@@ -120,7 +121,7 @@ func TestPipelinedStalledTextOverstaysOnceAndIsLogged(t *testing.T) {
 
 	// Neither time nor a quick call of the same text ends that, while one is stalled.
 	time.Sleep(1100 * ms)
-	spare[0]()
+	spare.Release()
 	ok(t, second(p.Exec(t.Context(), sql, 1)))
 	round(1, 4711)
 	p.awaitBlocked(2)
@@ -131,11 +132,12 @@ func TestPipelinedStalledTextOverstaysOnceAndIsLogged(t *testing.T) {
 	equal(t, "lines with the text", log.count(sql), 1)
 	equal(t, "lines with its argument", log.count("=4711"), 0)
 
-	spare[1]()
+	acquire(t, p.pool) // With one connection left, two callers can only share it or take turns.
 	eventually(t, "the text shares again", func() bool {
-		before := p.pool.Stats().SharedStatements
-		call := p.exec(t.Context(), &err[2], sql, 1)
-		p.together(call, p.exec(t.Context(), new(error), sql, 2))
+		before, held := p.pool.Stats().SharedStatements, acquire(t, p.pool)
+		wait := p.queue(p.exec(t.Context(), new(error), sql, 1), p.exec(t.Context(), new(error), sql, 2))
+		held.Release()
+		wait()
 		return p.pool.Stats().SharedStatements > before
 	})
 }
