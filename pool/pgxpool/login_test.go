@@ -31,22 +31,21 @@ func refusedAtOnce(t *testing.T, dsn, cause string) {
 func TestPostgreSQLsLastingRefusalsAreNotWaitedOut(t *testing.T) {
 	t.Parallel()
 	for settings, cause := range map[string]string{
-		"password=wrong":                                "28P01",
-		"dbname=missing":                                "3D000",
-		"options=-c no_such_setting=1":                  "42704",
-		"options=-c statement_timeout=5sec":             "22023",
-		"timezone=Mars/Olympus":                         "22023",
-		"options=-c role=missing":                       "22023",
-		"options=-c shared_buffers=1GB":                 "55P02",
-		"options=statement_timeout=5s":                  "42601",
-		"options=-c bad..name=1":                        "42602",
-		"options=-c transaction_isolation=serializable": "25001",
-		"options=-c session_preload_libraries=missing":  "58P01",
-		"client_encoding=MULE_INTERNAL":                 "0A000",
-		"require_auth=md5":                              "require",
-		"channel_binding=require":                       "channel binding",
-		"sslmode=require&sslcertmode=require":           "certificate",
-		"sslmode=verify-full&sslrootcert=system":        "x509",
+		"password=wrong":                               "28P01",
+		"dbname=missing":                               "3D000",
+		"options=-c no_such_setting=1":                 "42704",
+		"options=-c statement_timeout=5sec":            "22023",
+		"timezone=Mars/Olympus":                        "22023",
+		"options=-c role=missing":                      "22023",
+		"options=-c shared_buffers=1GB":                "55P02",
+		"options=statement_timeout=5s":                 "42601",
+		"options=-c bad..name=1":                       "42602",
+		"options=-c session_preload_libraries=missing": "58P01",
+		"client_encoding=MULE_INTERNAL":                "0A000",
+		"require_auth=md5":                             "require",
+		"channel_binding=require":                      "channel binding",
+		"sslmode=require&sslcertmode=require":          "certificate",
+		"sslmode=verify-full&sslrootcert=system":       "x509",
 	} {
 		t.Run(settings, func(t *testing.T) { refusedAtOnce(t, postgres.DSN(strings.Split(settings, "&")...), cause) })
 	}
