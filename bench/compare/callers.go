@@ -26,17 +26,23 @@ func (r *run) startClass(i int) {
 		d := diceOf(0)
 		for _, at := range c.arrivalTimes(d) {
 			time.Sleep(at - r.now())
-			statement := c.statement(d)
-			r.callers.Go(func() { r.call(i, statement) })
+			statements := c.statements(d)
+			r.callers.Go(func() { r.request(c.baseContext(), i, statements) })
 		}
 	})
 }
 
 func (r *run) closedLoop(class int, d dice) {
 	c := &r.workload.Classes[class]
+	ctx := c.baseContext()
+	if c.OneContext {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+	}
 	time.Sleep(scale(c.Think+ms, d.Float64()))
 	for r.now() < r.workload.Duration {
-		if served := r.call(class, c.statement(d)); served {
+		if served := r.request(ctx, class, c.statements(d)); served {
 			time.Sleep(c.Think)
 		} else {
 			time.Sleep(max(c.Backoff, 10*ms))
@@ -59,9 +65,21 @@ func (c *Class) arrivalTimes(d dice) (times []time.Duration) {
 	return times
 }
 
-func (c *Class) statement(d dice) string {
-	hold := scale(c.Hold, math.Exp(c.Sigma*d.NormFloat64()-c.Sigma*c.Sigma/2))
-	if d.chance(c.StuckShare) {
+// statements draws those of one request.
+func (c *Class) statements(d dice) (statements []string) {
+	if len(c.Parts) == 0 {
+		return []string{c.statement(d, 1)}
+	}
+	whole := mean(c.Parts) * float64(len(c.Parts))
+	for _, part := range c.Parts {
+		statements = append(statements, c.statement(d, part/whole))
+	}
+	return statements
+}
+
+func (c *Class) statement(d dice, share float64) string {
+	hold := scale(c.Hold, share*math.Exp(c.Sigma*d.NormFloat64()-c.Sigma*c.Sigma/2))
+	if d.chance(share * c.StuckShare) {
 		hold = time.Hour
 	}
 	if d.chance(c.WriteShare) {
@@ -70,12 +88,15 @@ func (c *Class) statement(d dice) string {
 	return fakepg.Read(hold)
 }
 
-// call makes one call, with its further tries, and records it.
-func (r *run) call(class int, statement string) (served bool) {
+// request makes one request, with its further tries, and records it.
+func (r *run) request(ctx context.Context, class int, statements []string) (served bool) {
 	c := &r.workload.Classes[class]
 	call := Call{Began: r.now()}
 	for range max(c.Tries, 1) {
-		if call.Outcome, call.Err = r.try(c, statement); call.Outcome == Served {
+		var done int
+		done, call.Outcome, call.Err = r.try(ctx, c, statements)
+		call.Done = max(call.Done, done)
+		if call.Outcome == Served {
 			break
 		}
 	}
@@ -84,10 +105,30 @@ func (r *run) call(class int, statement string) (served bool) {
 	return call.Outcome == Served
 }
 
-func (r *run) try(c *Class, statement string) (Outcome, error) {
-	began := r.now()
-	wait, cancel := c.context()
-	defer cancel()
+// try makes a request's calls until one fails, and returns how many worked.
+func (r *run) try(ctx context.Context, c *Class, statements []string) (done int, outcome Outcome, err error) {
+	if !c.LimitEachCall {
+		var cancel context.CancelFunc
+		ctx, cancel = c.limited(ctx)
+		defer cancel()
+	}
+	for done, statement := range statements {
+		if done > 0 {
+			time.Sleep(c.Pause)
+		}
+		if outcome, err := r.call(ctx, c, statement); outcome != Served {
+			return done, outcome, err
+		}
+	}
+	return len(statements), Served, nil
+}
+
+func (r *run) call(wait context.Context, c *Class, statement string) (Outcome, error) {
+	if c.LimitEachCall {
+		var cancel context.CancelFunc
+		wait, cancel = c.limited(wait)
+		defer cancel()
+	}
 	work := wait
 	if c.Limit == AcquireDeadline {
 		work = context.Background()
@@ -99,18 +140,22 @@ func (r *run) try(c *Class, statement string) (Outcome, error) {
 		return Refused, err
 	case errors.Is(err, pool.ErrQueueFull):
 		return QueueFull, err
-	case errors.Is(err, pool.ErrTimeout) && (c.Limit == NoLimit || r.now()-began < c.Allowance):
+	case errors.Is(err, pool.ErrTimeout) && wait.Err() == nil:
 		return AcquireTimedOut, err
 	default:
 		return Failed, err
 	}
 }
 
-func (c *Class) context() (context.Context, context.CancelFunc) {
-	parent := context.Background()
-	if c.Priority != pool.Normal {
-		parent = pool.WithPriority(parent, c.Priority)
+func (c *Class) baseContext() context.Context {
+	if c.Priority == pool.Normal {
+		return context.Background()
 	}
+	return pool.WithPriority(context.Background(), c.Priority)
+}
+
+// limited returns a context that ends as the class's callers give up.
+func (c *Class) limited(parent context.Context) (context.Context, context.CancelFunc) {
 	switch c.Limit {
 	case NoLimit:
 		return parent, func() {}

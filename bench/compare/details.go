@@ -16,22 +16,25 @@ const (
 	errorsShown = 3
 )
 
-// Details shows each run's figures, its commonest errors, and each class over time.
+// Details shows the first pair of runs: their figures, their commonest errors, and each class over time.
 func (t *Trial) Details() string {
+	if t.First.Old == nil {
+		return ""
+	}
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	runs, names := append([]*Result{t.New}, t.Old[:min(len(t.Old), 2)]...), []string{"new", "old", "old"}
+	runs, names := []*Result{t.First.New, t.First.Old}, []string{"new", "old"}
 	for i, r := range runs {
 		fmt.Fprintf(table, "%s pool\t%d dials\t%d backends at once\n", names[i], r.Dials, r.Backends)
 	}
 	for c, class := range t.Workload.Classes {
-		fmt.Fprintf(table, "\n%s\tcalls\tfailed\tmedian\t90th\t99th\n", class.Name)
+		fmt.Fprintf(table, "\n%s\trequests\tfailed\thalf done\tmedian\t90th\t99th\n", class.Name)
 		for i, r := range runs {
 			calls := r.Calls[c]
-			fmt.Fprintf(table, "%s\t%d\t%d\t%v\t%v\t%v\n", names[i], len(calls), count(calls, failed),
+			fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%v\t%v\t%v\n", names[i], len(calls), count(calls, failed), count(calls, failedHalfDone),
 				short(latency(calls, 0.5)), short(latency(calls, 0.9)), short(latency(calls, 0.99)))
 		}
-		for i, r := range runs[:min(len(runs), 2)] {
+		for i, r := range runs {
 			fmt.Fprint(table, commonErrors(names[i], r.Calls[c]))
 		}
 		fmt.Fprintln(table, "begun from\tnew: served, failed, 90th\told")

@@ -16,13 +16,16 @@ import (
 	"github.com/tidemark-pool/tidemark/internal/fakepg"
 )
 
-// Find returns the workload of a seed, with or without [PriorityPrefix], or the fixed one of that name.
+// Find returns the workload of a seed, with or without [PriorityPrefix] or [RequestsPrefix], or the fixed one of that name.
 func Find(name string) (Workload, error) {
 	if seed, err := strconv.ParseUint(name, 10, 64); err == nil {
 		return Random(seed), nil
 	}
 	if seed, err := strconv.ParseUint(strings.TrimPrefix(name, PriorityPrefix), 10, 64); err == nil {
 		return RandomWithPriorities(seed), nil
+	}
+	if seed, err := strconv.ParseUint(strings.TrimPrefix(name, RequestsPrefix), 10, 64); err == nil {
+		return RandomWithRequests(seed), nil
 	}
 	for _, w := range Fixed() {
 		if w.Name == name {

@@ -5,21 +5,24 @@ import (
 	"slices"
 )
 
-// A margin says what is clearly more than a figure: so many times it, plus so much.
-type margin struct{ times, plus float64 }
-
-var (
-	failureMargin = margin{1.5, 0.02}  // It applies to the share of a class's calls that fail.
-	latencyMargin = margin{1.5, 0.020} // It applies to a class's 90th percentile, in seconds.
-	dialMargin    = margin{3, 50}
+const (
+	// A change in a number of requests counts from this many, and this share of all.
+	fewestRequests, smallestShare = 20, 0.05
+	// A pool that serves more may be slower, and dial more. It must be more by this share of the requests.
+	servesMoreShare = 0.01
+	// With fewer requests served, a 90th percentile is that of a handful.
+	fewestForLatency = 50
 )
 
-// A pool that serves more may be slower, and dial more. It must be more by this share of the calls.
-const servesMoreShare = 0.01
+var (
+	latencyMargin = margin{1.5, 20} // It applies to a class's 90th percentile, in milliseconds.
+	dialMargin    = margin{3, 50}
+)
 
 // Kinds of [Finding].
 const (
 	KindFailures = "failures"
+	KindHalfDone = "half done"
 	KindLatency  = "latency"
 	KindDials    = "dials"
 	KindBackends = "backends"
@@ -28,108 +31,140 @@ const (
 )
 
 // A Finding is one way in which two pools clearly differ.
-type Finding struct{ Kind, Text string }
+type Finding struct {
+	Kind, Text string
+	// Size is the difference, in requests, milliseconds, dials or backends.
+	Size float64
+}
 
-// A Verdict says where the new pool is worse than the old one, and where it is
-// better. A workload with any Worse has failed.
+// A Verdict says where the new pool differs from the old one. A workload with any Worse is harmed.
 type Verdict struct {
 	Worse, Better []Finding
+	// Traded is what a class pays in a workload in which clearly more requests are served in all.
+	Traded []Finding
 }
 
-// A figure is one measure of the old pool's runs, and of one of the new pool's.
-type figure struct {
-	old []float64
-	new float64
+// A Pair is a run of each pool, with the same requests and faults.
+type Pair struct{ Old, New *Result }
+
+// Judge compares the pools over several pairs of runs.
+func Judge(w *Workload, pairs []Pair) Verdict {
+	j := judgement{workload: w, pairs: pairs}
+	return j.decide()
 }
 
-func (f figure) usual() (mean float64) {
-	for _, old := range f.old {
-		mean += old / float64(len(f.old))
-	}
-	return mean
-}
-
-// noise is the most that two runs of the old pool differ by.
-func (f figure) noise() float64 { return slices.Max(f.old) - slices.Min(f.old) }
-
-func (f figure) rose(m margin) bool { return f.new > m.times*f.usual()+m.plus+f.noise() }
-func (f figure) fell(m margin) bool { return f.usual() > m.times*f.new+m.plus+f.noise() }
-
-func (f figure) format(unit string, factor float64) string {
-	low, high := fmt.Sprintf("%.0f", factor*slices.Min(f.old)), fmt.Sprintf("%.0f", factor*slices.Max(f.old))
-	return fmt.Sprintf("%.0f%s, against %s%s%s", factor*f.new, unit, low, when(high != low, " to %s", high), unit)
+// isSuspect reports whether one pair shows enough harm to be worth more runs: half of what would count.
+func isSuspect(w *Workload, pair Pair) bool {
+	j := judgement{workload: w, pairs: []Pair{pair}, screens: true}
+	verdict := j.decide()
+	return len(verdict.Worse)+len(verdict.Traded) > 0
 }
 
 // A judgement is the making of a Verdict.
 type judgement struct {
 	Verdict
-	old  []*Result
-	next *Result
+	workload *Workload
+	pairs    []Pair
+	screens  bool
 }
 
-func (j *judgement) measure(of func(*Result) float64) figure {
-	f := figure{new: of(j.next)}
-	for _, old := range j.old {
-		f.old = append(f.old, of(old))
+func (j *judgement) decide() Verdict {
+	all := func(r *Result) []Call { return slices.Concat(r.Calls...) }
+	served := j.count(all, Served.of)
+	for class := range j.workload.Classes {
+		if !j.workload.yields(class) {
+			j.judgeClass(class)
+		}
+	}
+	if served.rose(j.countMargin(all)) {
+		j.Traded = slices.DeleteFunc(slices.Clone(j.Worse), isHalfDone)
+		j.Worse = slices.DeleteFunc(j.Worse, func(f Finding) bool { return !isHalfDone(f) })
+	}
+
+	more, fewer := j.serves(all)
+	dials := j.measure(func(r *Result) float64 { return float64(r.Dials) })
+	j.note(!more && j.rose(dials, dialMargin), !fewer && dials.fell(dialMargin), KindDials, "dials", dials)
+
+	// Any number of backends within the limit is in order. So is one abandoned backend for each slot.
+	limit := j.workload.Pool.capacity()
+	backends := j.measure(func(r *Result) float64 { return float64(max(r.Backends, limit)) })
+	allowed := margin{1, float64(limit)}
+	j.note(backends.rose(allowed), backends.fell(allowed), KindBackends, "backends at once", backends)
+	return j.Verdict
+}
+
+// Work that is done for callers who are told of a failure is never a fair price.
+func isHalfDone(f Finding) bool { return f.Kind == KindHalfDone }
+
+// judgeClass counts the requests that are served, not those that fail. The two differ in
+// a closed loop, where a worker that fails sooner also asks more often.
+func (j *judgement) judgeClass(index int) {
+	name := j.workload.Classes[index].Name
+	calls := func(r *Result) []Call { return r.Calls[index] }
+	clearly := j.countMargin(calls)
+
+	served := j.count(calls, Served.of)
+	excused := figure{old: served.old, new: slices.Clone(served.new)}
+	for i, pair := range j.pairs {
+		excused.new[i] += float64(askedFor(j.workload, index, pair.Old, calls(pair.New)))
+	}
+	what := fmt.Sprintf("%s: of %.0f requests, those served", name, j.requests(calls))
+	j.note(j.rose(excused.swapped(), clearly), served.rose(clearly), KindFailures, what, served)
+
+	halfDone := j.count(calls, failedHalfDone)
+	j.note(j.rose(halfDone, clearly), halfDone.fell(clearly), KindHalfDone, name+": requests that fail half done", halfDone)
+
+	var p90 figure
+	for i, pair := range j.pairs {
+		if min(served.old[i], served.new[i]) >= fewestForLatency {
+			p90.old = append(p90.old, 1000*latency(calls(pair.Old), 0.9).Seconds())
+			p90.new = append(p90.new, 1000*latency(calls(pair.New), 0.9).Seconds())
+		}
+	}
+	if 2*len(p90.old) >= len(j.pairs) {
+		more, fewer := j.serves(calls)
+		j.note(!more && j.rose(p90, latencyMargin), !fewer && p90.fell(latencyMargin), KindLatency, name+": the 90th percentile in ms", p90)
+	}
+}
+
+func (j *judgement) rose(f figure, m margin) bool {
+	if j.screens {
+		m = m.halved()
+	}
+	return f.rose(m)
+}
+
+func (j *judgement) measure(of func(*Result) float64) (f figure) {
+	for _, pair := range j.pairs {
+		f.old, f.new = append(f.old, of(pair.Old)), append(f.new, of(pair.New))
 	}
 	return f
 }
 
-func (j *judgement) note(worse, better bool, kind, text string) {
-	if worse {
-		j.Worse = append(j.Worse, Finding{kind, text})
-	} else if better {
-		j.Better = append(j.Better, Finding{kind, text})
-	}
+func (j *judgement) count(calls func(*Result) []Call, matches func(Call) bool) figure {
+	return j.measure(func(r *Result) float64 { return float64(count(calls(r), matches)) })
 }
 
-// serves says whether the new pool serves more of some calls than the old one, or fewer.
+// requests returns how many of them the old pool is given in a run.
+func (j *judgement) requests(calls func(*Result) []Call) float64 {
+	return mean(j.measure(func(r *Result) float64 { return float64(len(calls(r))) }).old)
+}
+
+func (j *judgement) countMargin(calls func(*Result) []Call) margin {
+	return margin{1, max(fewestRequests, smallestShare*j.requests(calls))}
+}
+
+// serves says whether the new pool serves more of some requests than the old one, or fewer.
 func (j *judgement) serves(calls func(*Result) []Call) (more, fewer bool) {
-	f := j.measure(func(r *Result) float64 { return float64(count(calls(r), Served.of)) })
-	slack := servesMoreShare * float64(len(calls(j.old[0])))
-	return f.new > f.usual()+slack, f.new < f.usual()-slack
+	rise, slack := j.count(calls, Served.of).rise(), servesMoreShare*j.requests(calls)
+	return rise > slack, rise < -slack
 }
 
-// Judge compares a run of the new pool with one or more of the old one.
-func Judge(w *Workload, old []*Result, next *Result) Verdict {
-	j := judgement{old: old, next: next}
-	for class := range w.Classes {
-		if !w.yields(class) {
-			j.judgeClass(w, class)
-		}
-	}
-
-	more, fewer := j.serves(func(r *Result) []Call { return slices.Concat(r.Calls...) })
-	dials := j.measure(func(r *Result) float64 { return float64(r.Dials) })
-	j.note(!more && dials.rose(dialMargin), !fewer && dials.fell(dialMargin), KindDials, "dials: "+dials.format("", 1))
-
-	// Any number of backends within the limit is in order. So is one abandoned backend for each slot.
-	limit := w.Pool.capacity()
-	backends, allowed := j.measure(func(r *Result) float64 { return float64(max(r.Backends, limit)) }), margin{1, float64(limit)}
-	j.note(backends.rose(allowed), backends.fell(allowed), KindBackends, "backends at once: "+backends.format("", 1))
-
-	for _, target := range w.Targets {
-		miss := target(next)
-		j.note(miss != "", false, KindTarget, miss)
-	}
-	return j.Verdict
-}
-
-func (j *judgement) judgeClass(w *Workload, index int) {
-	class := &w.Classes[index]
-	calls := func(r *Result) []Call { return r.Calls[index] }
-	share := func(n int, r *Result) float64 { return float64(n) / float64(max(len(calls(r)), 1)) }
-
-	failures := j.measure(func(r *Result) float64 { return share(count(calls(r), failed), r) })
-	charged := failures
-	charged.new -= share(askedFor(w, index, j.old[0], calls(j.next)), j.next)
-	j.note(charged.rose(failureMargin), failures.fell(failureMargin), KindFailures,
-		fmt.Sprintf("%s: of %d calls, those that fail are %s", class.Name, len(calls(j.next)), failures.format("%", 100)))
-
-	more, fewer := j.serves(calls)
-	p90 := j.measure(func(r *Result) float64 { return latency(calls(r), 0.9).Seconds() })
-	if p90.usual() > 0 && p90.new > 0 { // A pool that serves nobody has no latency.
-		j.note(!more && p90.rose(latencyMargin), !fewer && p90.fell(latencyMargin), KindLatency,
-			fmt.Sprintf("%s: the 90th percentile is %s", class.Name, p90.format(" ms", 1000)))
+func (j *judgement) note(worse, better bool, kind, what string, f figure) {
+	finding := Finding{kind, fmt.Sprintf("%s: %.0f, against %.0f", what, mean(f.new), mean(f.old)), max(f.rise(), -f.rise())}
+	if worse {
+		j.Worse = append(j.Worse, finding)
+	} else if better {
+		j.Better = append(j.Better, finding)
 	}
 }

@@ -21,11 +21,13 @@ const (
 	QueueFull
 )
 
-// A Call is the record of one, with all its tries.
+// A Call is the record of a request, with all its calls and tries.
 type Call struct {
 	Began, Took time.Duration
 	Outcome     Outcome
 	Err         error
+	// Done is the most of its calls that one try completed.
+	Done int
 }
 
 func (c Call) ended() time.Duration { return c.Began + c.Took }
@@ -40,6 +42,9 @@ type Result struct {
 	Backends int
 }
 
+// Failures counts the requests of all classes that failed.
+func (r *Result) Failures() int { return count(slices.Concat(r.Calls...), failed) }
+
 func count(calls []Call, matches func(Call) bool) (n int) {
 	for _, call := range calls {
 		if matches(call) {
@@ -52,6 +57,8 @@ func count(calls []Call, matches func(Call) bool) (n int) {
 func (o Outcome) of(call Call) bool { return call.Outcome == o }
 
 func failed(call Call) bool { return call.Outcome != Served }
+
+func failedHalfDone(call Call) bool { return failed(call) && call.Done > 0 }
 
 // latency returns a quantile of the times of the calls that were served, or 0 if none was.
 func latency(calls []Call, quantile float64) time.Duration {

@@ -42,26 +42,25 @@ type run struct {
 	over   bool
 }
 
-// Run puts w on a pool, in virtual time. Runs with different noise have the same
-// calls, but differ in the network's jitter and in which dials are refused. The
-// error says that the pool did not open, or did not come to an end.
-func Run(t *testing.T, w *Workload, open Opener, noise uint64) (result *Result, err error) {
+// Run puts w on a pool, in virtual time. The error says that the pool did not
+// open, or did not come to an end.
+func Run(t *testing.T, w *Workload, open Opener) (result *Result, err error) {
 	defer func() {
 		if problem := recover(); problem != nil { // synctest panics if goroutines are left behind.
 			err = errors.Join(err, fmt.Errorf("%v", problem))
 		}
 	}()
 	r := &run{workload: w, result: Result{Calls: make([][]Call, len(w.Classes))}}
-	synctest.Test(t, func(*testing.T) { err = r.play(open, noise) })
+	synctest.Test(t, func(*testing.T) { err = r.play(open) })
 	return &r.result, err
 }
 
-func (r *run) play(open Opener, noise uint64) error {
+func (r *run) play(open Opener) error {
 	w := r.workload
 	healthy := w.Server
 	healthy.Jitter = healthy.RoundTrip/20 + 20*time.Microsecond
 	for i := range r.hosts {
-		r.hosts[i].Seed = w.Seed<<8 + noise<<1 + uint64(i)
+		r.hosts[i].Seed = w.Seed<<8 + uint64(i)
 		r.hosts[i].Set(healthy)
 	}
 	if !w.Pool.Warm { // The dials for a minimum must meet the faults that are there from the start.

@@ -2,85 +2,75 @@ package compare
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 )
 
-// Some workloads turn on luck, such as which caller gets a silent connection, and
-// database/sql picks among its waiters at random. Two runs then say little of the
-// noise. So a run that looks worse is held against more runs of the old pool, and
-// the new pool must be worse a second time.
-const (
-	maxOldRuns = 8
-	maxNewRuns = 5
-)
+// One run turns on luck, such as which caller gets a silent connection, or whom database/sql picks
+// among its waiters. So a workload that looks harmed is judged on this many fresh draws instead.
+const redraws = 16
 
 // A Trial is the runs of a workload, and their verdict.
 type Trial struct {
 	Workload *Workload
-	Old      []*Result
-	// New is the run that the verdict describes.
-	New     *Result
+	// First is the workload as it was given. Targets apply to this run.
+	First Pair
+	// Redrawn is empty unless First gave reason to look closer.
+	Redrawn []Pair
 	Verdict Verdict
-	// Once has what was worse in only one of the new pool's runs. It does not fail the workload.
-	Once []Finding
 }
 
-// Try runs w on two pools, and judges the second by the first. It makes no more
-// runs than the verdict needs: one of each, if they do not clearly differ.
+// Try runs w on two pools, and judges the second by the first.
 func Try(t *testing.T, w *Workload, oldPool, newPool Opener) *Trial {
 	trial := &Trial{Workload: w}
 	if err := trial.decide(t, oldPool, newPool); err != nil {
-		trial.Verdict = Verdict{Worse: []Finding{{KindBroken, err.Error()}}}
+		trial.Verdict = Verdict{Worse: []Finding{{Kind: KindBroken, Text: err.Error()}}}
 	}
 	return trial
 }
 
 func (t *Trial) decide(test *testing.T, oldPool, newPool Opener) (err error) {
-	var noise uint64
-	run := func(which string, open Opener) (*Result, error) {
-		noise++
-		result, err := Run(test, t.Workload, open, noise)
-		if err != nil {
-			err = fmt.Errorf("the %s pool: %w", which, err)
+	runBoth := func(w *Workload) (pair Pair, err error) {
+		if pair.New, err = Run(test, w, newPool); err != nil {
+			return pair, fmt.Errorf("the new pool: %w", err)
 		}
-		return result, err
+		if pair.Old, err = Run(test, w, oldPool); err != nil {
+			return pair, fmt.Errorf("the old pool: %w", err)
+		}
+		return pair, nil
 	}
-	if t.New, err = run("new", newPool); err != nil {
+	w := t.Workload
+	if t.First, err = runBoth(w); err != nil {
 		return err
 	}
-	for len(t.Old) < t.oldRunsNeeded() {
-		old, err := run("old", oldPool)
-		if err != nil {
-			return err
+	judged := []Pair{t.First}
+	if _, known := knownHarm[w.Name]; known || isSuspect(w, t.First) {
+		for draw := range uint64(redraws) {
+			pair, err := runBoth(w.redrawn(draw))
+			if err != nil {
+				return err
+			}
+			t.Redrawn = append(t.Redrawn, pair)
 		}
-		t.Old = append(t.Old, old)
-		t.Verdict = Judge(t.Workload, t.Old, t.New)
+		judged = t.Redrawn // The first pair was picked for looking bad, and would bias the mean.
 	}
-	if len(t.Verdict.Worse) == 0 || t.missedTarget() {
-		return nil
-	}
-	for range maxNewRuns - 1 {
-		again, err := run("new", newPool)
-		if err != nil || len(Judge(t.Workload, t.Old, again).Worse) > 0 {
-			return err
+	t.Verdict = Judge(w, judged)
+	for _, target := range w.Targets {
+		if miss := target(t.First.New); miss != "" {
+			t.Verdict.Worse = append(t.Verdict.Worse, Finding{Kind: KindTarget, Text: miss})
 		}
 	}
-	t.Once, t.Verdict = t.Verdict.Worse, Verdict{}
 	return nil
 }
 
-func (t *Trial) oldRunsNeeded() int {
-	switch {
-	case len(t.Verdict.Worse) > 0 && !t.missedTarget():
-		return maxOldRuns
-	case len(t.Verdict.Worse)+len(t.Verdict.Better) > 0:
-		return 2
+// redrawn returns w with other arrivals and statements, and its faults up to 2% earlier or later.
+func (w Workload) redrawn(draw uint64) *Workload {
+	d := rand.New(rand.NewPCG(w.Seed, ^draw))
+	w.Seed, w.Faults = d.Uint64(), slices.Clone(w.Faults)
+	shift := 0.98 + 0.04*d.Float64()
+	for i := range w.Faults {
+		w.Faults[i].At = scale(w.Faults[i].At, shift)
 	}
-	return 1
-}
-
-// missedTarget says whether the workload has failed, whatever the old pool does.
-func (t *Trial) missedTarget() bool {
-	return slices.ContainsFunc(t.Verdict.Worse, func(f Finding) bool { return f.Kind == KindTarget })
+	return &w
 }

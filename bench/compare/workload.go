@@ -52,7 +52,7 @@ type Limit int
 const (
 	// NoLimit is a context that never ends.
 	NoLimit Limit = iota
-	// Deadline covers the whole call.
+	// Deadline covers the waits and the statements.
 	Deadline
 	// Cancel is a context with no deadline that is cancelled, as under net/http.
 	Cancel
@@ -73,8 +73,16 @@ type Class struct {
 	Allowance time.Duration
 	// Priority means nothing to the old pool.
 	Priority pool.Priority
-	// Tries is how often a call is made until it succeeds, if more than once.
+	// Tries is how often a request is made until it succeeds, if more than once.
 	Tries int
+
+	// Parts makes a request several calls in turn, with Pause between them. They split Hold in these proportions.
+	Parts []float64
+	Pause time.Duration
+	// LimitEachCall gives each call of a request an Allowance of its own.
+	LimitEachCall bool
+	// OneContext has each worker make all its requests under one context that could be cancelled.
+	OneContext bool
 
 	// A statement's time is lognormal, with the mean Hold and the shape Sigma.
 	Hold  time.Duration
@@ -144,6 +152,8 @@ func (c Class) String() string {
 	limit := [...]string{Deadline: "deadline", Cancel: "cancel after", AcquireDeadline: "deadline on Acquire"}[c.Limit]
 	return text + fmt.Sprintf(" hold %v", short(c.Hold)) + when(c.Sigma > 0, " (σ %.1f)", c.Sigma) +
 		when(c.Limit == NoLimit, ", no deadline") + when(c.Limit != NoLimit, ", %s %v", limit, short(c.Allowance)) +
+		when(c.LimitEachCall, " for each call") + when(c.OneContext, ", one context") +
+		when(len(c.Parts) > 1, ", in %d calls %.2g", len(c.Parts), c.Parts) + when(c.Pause > 0, ", pauses of %v", short(c.Pause)) +
 		when(c.Tries > 1, ", %d tries", c.Tries) + when(c.StuckShare > 0, ", %.2g%% stuck", 100*c.StuckShare) +
 		when(c.WriteShare > 0, ", %.3g%% writes", 100*c.WriteShare) + when(c.Linger > 0, ", lingers %v", short(c.Linger)) +
 		when(c.Priority != pool.Normal, ", %v priority", c.Priority) + when(c.Nested, ", nested") + when(c.Serializable, ", serializable")

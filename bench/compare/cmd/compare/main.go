@@ -1,15 +1,13 @@
 // Command compare runs workloads on Tidemark and on the pools that it replaces,
-// and fails if Tidemark is clearly worse in any.
+// and fails if Tidemark does harm that is not known, or known harm has changed.
 package main
 
 import (
 	"flag"
 	"fmt"
 	"log"
-	"maps"
 	"os"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,11 +16,12 @@ import (
 )
 
 var (
-	seeds    = flag.Uint64("seeds", 300, "how many random workloads to run")
+	seeds    = flag.Uint64("seeds", 300, "how many random workloads to run; every third has requests of several calls")
 	from     = flag.Uint64("from", 1, "the first seed")
 	fixed    = flag.Bool("fixed", true, "run the fixed workloads too")
 	ranked   = flag.Bool("priorities", false, "give the classes of the random workloads priorities")
-	only     = flag.String("run", "", "run only this seed, or the fixed workloads whose names begin so, and show details")
+	only     = flag.String("run", "", "run only these, with commas between: seeds, and fixed workloads by the start of their names")
+	details  = flag.Bool("v", false, "show each workload, with its errors and a timeline")
 	list     = flag.Bool("list", false, "describe the workloads, and run none")
 	self     = flag.Bool("self", false, "judge the old pools against themselves, to see how often chance alone fails a workload")
 	workers  = flag.Int("workers", runtime.NumCPU(), "how many processes to use")
@@ -51,26 +50,42 @@ func main() {
 		total.add(r)
 	}
 	total.print(time.Since(began))
-	if total.worse > 0 {
+	if len(total.surprising) > 0 {
 		os.Exit(1)
 	}
 }
 
 func chosen() (names []string) {
-	if _, err := compare.Find(*only); err == nil {
-		return []string{*only}
-	}
-	for _, w := range compare.Fixed() {
-		if *only != "" && strings.HasPrefix(w.Name, *only) || *only == "" && *fixed {
-			names = append(names, w.Name)
+	if *only != "" {
+		for name := range strings.SplitSeq(*only, ",") {
+			names = append(names, named(name)...)
 		}
+		return names
 	}
-	for i := uint64(0); i < *seeds && *only == ""; i++ {
-		name := strconv.FormatUint(*from+i, 10)
+	if *fixed {
+		names = named("")
+	}
+	for seed := *from; seed < *from+*seeds; seed++ {
+		name := strconv.FormatUint(seed, 10)
 		if *ranked {
 			name = compare.PriorityPrefix + name
+		} else if seed%3 == 0 {
+			name = compare.RequestsPrefix + name
 		}
 		names = append(names, name)
+	}
+	return names
+}
+
+// named returns the workload of that name, or else the fixed ones whose names begin so.
+func named(prefix string) (names []string) {
+	if _, err := compare.Find(prefix); err == nil {
+		return []string{prefix}
+	}
+	for _, w := range compare.Fixed() {
+		if strings.HasPrefix(w.Name, prefix) {
+			names = append(names, w.Name)
+		}
 	}
 	return names
 }
@@ -81,63 +96,4 @@ func describe(name string) string {
 		log.Fatal(err)
 	}
 	return "    " + strings.ReplaceAll(w.String(), "\n", "\n    ")
-}
-
-type summary struct {
-	worse, equal, better int
-	worseOnce            []string
-	failedBy             map[string][]string // It has the workloads' names for each kind of finding.
-}
-
-func (s *summary) add(r report) {
-	var verdict string
-	switch {
-	case len(r.Worse) > 0:
-		verdict, s.worse = "WORSE", s.worse+1
-	case len(r.Better) > 0:
-		verdict, s.better = "better", s.better+1
-	default:
-		verdict, s.equal = "equal", s.equal+1
-	}
-	if len(r.Once) > 0 {
-		s.worseOnce = append(s.worseOnce, r.Name)
-	}
-	if len(r.Worse)+len(r.Once) == 0 && *only == "" {
-		return
-	}
-	fmt.Printf("%s %s\n%s\n", verdict, r.Name, describe(r.Name))
-	if s.failedBy == nil {
-		s.failedBy = map[string][]string{}
-	}
-	for _, f := range r.Worse {
-		fmt.Printf("  - %s\n", f.Text)
-		if !slices.Contains(s.failedBy[f.Kind], r.Name) {
-			s.failedBy[f.Kind] = append(s.failedBy[f.Kind], r.Name)
-		}
-	}
-	for _, f := range r.Once {
-		fmt.Printf("  ? in one run only: %s\n", f.Text)
-	}
-	for _, f := range r.Better {
-		fmt.Printf("  + %s\n", f.Text)
-	}
-	switch {
-	case *only != "":
-		fmt.Printf("\n%s\n", r.Details)
-	case *self:
-		fmt.Printf("    make compare ARGS='-self -run %s'\n\n", r.Name)
-	default:
-		fmt.Printf("    make compare ARGS='-run %s'\n\n", r.Name)
-	}
-}
-
-func (s *summary) print(took time.Duration) {
-	for _, kind := range slices.Sorted(maps.Keys(s.failedBy)) {
-		fmt.Printf("%s, in %d: %s\n", kind, len(s.failedBy[kind]), strings.Join(s.failedBy[kind], " "))
-	}
-	if len(s.worseOnce) > 0 {
-		fmt.Printf("worse in one run only, and counted as equal: %s\n", strings.Join(s.worseOnce, " "))
-	}
-	fmt.Printf("%d workloads in %v: %d worse, %d equal, %d clearly better\n",
-		s.worse+s.equal+s.better, took.Round(time.Second), s.worse, s.equal, s.better)
 }

@@ -27,8 +27,9 @@ const stuckAfter = 5 * time.Minute
 type report struct {
 	Name string
 	compare.Verdict
-	Once    []compare.Finding
-	Details string
+	// These count the failures in the first run of each pool.
+	OldFailures, NewFailures int
+	Details                  string
 }
 
 // serve answers each line of its input with a report, and then exits.
@@ -48,8 +49,11 @@ func answer(t *testing.T) {
 			judged, w.Targets = compare.Old, nil
 		}
 		trial := compare.Try(t, &w, compare.Old, judged)
-		r := report{Name: w.Name, Verdict: trial.Verdict, Once: trial.Once}
-		if *only != "" {
+		r := report{Name: w.Name, Verdict: trial.Verdict}
+		if first := trial.First; first.Old != nil {
+			r.OldFailures, r.NewFailures = first.Old.Failures(), first.New.Failures()
+		}
+		if *details {
 			r.Details = trial.Details()
 		}
 		if err := json.NewEncoder(os.Stdout).Encode(r); err != nil {
