@@ -226,13 +226,12 @@ func (p *Pool[T]) dialSucceeded(d *dial[T], value T, conn *connInfo[T]) {
 
 func (p *Pool[T]) dialFailed(d *dialplan.Dial, err error, failure DialFailure) {
 	now := p.clock.Now()
-	p.dials.Failed(d, err, dialplan.Failure(failure), now)
+	_, loans := p.slots.Census()
+	p.dials.Failed(d, err, dialplan.Failure(failure), loans, now)
 	p.share.DialFailed(d.Abandoned())
 	if d.Abandoned() {
 		return
 	}
-	_, loans := p.slots.Census()
-	p.dials.NoteLoans(loans)
 	p.events.emit(wm.Event{Kind: wm.EventDialFailed, Reason: "a dial failed", Err: err})
 	p.dialLog.failed(err, now, &p.events)
 	if failure != DialServerFull {

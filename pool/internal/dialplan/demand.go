@@ -6,17 +6,14 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 )
 
-// A burst of callers with short holds is over before a dial could finish, so a dial
-// for each of them would only load the server. See TestDialsFollowDemand.
+// A burst of callers with short holds is over before a dial could finish, so a dial for each of
+// them would only load the server. So a new queue gets one dial, and a grace period in which to
+// show whether releases will drain it. See TestDialsFollowDemand.
 const (
-	// A new queue gets one dial, and a grace period in which to show whether releases
-	// will drain it. The period is this part of a dial's time, within the two bounds.
-	gracePart     = 12
-	shortestGrace = time.Millisecond
-	longestGrace  = 20 * time.Millisecond
-
-	// A queue waits this long for connections that are being checked before it dials.
-	returningGrace = 20 * time.Millisecond
+	// The period is this part of a dial's time.
+	gracePart = 12
+	// It is no longer than this, which is also how long a queue waits for connections that are being checked.
+	longestGrace = 20 * time.Millisecond
 )
 
 // meetDemand is the plan while dials work and the limit has room.
@@ -25,7 +22,7 @@ func (p *Planner) meetDemand(s Summary) Plan {
 	want, lookAgain := p.demand(s, dialTime)
 
 	// Dials that have stalled are left running, but others start in their place.
-	live, timeout := p.inFlight, stallTimeout(stallFloor, dialTime)
+	live, timeout := p.inFlight, p.stallTimeout(stallFloor)
 	for len(live) > 0 && s.Now-live[0].Started >= timeout && p.canCallStalled(live[0], s) {
 		live = live[1:]
 	}
@@ -35,8 +32,8 @@ func (p *Planner) meetDemand(s Summary) Plan {
 	return Plan{Start: min(max(0, want-len(live)), s.Room), LookAgain: min(lookAgain, s.Now+timeout)}
 }
 
-// A burst is the callers who began a queue, in the first half of its grace period. Those
-// who come later show the rate at which more are to be expected.
+// A burst is the callers who began a queue, in its grace period. Those who come later
+// show the rate at which more are to be expected.
 type burst struct {
 	since    clock.Instant // the queue's
 	arrivals int64         // Summary.Arrivals at its end
@@ -45,24 +42,22 @@ type burst struct {
 // demand returns how many new connections the queue needs, and when that may change.
 func (p *Planner) demand(s Summary, dialTime time.Duration) (want int, lookAgain clock.Instant) {
 	q := s.Queue
-	age := s.Now - q.Since
-	grace := min(max(dialTime/gracePart, shortestGrace), longestGrace)
-	if p.burst.since != q.Since || age <= grace/2 {
+	age, grace := s.Now-q.Since, min(dialTime/gracePart, longestGrace)
+	if p.burst.since != q.Since || age < grace {
 		p.burst = burst{q.Since, s.Arrivals}
 	}
 	switch {
-	case s.Returning >= q.Length && age < returningGrace:
-		return 0, q.Since + returningGrace
+	case s.Returning >= q.Length && age < longestGrace:
+		return 0, q.Since + longestGrace
 	case s.Open == 0 || age >= dialTime: // nothing can come back, or the queue has outlasted a dial
 		return q.Length, clock.Never
 	case age < grace:
-		return 1, q.Since + min(grace, dialTime)
+		return 1, q.Since + grace
 	case s.Now-q.LastReturn >= grace: // the queue is not moving
 		return q.Length, clock.Never
 	}
-	// Dial for those who, at the rates so far, will still be waiting when the first dial ends.
-	left := float64(dialTime - age)
-	served := float64(q.Returns) * left / float64(age)
-	coming := float64(s.Arrivals-p.burst.arrivals) * left / float64(age-grace/2)
-	return int(max(1, float64(q.Length)-max(0, served-coming))), min(q.LastReturn+grace, q.Since+dialTime)
+	// Dial for those who, at the rate so far, will still be waiting when the first dial ends.
+	drained := max(0, int64(q.Returns)-(s.Arrivals-p.burst.arrivals))
+	toDrain := float64(drained) * float64(dialTime-age) / float64(age)
+	return int(max(1, float64(q.Length)-toDrain)), min(q.LastReturn+grace, q.Since+dialTime)
 }

@@ -25,6 +25,7 @@ var errRefused = errors.New("refused")
 type history struct {
 	dialTime time.Duration // of a dial that worked, if any
 	failures int           // all but the first are probes; the last began now
+	lasted   time.Duration // from the first failure to the others
 	kind     dialplan.Failure
 	inFlight []time.Duration
 }
@@ -40,7 +41,10 @@ func (h history) play() *rig {
 	if h.dialTime > 0 {
 		r.Succeeded(r.begin(time.Hour), now-time.Hour+h.dialTime)
 	}
-	for range h.failures {
+	if h.failures > 0 {
+		r.Failed(r.begin(h.lasted), errRefused, h.kind, 0, now-h.lasted)
+	}
+	for range h.failures - 1 {
 		r.fail(r.begin(0), h.kind)
 	}
 	for _, age := range h.inFlight {
@@ -55,7 +59,7 @@ func (r *rig) begin(age time.Duration) *dialplan.Dial {
 }
 
 func (r *rig) fail(d *dialplan.Dial, kind dialplan.Failure) {
-	r.Failed(d, errRefused, kind, now)
+	r.Failed(d, errRefused, kind, 0, now)
 }
 
 // queue returns a pool with 4 connections and room for 100, where 20 have waited for the given time.
@@ -100,7 +104,6 @@ func TestDialsFollowDemand(t *testing.T) {
 		"an empty pool":              {usual, queue(0, empty), 20, sec},
 		"within the room":            {usual, queue(0, empty, room(3)), 3, sec},
 		"a new queue":                {usual, queue(0), 1, 10 * ms},
-		"the shortest grace":         {history{dialTime: 6 * ms}, queue(0), 1, ms},
 		"the longest grace":          {history{dialTime: sec}, queue(0), 1, 20 * ms},
 		"a queue that does not move": {usual, queue(10 * ms), 20, sec},
 		"releases will drain it":     {usual, queue(20*ms, served(5, 0)), 1, 10 * ms},
@@ -117,46 +120,48 @@ func TestDialsFollowDemand(t *testing.T) {
 
 func TestProbesArePaced(t *testing.T) {
 	later := func(d time.Duration) func(*dialplan.Summary) { return func(s *dialplan.Summary) { s.Now += d } }
-	full := history{failures: 99, kind: dialplan.ServerFull}
+	down := func(lasted time.Duration) history { return history{failures: 2, lasted: lasted} }
+	full := func(lasted time.Duration) history {
+		return history{failures: 2, lasted: lasted, kind: dialplan.ServerFull}
+	}
 	checkPlans(t, map[string]planCase{
 		"after one failure":               {history{failures: 1}, queue(0), 0, 5 * ms},
-		"after three":                     {history{failures: 3}, queue(0), 0, 20 * ms},
-		"after many":                      {history{failures: 99}, queue(0), 0, 100 * ms},
+		"in a short outage":               {down(20 * ms), queue(0), 0, 20 * ms},
+		"in a long one":                   {down(time.Minute), queue(0), 0, 100 * ms},
 		"one probe for all":               {history{failures: 1}, queue(0, later(10*ms)), 1, 110 * ms},
-		"an old failure is forgotten":     {history{failures: 1}, queue(0, empty, later(sec+1)), 20, 2*sec + 1},
+		"however old the failure is":      {history{failures: 1}, queue(0, later(time.Minute)), 1, time.Minute + 100*ms},
 		"an open breaker":                 {history{failures: 1}, dialplan.Summary{Now: now + 100*ms, Room: 1, BreakerWaits: true}, 1, 200 * ms},
-		"a full server, a moving queue":   {full, queue(0, served(1, 0)), 0, sec},
-		"one that was full just now":      {history{failures: 11, kind: dialplan.ServerFull}, queue(0, served(1, 0)), 0, 150 * ms},
-		"a full server, a stuck queue":    {full, queue(sec, served(1, sec)), 0, 100 * ms},
-		"a full server, with none opened": {full, queue(0, served(1, 0), empty), 0, 100 * ms},
+		"a full server, a moving queue":   {full(time.Minute), queue(0, served(1, 0)), 0, sec},
+		"one that was full just now":      {full(150 * ms), queue(0, served(1, 0)), 0, 150 * ms},
+		"a full server, a stuck queue":    {full(time.Minute), queue(sec, served(1, sec)), 0, 100 * ms},
+		"a full server, with none opened": {full(time.Minute), queue(0, served(1, 0), empty), 0, 100 * ms},
 	})
 }
 
-func TestProbesThatHaveNotFailedYetLengthenThePause(t *testing.T) {
-	checkPlans(t, map[string]planCase{
-		"three in flight": {history{failures: 1, inFlight: []time.Duration{0, 0, 0}}, queue(0), 0, 40 * ms},
-	})
-}
-
-func TestRefillsBackOff(t *testing.T) {
-	r := history{failures: 1}.play()
-	r.RefillPause = sec
-	pauseAfter := func(outage time.Duration) time.Duration {
-		r.Failed(r.begin(-outage), errRefused, dialplan.Transient, now+outage)
-		return r.RefillAt() - now - outage
-	}
-	var got []time.Duration
-	for _, at := range []int{5, 6, 26, 47, 53} { // The fourth is too late to be part of the same outage.
-		got = append(got, pauseAfter(time.Duration(at)*sec)/sec)
-	}
-	r.Succeeded(r.begin(-54*sec), now+54*sec)
-	if got = append(got, pauseAfter(55*sec)/sec); !slices.Equal(got, []time.Duration{1, 4, 4, 1, 4, 1}) {
-		t.Errorf("the pauses are %d seconds", got)
+func TestAFewCallersGetFewProbesOfADarkHost(t *testing.T) {
+	for name, c := range map[string]struct {
+		waiting  int
+		arrivals int64 // since the probe in flight began
+		pause    time.Duration
+	}{
+		"one waiter":   {waiting: 1, pause: sec},
+		"ten":          {waiting: 10, pause: 500 * ms},
+		"a hundred":    {waiting: 100, pause: 100 * ms},
+		"a new caller": {waiting: 1, arrivals: 1, pause: 100 * ms},
+	} {
+		r := new(rig)
+		r.Failed(r.begin(time.Minute), errRefused, dialplan.Transient, 0, now-55*sec)
+		r.begin(0)
+		s := queue(0, empty)
+		s.Queue.Length, s.Arrivals = c.waiting, c.arrivals
+		if got := r.ForQueue(s).LookAgain - now; got != c.pause {
+			t.Errorf("%s: the next probe is due in %v, want %v", name, got, c.pause)
+		}
 	}
 }
 
 func TestArrivalsCountInTheDemand(t *testing.T) {
-	for arrivals, want := range map[int64]int{0: 1, 3: 15, 4: 20} {
+	for arrivals, want := range map[int64]int{0: 1, 3: 10, 5: 20} {
 		r := history{dialTime: 120 * ms}.play()
 		s := queue(20*ms, served(5, 0))
 		s.Now, s.Arrivals = now-15*ms, 100 // the burst that began the queue
@@ -185,8 +190,8 @@ func TestWhomAFailedDialFails(t *testing.T) {
 		"still one, after three":        {history: history{failures: 3}, summary: queue(sec, empty), covers: "xx.", atMost: 1},
 		"all, after several":            {history: several, summary: queue(sec, empty), covers: "xx.", atMost: 20},
 		"as many as the slots would":    {history: several, took: 400 * ms, summary: queue(sec, empty, room(3)), covers: "xx.", atMost: 7},
-		"a backlog, as one slot would":  {history: several, sql: true, took: 400 * ms, summary: queue(sec, empty, room(15)), covers: "xx.", atMost: 2},
-		"no backlog among many slots":   {history: several, sql: true, took: 400 * ms, summary: queue(sec, empty, room(16)), covers: "xx.", atMost: 20},
+		"database/sql has one slot":     {history: several, sql: true, took: 400 * ms, summary: queue(sec, empty, room(15)), covers: "xx.", atMost: 2},
+		"only since the queue began":    {history: several, took: 400 * ms, summary: queue(-600*ms, empty, room(3)), covers: "xx.", atMost: 3},
 		"all, beside held connections":  {history: several, summary: queue(sec), covers: "xx.", atMost: 20},
 		"one, if they may come back":    {history: several, summary: queue(sec, longHolds), covers: "xx.", atMost: 1},
 		"not while another may work":    {history: history{inFlight: []time.Duration{-ms}}, summary: queue(sec), covers: "..."},
@@ -204,7 +209,7 @@ func TestWhomAFailedDialFails(t *testing.T) {
 		r := c.play()
 		r.WaitOutErrors, r.ForDatabaseSQL, c.summary.Now = c.waitOut, c.sql, now+sec
 		d := r.begin(c.took - sec)
-		r.Failed(d, errRefused, c.kind, now+sec)
+		r.Failed(d, errRefused, c.kind, 0, now+sec)
 		verdict, got := r.WhomToFail(d, c.summary), ""
 		for _, caller := range []waitq.Caller{{Arrived: now}, {Arrived: now + sec}, {Sequence: d.Sequence + 1, Arrived: now + sec}} {
 			got += map[bool]string{true: "x", false: "."}[verdict.Covers(&caller)]
@@ -223,10 +228,10 @@ func TestWhenFailedDialsAreAnOutage(t *testing.T) {
 		after   time.Duration
 	}{
 		"nothing is open":         {summary: queue(0, empty)},
-		"connections are held":    {summary: queue(0), after: 3 * sec},
-		"one came back later":     {summary: queue(0, served(1, -sec)), after: 4 * sec},
+		"connections are held":    {summary: queue(0), after: sec},
+		"one came back later":     {summary: queue(0, served(1, -sec)), after: 2 * sec},
 		"callers wait it out":     {waitOut: true, summary: queue(0)},
-		"loans are known to last": {waitOut: true, summary: queue(0, served(1, 0), longHolds), after: 4 * sec},
+		"loans are known to last": {waitOut: true, summary: queue(0, served(1, 0), longHolds), after: 2 * sec},
 	} {
 		r := history{failures: 1}.play()
 		r.WaitOutErrors = c.waitOut
@@ -240,40 +245,31 @@ func TestWhenFailedDialsAreAnOutage(t *testing.T) {
 	}
 }
 
-func TestOneDialOfEachRoundEndsTheFailure(t *testing.T) {
-	r := history{inFlight: slices.Repeat([]time.Duration{sec}, 3)}.play()
-	r.fail(r.dials[2], dialplan.Transient)
-	if r.Succeeded(r.dials[0], now); r.ForQueue(queue(sec)).Start != 19 {
-		t.Error("the first dial that worked did not start a second round")
-	}
-	slow, refused := r.begin(0), r.begin(0)
-	r.fail(refused, dialplan.Transient)
-	if r.Succeeded(r.dials[1], now); r.Err() == nil {
-		t.Error("the first round ended the failure twice")
-	}
-	if r.Succeeded(slow, now); r.Err() != nil {
-		t.Error("the second round did not end it")
+func TestALoanThatNeededNoWaitShowsThatOpenConnectionsServe(t *testing.T) {
+	for loans, want := range map[int64]bool{0: true, 1: false} {
+		r := history{failures: 1, lasted: time.Minute}.play()
+		r.Failed(r.begin(0), errRefused, dialplan.Transient, loans, now)
+		if got := r.IsOutage(queue(0)); got != want {
+			t.Errorf("with %d loans between two failures: got %v", loans, got)
+		}
 	}
 }
 
-func TestOnAFullServerOnlyADialThatBeganAfterTheFailedOnesEndsTheFailure(t *testing.T) {
+func TestAnOutageLastsFromAFailedDialUntilAnyWorks(t *testing.T) {
 	r := history{inFlight: []time.Duration{0, 0, 0}}.play()
 	r.RefillPause = sec
 	r.AbandonAllBut(2)
-	if r.fail(r.dials[2], dialplan.Transient); r.Err() != nil || r.Failures() != 0 {
+	r.fail(r.dials[2], dialplan.Transient)
+	if r.Err() != nil || r.Failures() != 0 {
 		t.Error("an abandoned dial counted as a failure")
 	}
-	r.fail(r.dials[1], dialplan.ServerFull)
+	r.fail(r.dials[1], dialplan.Transient)
 	if r.MayDialAhead(1) || r.RefillAt() != now+sec {
 		t.Error("refilling goes on beside a dial, while dials fail")
 	}
-	if r.Succeeded(r.dials[0], now); r.Err() == nil {
-		t.Error("an older dial ended the failure")
-	}
-	failing, later := r.begin(0), r.begin(0)
-	r.fail(failing, dialplan.ServerFull)
-	if r.Succeeded(later, now); r.Err() != nil || r.RefillAt() > now {
-		t.Error("a newer dial did not end it")
+	r.Succeeded(r.dials[0], now)
+	if r.Err() != nil || r.RefillAt() > now || r.ForQueue(queue(sec)).Start != 20 {
+		t.Error("a dial that began before the failed one did not end the outage")
 	}
 }
 
@@ -287,8 +283,8 @@ func TestStalledDialsAreAbandoned(t *testing.T) {
 		"on a slow network":    {history{dialTime: sec, inFlight: two}, []time.Duration{4 * sec, 4 * sec}},
 		"while dials fail":     {history{failures: 1, inFlight: two}, []time.Duration{100 * ms, 100 * ms}},
 		"a sole dial":          {history{dialTime: 10 * ms, inFlight: one}, []time.Duration{sec, 4 * sec, 16 * sec}},
-		"a sole probe":         {history{failures: 1, inFlight: one}, []time.Duration{sec, 2 * sec, 4 * sec}},
-		"the pool's first one": {history{inFlight: one}, []time.Duration{4 * sec, 8 * sec, 16 * sec}},
+		"a sole probe":         {history{failures: 1, inFlight: one}, []time.Duration{sec, 4 * sec, 16 * sec}},
+		"the pool's first one": {history{inFlight: one}, []time.Duration{sec, 4 * sec, 16 * sec}},
 	} {
 		r := c.play()
 		newest := r.dials[len(r.dials)-1]
@@ -369,9 +365,9 @@ func TestStalledDialsMakeWayForOtherRoutes(t *testing.T) {
 		"a route with connections": {groupTime: ms, open: 1, mayExtend: true, want: []time.Duration{1, 1, 1}},
 		"a slow group":             {groupTime: 100 * ms, open: 1, want: []time.Duration{4}},
 		"a slow route":             {ownTime: 200 * ms, groupTime: ms, open: 1, want: []time.Duration{8}},
-		"a route with none":        {groupTime: ms, mayExtend: true, want: []time.Duration{1, 4, 1, 16, 1, 4, 1, 32, 1}},
+		"a route with none":        {groupTime: ms, mayExtend: true, want: []time.Duration{1, 4, 16, 40, 40}},
 		"too many such routes":     {groupTime: ms, want: []time.Duration{1, 1, 1}},
-		"no dial has worked yet":   {want: []time.Duration{20, 80, 20}},
+		"no dial has worked yet":   {want: []time.Duration{40, 160}},
 	} {
 		r := history{dialTime: c.ownTime}.play()
 		var got []time.Duration

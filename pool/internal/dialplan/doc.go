@@ -5,7 +5,8 @@
 // it a [Summary] of its state, and carries out the [Plan] that it gets back.
 //
 //   - While dials work, they follow what releases will not cover (demand.go).
-//   - Once one fails, callers share probing dials at a steady pace (failure.go).
+//   - Once one fails, an outage lasts until one works. Callers share its probing dials (outage.go).
+//   - A failed dial fails a caller only if nothing else is about to serve the queue (verdict.go).
 //   - A dial that takes far longer than usual is not counted on, and is abandoned if
 //     its room is needed (stall.go).
 //   - With nobody waiting, dials keep the pool at its minimums (refill.go).

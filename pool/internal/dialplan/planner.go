@@ -54,20 +54,18 @@ func (d *Dial) abandon() {
 type Planner struct {
 	Config
 
-	inFlight           []*Dial // oldest first
-	lastStart, lastEnd clock.Instant
-	started            int64
-	refillAt           clock.Instant
-	failing            failureStreak
-	failingSince       clock.Instant // the first failure of the latest outage
-	streakEnded        clock.Instant // when a dial last ended a failureStreak
-	run                failureRun
-	lastWorked         uint64 // the highest Sequence of a dial that worked
-	burst              burst
-
-	// These count how often the only dial was abandoned since one last worked: for
-	// the pool's own queue, and for other routes of its group.
-	soleAbandoned, soleAbandonedForGroup int
+	inFlight   []*Dial // oldest first
+	started    int64
+	lastStart  clock.Instant
+	lastWorked uint64 // the highest Sequence of a dial that worked
+	refillAt   clock.Instant
+	outage     outage
+	burst      burst
+	// cutShortAfter is the timeout of the last dial that was abandoned with no other to
+	// count on. It is zero once one has worked.
+	cutShortAfter time.Duration
+	// These are Summary.Arrivals: the latest, and the latest when a dial began.
+	arrivals, arrivalsAtLastStart int64
 
 	average  clock.Average
 	opening  atomic.Int32
@@ -106,7 +104,7 @@ func (p *Planner) ForQueue(s Summary) Plan {
 	if s.Queue.Length == 0 && !s.BreakerWaits {
 		return Plan{LookAgain: clock.Never}
 	}
-	p.forgetOldFailures(s.Now)
+	p.arrivals = s.Arrivals
 	switch {
 	case s.BreakerWaits, p.Err() != nil:
 		return p.probe(s)
@@ -128,32 +126,27 @@ func (p *Planner) Unprovided(waiting int) int {
 // Begin records a new dial, which cancel can cut short.
 func (p *Planner) Begin(sequence uint64, now clock.Instant, cancel context.CancelFunc) *Dial {
 	d := &Dial{Sequence: sequence, Started: now, cancel: cancel, isProbe: p.Err() != nil}
-	if d.isProbe {
-		p.failing.probes++
-	}
 	if p.UserTimeout {
 		d.Protection.Set(protect.UntilItEnds)
 	}
 	p.inFlight = append(p.inFlight, d)
 	p.opening.Add(1)
-	p.lastStart = now
+	p.lastStart, p.arrivalsAtLastStart = now, p.arrivals
 	p.started++
 	return d
 }
 
-// Succeeded records that d opened a connection.
+// Succeeded records that d opened a connection, which ends any outage.
 func (p *Planner) Succeeded(d *Dial, now clock.Instant) {
-	p.remove(d, now)
+	p.remove(d)
 	p.average.Add(now - d.Started)
-	p.soleAbandoned, p.soleAbandonedForGroup = 0, 0
-	p.run, p.lastWorked = failureRun{}, max(p.lastWorked, d.Sequence)
-	if p.Err() != nil && p.endsStreak(d) {
-		p.failing, p.refillAt, p.streakEnded = failureStreak{}, 0, now
+	p.cutShortAfter, p.lastWorked = 0, max(p.lastWorked, d.Sequence)
+	if p.Err() != nil {
+		p.outage, p.refillAt = outage{}, 0
 	}
 }
 
-func (p *Planner) remove(d *Dial, now clock.Instant) {
-	p.lastEnd = now
+func (p *Planner) remove(d *Dial) {
 	i, _ := slices.BinarySearchFunc(p.inFlight, d.Sequence, func(d *Dial, sequence uint64) int {
 		return cmp.Compare(d.Sequence, sequence)
 	})

@@ -21,5 +21,5 @@ func (p *Planner) MostInUse(open int) int { return open + len(p.inFlight) - p.Mi
 // RefillAt returns the instant before which there is to be no refill.
 func (p *Planner) RefillAt() clock.Instant { return p.refillAt }
 
-// PostponeRefill stops refilling for Config.RefillPause. A dial that ends a run of failures lifts that.
+// PostponeRefill stops refilling for Config.RefillPause. A dial that ends an outage lifts that.
 func (p *Planner) PostponeRefill(now clock.Instant) { p.refillAt = clock.After(now, p.RefillPause) }

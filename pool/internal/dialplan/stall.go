@@ -1,7 +1,6 @@
 package dialplan
 
 import (
-	"math/bits"
 	"slices"
 	"time"
 
@@ -16,18 +15,12 @@ const (
 	stallFactor = 4
 	// stallFloor is the floor. Probes and dials that hold up another route get only probeInterval.
 	stallFloor = time.Second
-
-	// Before any dial has worked there is no usual time, and the server may be starting
-	// up. These are the timeouts then: for a pool's sole dial, and for a route's dials.
-	firstSoleTimeout  = 4 * stallFloor
-	firstGroupTimeout = 2 * stallFloor
-
-	// The timeout of a sole dial doubles up to this often, which takes it past any connect timeout.
-	soleDoublings = 8
 )
 
 // stallTimeout is the one rule for when a dial has stalled.
-func stallTimeout(floor, usual time.Duration) time.Duration { return max(floor, stallFactor*usual) }
+func (p *Planner) stallTimeout(floor time.Duration) time.Duration {
+	return max(floor, stallFactor*p.AverageTime())
+}
 
 // canCallStalled reports whether d is known to be slow. Until some dial has worked or failed,
 // a long one may be normal for this server, and only callers who give up on it say otherwise.
@@ -37,7 +30,7 @@ func (p *Planner) canCallStalled(d *Dial, s Summary) bool {
 
 // Hanging reports whether a dial in flight has taken so long that it may never end.
 func (p *Planner) Hanging(now clock.Instant) bool {
-	return len(p.inFlight) > 0 && now-p.inFlight[0].Started >= stallTimeout(probeInterval, p.AverageTime())
+	return len(p.inFlight) > 0 && now-p.inFlight[0].Started >= p.stallTimeout(probeInterval)
 }
 
 // outlastedItsCallers reports whether all who were waiting when d began have left the queue.
@@ -76,28 +69,29 @@ func (d *Dial) isProtected(s Summary) bool {
 	return term == protect.UntilItEnds || term == protect.WhileItsCallersWait && !outlastedItsCallers(d, s)
 }
 
-// abandonTimeout is how long d may take. A sole dial gets longer each time, or a server that is only
-// slow would never be reached. If dials have worked and none fails, that is likely, and it grows faster.
+// abandonTimeout is how long d may take.
 func (p *Planner) abandonTimeout(d *Dial, s Summary) time.Duration {
-	usual, failing, sole := p.AverageTime(), p.Err() != nil || s.BreakerWaits, len(p.inFlight) == 1
+	failing := p.Err() != nil || s.BreakerWaits
 	switch {
-	case sole && !failing && usual == 0:
-		return firstSoleTimeout << min(p.soleAbandoned, soleDoublings)
-	case sole && !failing:
-		return stallTimeout(stallFloor, usual) << min(2*p.soleAbandoned, soleDoublings)
-	case sole:
-		return stallTimeout(stallFloor, usual) << min(p.soleAbandoned, soleDoublings)
+	case len(p.inFlight) == 1:
+		return p.longerTimeout(stallFloor)
 	case failing && d.Sequence > p.lastWorked:
-		return stallTimeout(probeInterval, usual)
+		return p.stallTimeout(probeInterval)
 	}
-	return stallTimeout(stallFloor, usual)
+	return p.stallTimeout(stallFloor)
+}
+
+// longerTimeout is stallTimeout for a dial that the pool depends on. If the last such dial was
+// cut short, dials may now take that long. A server that is only slow is thus reached in the end.
+func (p *Planner) longerTimeout(floor time.Duration) time.Duration {
+	return max(p.stallTimeout(floor), stallFactor*p.cutShortAfter)
 }
 
 // Abandon cancels the dial that a plan named. It keeps its room until it has ended.
 func (p *Planner) Abandon(d *Dial) {
 	d.abandon()
 	if len(p.inFlight) == 1 {
-		p.soleAbandoned++
+		p.cutShortAfter = p.longerTimeout(stallFloor)
 	}
 }
 
@@ -105,25 +99,27 @@ func (p *Planner) Abandon(d *Dial) {
 // the group needs its room, and reports whether there was one. groupTime is the
 // usual time of a dial over all routes, or zero.
 //
-// If mayExtend is set, the oldest dial of a pool with no connection gets a longer try
-// now and then: 1, 4, 1, 16, 1, 4, 1, 32 times as long, and so on. A route that is only
-// far away then does get through. With plain doubling a dead one would keep its room ever longer.
+// If mayExtend is set, the oldest dial of a pool with no connection gets longer each time, so that
+// a route that is only far away does get through. That is capped, or a dead one would keep its room
+// ever longer. See TestGroupStarvesNoRoute.
 func (p *Planner) AbandonForGroup(s Summary, groupTime time.Duration, mayExtend bool) bool {
+	floor := max(probeInterval, stallFactor*groupTime)
+	longest := stallFactor * max(floor, stallFloor)
+	if groupTime == 0 { // No dial has worked yet, so every route may be slow.
+		floor, longest, mayExtend = longest, clock.Never, true
+	}
 	for i, d := range slices.Backward(p.inFlight) {
-		timeout := firstGroupTimeout
-		if groupTime > 0 {
-			timeout = stallTimeout(probeInterval, max(groupTime, p.AverageTime()))
-		}
-		mayBeFirst := i == 0 && s.Open == 0
-		if mayBeFirst && (mayExtend || groupTime == 0) {
-			timeout <<= min(2*bits.TrailingZeros(uint(p.soleAbandonedForGroup+1)), 5)
+		timeout := p.stallTimeout(floor)
+		extends := mayExtend && i == 0 && s.Open == 0
+		if extends {
+			timeout = max(timeout, min(p.longerTimeout(floor), longest))
 		}
 		if d.abandoned || s.Now-d.Started < timeout {
 			continue
 		}
 		d.abandon()
-		if mayBeFirst {
-			p.soleAbandonedForGroup++
+		if extends {
+			p.cutShortAfter = timeout
 		}
 		return true
 	}
