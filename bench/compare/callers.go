@@ -107,7 +107,9 @@ func (r *run) request(ctx context.Context, class int, statements []string) (serv
 
 // try makes a request's calls until one fails, and returns how many worked.
 func (r *run) try(ctx context.Context, c *Class, statements []string) (done int, outcome Outcome, err error) {
-	if !c.LimitEachCall {
+	if c.LimitEachCall {
+		ctx = pool.WithRequest(ctx)
+	} else {
 		var cancel context.CancelFunc
 		ctx, cancel = c.limited(ctx)
 		defer cancel()
@@ -146,6 +148,9 @@ func (r *run) call(wait context.Context, c *Class, statement string) (Outcome, e
 		return Failed, err
 	}
 }
+
+// showsRequests reports whether a pool can tell which calls belong together. Under a context that never ends, it cannot.
+func (c *Class) showsRequests() bool { return c.Limit != NoLimit }
 
 func (c *Class) baseContext() context.Context {
 	if c.Priority == pool.Normal {

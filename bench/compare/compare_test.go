@@ -149,7 +149,8 @@ func TestMargins(t *testing.T) {
 		"a steady loss":                  {usual, runs{failing(150), failing(170), failing(160)}, []string{"failures"}},
 		"a loss where most fail anyway":  {failing(800), runs{failing(900)}, []string{"failures"}},
 		"a closed loop that fails more":  {usual, runs{looping}, nil},
-		"more fail half done":            {failing(900), runs{halfDone(failing(100))}, []string{"half done"}},
+		"more fail half done":            {usual, runs{halfDone(failing(100))}, []string{"half done"}},
+		"and still more are served":      {failing(900), runs{halfDone(failing(100))}, nil},
 		"slower, but serves more":        {usual, runs{result(80, failed, time.Second, 900)}, nil},
 		"slower, and serves hardly more": {usual, runs{result(99, failed, time.Second, 10)}, []string{"latency"}},
 		"slower for a handful":           {failing(951), runs{result(951, failed, time.Second, 10)}, nil},
@@ -175,7 +176,7 @@ func TestALossIsATradeOnlyIfClearlyMoreAreServedInAll(t *testing.T) {
 		return &compare.Result{Calls: slices.Concat(failing(first).Calls, failing(second).Calls)}
 	}
 	w := compare.Workload{Pool: compare.Settings{Size: 10}, Classes: make([]compare.Class, 2)}
-	for secondFails, isTrade := range map[int]bool{750: false, 650: true} {
+	for secondFails, isTrade := range map[int]bool{770: false, 740: true} {
 		got := compare.Judge(&w, []compare.Pair{{Old: both(0, 900), New: both(100, secondFails)}})
 		if len(got.Worse)+len(got.Traded) != 1 || (len(got.Traded) == 1) != isTrade {
 			t.Errorf("one class loses 100 and the other gains %d: got %+v", 900-secondFails, got)

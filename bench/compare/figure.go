@@ -24,6 +24,14 @@ func (f figure) rise() float64 { return mean(f.new) - mean(f.old) }
 
 func (f figure) swapped() figure { return figure{old: f.new, new: f.old} }
 
+func (f figure) minus(other figure) (difference figure) {
+	for i := range f.old {
+		difference.old = append(difference.old, f.old[i]-other.old[i])
+		difference.new = append(difference.new, f.new[i]-other.new[i])
+	}
+	return difference
+}
+
 // standardError is that of the rise. One pair gives no estimate, so for that it is zero.
 func (f figure) standardError() float64 {
 	n := float64(len(f.old))

@@ -38,7 +38,7 @@ func Find(name string) (Workload, error) {
 // Fixed returns the workloads in which a pool is known to be able to do harm, and
 // those of the overload targets. Each is there twice: sql/ before its name is for sqlpool.
 func Fixed() (all []Workload) {
-	for _, w := range slices.Concat(queueWorkloads(), overloadWorkloads(), priorityWorkloads(), dialWorkloads(), failoverWorkloads(), breakerWorkloads()) {
+	for _, w := range slices.Concat(queueWorkloads(), overloadWorkloads(), requestWorkloads(), priorityWorkloads(), dialWorkloads(), failoverWorkloads(), breakerWorkloads()) {
 		if w.Server.RoundTrip == 0 {
 			w.Server.RoundTrip = nearby
 		}

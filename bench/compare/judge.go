@@ -76,9 +76,8 @@ func (j *judgement) decide() Verdict {
 			j.judgeClass(class)
 		}
 	}
-	if served.rose(j.countMargin(all)) {
-		j.Traded = slices.DeleteFunc(slices.Clone(j.Worse), isHalfDone)
-		j.Worse = slices.DeleteFunc(j.Worse, func(f Finding) bool { return !isHalfDone(f) })
+	if served.rose(countMargin(mean(j.count(all, failed).old))) {
+		j.Traded, j.Worse = j.Worse, nil
 	}
 
 	more, fewer := j.serves(all)
@@ -93,26 +92,28 @@ func (j *judgement) decide() Verdict {
 	return j.Verdict
 }
 
-// Work that is done for callers who are told of a failure is never a fair price.
-func isHalfDone(f Finding) bool { return f.Kind == KindHalfDone }
-
 // judgeClass counts the requests that are served, not those that fail. The two differ in
 // a closed loop, where a worker that fails sooner also asks more often.
 func (j *judgement) judgeClass(index int) {
 	name := j.workload.Classes[index].Name
 	calls := func(r *Result) []Call { return r.Calls[index] }
-	clearly := j.countMargin(calls)
+	clearly := countMargin(j.requests(calls))
 
-	served := j.count(calls, Served.of)
+	served, halfDone := j.count(calls, Served.of), j.count(calls, failedHalfDone)
 	excused := figure{old: served.old, new: slices.Clone(served.new)}
 	for i, pair := range j.pairs {
-		excused.new[i] += float64(askedFor(j.workload, index, pair.Old, calls(pair.New)))
+		asked := askedFor(j.workload, index, pair.Old, calls(pair.New))
+		excused.new[i] += float64(asked)
+		if !j.workload.Classes[index].showsRequests() {
+			halfDone.new[i] -= float64(min(asked, count(calls(pair.New), refusedHalfDone)))
+		}
 	}
 	what := fmt.Sprintf("%s: of %.0f requests, those served", name, j.requests(calls))
 	j.note(j.rose(excused.swapped(), clearly), served.rose(clearly), KindFailures, what, served)
 
-	halfDone := j.count(calls, failedHalfDone)
-	j.note(j.rose(halfDone, clearly), halfDone.fell(clearly), KindHalfDone, name+": requests that fail half done", halfDone)
+	// A pool that begins no request leaves none half done, so each further one that is served makes up for one.
+	outweighs := j.rose(halfDone, clearly) && j.rose(halfDone.minus(excused), clearly)
+	j.note(outweighs, halfDone.fell(clearly), KindHalfDone, name+": requests that fail half done", halfDone)
 
 	var p90 figure
 	for i, pair := range j.pairs {
@@ -150,9 +151,7 @@ func (j *judgement) requests(calls func(*Result) []Call) float64 {
 	return mean(j.measure(func(r *Result) float64 { return float64(len(calls(r))) }).old)
 }
 
-func (j *judgement) countMargin(calls func(*Result) []Call) margin {
-	return margin{1, max(fewestRequests, smallestShare*j.requests(calls))}
-}
+func countMargin(of float64) margin { return margin{1, max(fewestRequests, smallestShare*of)} }
 
 // serves says whether the new pool serves more of some requests than the old one, or fewer.
 func (j *judgement) serves(calls func(*Result) []Call) (more, fewer bool) {

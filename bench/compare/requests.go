@@ -1,7 +1,9 @@
 package compare
 
 import (
+	"fmt"
 	"math/rand/v2"
+	"slices"
 )
 
 // RequestsPrefix before a seed names the workload that [RandomWithRequests] draws.
@@ -31,4 +33,36 @@ func RandomWithRequests(seed uint64) Workload {
 		}
 	}
 	return w
+}
+
+// requestWorkloads overload a pool with requests of 33 ms, which have 700 ms.
+func requestWorkloads() (all []Workload) {
+	const hold, duration = 33 * ms, 60 * second
+	shapes := []struct {
+		name  string
+		parts []float64
+	}{
+		{"one", []float64{1}},
+		{"pay-read", []float64{10, 1}},
+		{"check-pay", []float64{1, 10}},
+		{"five", slices.Repeat([]float64{1}, 5)},
+		{"ten", slices.Repeat([]float64{1}, 10)},
+	}
+	limits := []Class{{Name: "deadline", Limit: Deadline}, {Name: "cancel", Limit: Cancel}, {Name: "each-call", Limit: Deadline, LimitEachCall: true}}
+	settings := Settings{Size: 2, Warm: true}
+	for _, shape := range shapes {
+		capacity := float64(settings.Size) / (hold + scale(nearby, float64(len(shape.parts)))).Seconds()
+		for _, load := range []float64{2, 5} {
+			for _, c := range limits {
+				c.Arrivals, c.Hold, c.Parts, c.Allowance = steady(load*capacity, 0, duration), hold, shape.parts, 700*ms
+				most := capacity * duration.Seconds()
+				all = append(all, Workload{
+					Name: fmt.Sprintf("requests/%s-%gx-%s", shape.name, load, c.Name), Pool: settings, Duration: duration,
+					Classes: []Class{c},
+					Targets: []Target{serveAtLeast(0, int(0.9*most)), halfDoneAtMost(0, int(0.05*most))},
+				})
+			}
+		}
+	}
+	return all
 }

@@ -60,6 +60,8 @@ func failed(call Call) bool { return call.Outcome != Served }
 
 func failedHalfDone(call Call) bool { return failed(call) && call.Done > 0 }
 
+func refusedHalfDone(call Call) bool { return failedHalfDone(call) && call.Outcome != Failed }
+
 // latency returns a quantile of the times of the calls that were served, or 0 if none was.
 func latency(calls []Call, quantile float64) time.Duration {
 	times := make([]time.Duration, 0, len(calls))

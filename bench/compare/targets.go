@@ -27,6 +27,13 @@ func serveAtLeast(class, n int) Target {
 	}
 }
 
+func halfDoneAtMost(class, n int) Target {
+	return func(r *Result) string {
+		got := count(r.Calls[class], failedHalfDone)
+		return when(got > n, "%d requests fail half done; the target is %d at most", got, n)
+	}
+}
+
 func latencyAtMost(class int, quantile float64, limit time.Duration) Target {
 	return func(r *Result) string {
 		got := latency(r.Calls[class], quantile)

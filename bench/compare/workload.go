@@ -79,7 +79,7 @@ type Class struct {
 	// Parts makes a request several calls in turn, with Pause between them. They split Hold in these proportions.
 	Parts []float64
 	Pause time.Duration
-	// LimitEachCall gives each call of a request an Allowance of its own.
+	// LimitEachCall gives each call of a request an Allowance of its own, under [pool.WithRequest].
 	LimitEachCall bool
 	// OneContext has each worker make all its requests under one context that could be cancelled.
 	OneContext bool
