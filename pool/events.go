@@ -10,12 +10,16 @@ import (
 	"time"
 
 	"github.com/tidemark-pool/tidemark/internal/notify"
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 	"github.com/tidemark-pool/tidemark/pool/internal/hangup"
+	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
 // An environment is what the pools of a Group have in common. A pool that stands alone has its own.
 type environment struct {
+	clock        clock.Clock
+	requests     waitq.Requests
 	events       eventBus
 	dialWarnings warningBudget
 	hangups      hangup.Watcher
@@ -23,7 +27,7 @@ type environment struct {
 }
 
 func newEnvironment[T any](cfg Config[T]) *environment {
-	return &environment{events: eventBus{
+	return &environment{clock: clock.New(), events: eventBus{
 		configured: notify.New(cfg.Logger, dropReport, cfg.OnEvent), logger: cfg.Logger, hasOnEvent: cfg.OnEvent != nil,
 	}}
 }

@@ -157,7 +157,8 @@ func TestOverloadKeepsGoodputAndConnections(t *testing.T) {
 
 					results := r.offer(s.offered*capacity/lasts.Seconds(), lasts, s.deadline, r.queries(shape(s.hold)))
 					between(r, "goodput", len(results.EndedIn(0, lasts).Served()), capacity*9/10, len(results))
-					between(r, "connections destroyed", r.seen().Closed, 0, 50)
+					// Each connection may be cut off once before the first loss shows, and once when only late callers are left.
+					between(r, "connections destroyed", r.seen().Closed, 0, max(50, 2*s.conns))
 				})
 			})
 		}

@@ -104,7 +104,7 @@ func New[T any](cfg Config[T]) (*Pool[T], error) {
 
 // build makes a pool from a resolved Config. It does nothing until the first rebalance.
 func build[T any](cfg *Config[T], name string, dial func(context.Context) (T, error), env *environment) (*Pool[T], error) {
-	p := &Pool[T]{cfg: cfg, dial: dial, env: env, clock: clock.New(), limit: cfg.MaxConns, share: quota.Unlimited}
+	p := &Pool[T]{cfg: cfg, dial: dial, env: env, clock: env.clock, limit: cfg.MaxConns, share: quota.Unlimited}
 	if cfg.PingAfter > 0 {
 		p.pingAfter = max(cfg.PingAfter, cfg.Heartbeat)
 	}
@@ -117,6 +117,7 @@ func build[T any](cfg *Config[T], name string, dial func(context.Context) (T, er
 	p.returning.run, p.returning.gate = p.runAfterRelease, &p.gate
 	p.slots.Init(cfg.MaxCapacity, p.rebalance)
 	p.queue.LIFO, p.queue.ShareTurns, p.queue.MaxWaiters = cfg.LIFO, cfg.ShareTurns, cfg.MaxWaiters
+	p.queue.Requests = &env.requests
 	p.gauges.init(&p.slots, &p.queue, cfg.MaxConns)
 	p.events = reporter{name: name, env: env, watermark: p.gauges.current}
 	p.observers.init(&p.gate)

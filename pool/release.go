@@ -147,7 +147,7 @@ func (p *Pool[T]) discard(s *idle.Slot[slotData[T]], reason closeReason, cause e
 func (p *Pool[T]) reportLoan(s *idle.Slot[slotData[T]], outcome breaker.Outcome, cause error, now clock.Instant) {
 	w := s.Load()
 	if loan, ok := s.Data.conn.queuedLoan.get(w); ok {
-		p.queue.EndLoan(loan, outcome != breaker.Success, now)
+		p.queue.EndLoan(loan, outcome != breaker.Success, p.dials.AverageTime(), now)
 	} else if w&idle.Bounded == 0 { // Low is not passed over by a loan to Low.
 		p.queue.NoteDirectLoan()
 	}

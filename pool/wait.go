@@ -56,6 +56,7 @@ func (p *Pool[T]) wait(c *call) (Lease[T], error) {
 		w = waitq.NewWaiter[Lease[T]]()
 	}
 	w.Caller = waitq.Caller{Ctx: c.ctx, Done: c.ctx.Done(), Deadline: p.clock.Deadline(c.ctx), Priority: c.priority, Member: c.member}
+	w.Request = waitq.RequestOf(c.ctx, w.Done)
 	now := p.enqueue(c, w)
 	c.receipt.Confirm()
 	for {
@@ -137,7 +138,7 @@ func (p *Pool[T]) rejectOverflow(openable int) bool {
 func (p *Pool[T]) leaveQueue(w *waitq.Waiter[Lease[T]], ctxErr error) {
 	p.mu.Lock()
 	now := p.clock.Now()
-	left, shed := p.queue.Leave(w, !errors.Is(ctxErr, context.DeadlineExceeded), now)
+	left, shed := p.queue.Leave(w, now)
 	p.balanceAndUnlock()
 	if left {
 		w.Finish(p.interrupted(ctxErr))

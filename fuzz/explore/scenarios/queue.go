@@ -122,7 +122,7 @@ var queueScenarios = []scenario{
 		fresh := r.join()
 		r.start(l.release)
 		r.start(advance(2 * cancelAfter))
-		r.start(r.keep)
+		r.join()
 		r.race(fresh.loan.release, r.stats)
 		require(patient.loan != nil, "a caller who outwaits those who cancel has lost its place")
 		r.finish()

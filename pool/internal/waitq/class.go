@@ -1,6 +1,7 @@
 package waitq
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
@@ -19,6 +20,8 @@ type patience struct {
 	allowance time.Duration
 	// These are true of their contexts.
 	canEnd, hasDeadline bool
+	// loops says that they are workers, who keep one context for many requests.
+	loops bool
 }
 
 func patienceOf(c *Caller) patience {
@@ -31,7 +34,7 @@ func patienceOf(c *Caller) patience {
 
 // distance returns how far apart two allowances are, or Never for callers of different sorts.
 func (p patience) distance(other patience) time.Duration {
-	if p.canEnd != other.canEnd || p.hasDeadline != other.hasDeadline {
+	if p.canEnd != other.canEnd || p.hasDeadline != other.hasDeadline || p.loops != other.loops {
 		return clock.Never
 	}
 	return (p.allowance - other.allowance).Abs()
@@ -41,13 +44,14 @@ func (p patience) distance(other patience) time.Duration {
 type class[L any] struct {
 	patience
 	history
-	ledger[L]
+	lastTurn clock.Instant
+	tickets  tickets
 
-	// The late waiters were found to have too little time left. They came before the timely ones.
-	late, timely list[Waiter[L]]
+	// begun has the waiters whose request has begun, and fresh the others.
+	begun, fresh line[L]
 }
 
-func (c *class[L]) waiting() int { return c.late.len + c.timely.len }
+func (c *class[L]) waiting() int { return c.begun.len() + c.fresh.len() }
 
 // classFor returns the class of a new waiter. If there are too many, it takes over one that is
 // out of use, or else joins the nearest.
@@ -73,25 +77,23 @@ func (l *level[L]) classFor(p patience, now clock.Instant) *class[L] {
 	return unused
 }
 
-// first returns the longest waiter, or nil.
-func (c *class[L]) first() *Waiter[L] {
-	if w := c.late.first(); w != nil {
-		return w
+// oldest returns the longest waiter, or nil.
+func (c *class[L]) oldest() *Waiter[L] {
+	begun, fresh := c.begun.first(), c.fresh.first()
+	if fresh == nil || begun != nil && begun.Arrived < fresh.Arrived {
+		return begun
 	}
-	return c.timely.first()
+	return fresh
 }
 
-// last returns the newest waiter, or nil.
-func (c *class[L]) last() *Waiter[L] {
-	if w := c.timely.last(); w != nil {
-		return w
-	}
-	return c.late.last()
-}
+// A line is waiters in order of arrival. The late ones were found to have too little
+// time left, and came before the timely ones.
+type line[L any] struct{ late, timely list[Waiter[L]] }
 
-func (c *class[L]) add(w *Waiter[L], asOldest bool, now clock.Instant) {
-	w.class = c
-	c.timely.push(&w.inClass, asOldest)
-	c.flow.age(now-c.first().Arrived, now)
-	c.flow.arrived++
-}
+func (n *line[L]) len() int { return n.late.len + n.timely.len }
+
+func (n *line[L]) first() *Waiter[L] { return cmp.Or(n.late.first(), n.timely.first()) }
+
+func (n *line[L]) last() *Waiter[L] { return cmp.Or(n.timely.last(), n.late.last()) }
+
+func (n *line[L]) add(w *Waiter[L], asOldest bool) { n.timely.push(&w.inClass, asOldest) }

@@ -5,13 +5,14 @@
 //
 //  1. It goes to the highest priority that has waiters, unless a lower one is
 //     overdue (priority.go).
-//  2. There it goes to the class of the caller who came first (order.go, place.go). A class
+//  2. There it goes to the class that order of arrival gives it to (order.go, ticket.go). A class
 //     is the callers who give up in the same way, and after about as long (class.go).
-//  3. In the class it goes to that caller, unless the class has lately lost callers to
-//     the queue (history.go). Then it may go to one with more time left (shed.go).
+//  3. In the class it goes to the caller who came first, unless the class has lately lost callers
+//     to the queue (history.go). Then it goes to a request that has begun (request.go, join.go); or
+//     else to the newest, if the class is overloaded; or else to the oldest who has time (shed.go).
 //
 // So overload changes the order only among like callers who are failing anyway, and no
-// class takes connection time from another. Nobody is failed early: a waiter who is
+// class takes turns from another. Nobody is failed early: a waiter who is
 // passed over leaves at its own time.
 //
 // While connections come back every few microseconds, running goroutines may take

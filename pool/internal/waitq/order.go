@@ -1,6 +1,7 @@
 package waitq
 
 import (
+	"math"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
@@ -16,7 +17,6 @@ type level[L any] struct {
 	classes []*class[L]
 	totals  LevelTotals
 
-	hasPlaces   bool          // see place.go
 	passedOver  int32         // loans in a row that went to other levels
 	losingUntil clock.Instant // the latest of its classes'
 }
@@ -24,24 +24,55 @@ type level[L any] struct {
 // Next returns the waiter to serve, or nil if there is none that may be served.
 // The caller need not serve it.
 func (q *Queue[L]) Next(now clock.Instant, mayServeLow LowRule) *Waiter[L] {
-	q.due = nil
 	l := q.nextLevel(mayServeLow)
 	switch {
 	case l == nil:
 		return nil
 	case q.LIFO:
 		return l.nextLIFO(now)
-	case !l.needsPlaces(now):
-		l.clearPlaces()
+	case now >= l.losingUntil:
 		return l.waiters.first()
+	case q.ShareTurns:
+		c, rank := l.drawClass(q.totals.Grants)
+		return c.next(turn{drawn: true, rank: rank}, now)
 	}
-	return q.nextByPlace(l, now)
+	return l.firstClass(now).next(turn{}, now)
+}
+
+// firstClass returns the class whose turn it is, in order of arrival.
+func (l *level[L]) firstClass(now clock.Instant) (first *class[L]) {
+	earliest := clock.Never
+	for _, c := range l.classes {
+		if c.waiting() == 0 {
+			continue
+		}
+		if claim := c.claim(now); claim < earliest {
+			first, earliest = c, claim
+		}
+	}
+	return first
+}
+
+// drawClass returns the class of a waiter picked at random, by the number of the turn, and that waiter's rank in it.
+//
+// In order of arrival, a class that cannot wait as long as the queue takes gets nothing.
+// In the random order of database/sql it gets a share.
+func (l *level[L]) drawClass(turn int64) (c *class[L], rank int) {
+	_, lot := math.Modf(float64(uint32(turn)) * math.Phi) // Steps of the golden ratio spread more evenly than dice.
+	rank = int(lot * float64(l.waiters.len))
+	for _, c = range l.classes {
+		if rank < c.waiting() {
+			break
+		}
+		rank -= c.waiting()
+	}
+	return c, rank
 }
 
 func (l *level[L]) nextLIFO(now clock.Instant) *Waiter[L] {
 	next := l.waiters.last()
 	for _, c := range l.classes {
-		if w := c.first(); w != nil && w.Deadline == clock.Never && now-w.Arrived >= lifoMaxWait && w.Arrived < next.Arrived {
+		if w := c.oldest(); w != nil && w.Deadline == clock.Never && now-w.Arrived >= lifoMaxWait && w.Arrived < next.Arrived {
 			next = w
 		}
 	}

@@ -13,11 +13,14 @@ import (
 type Queue[L any] struct {
 	// LIFO serves the newest waiter first.
 	LIFO bool
-	// ShareTurns has the classes of a level share its turns while any of them loses callers: see draw.
+	// ShareTurns has the classes of a level share its turns while any of them loses callers: see drawClass.
 	ShareTurns bool
 	// MaxWaiters is the bound that Overflow applies. Zero means none, and a
 	// negative value that nobody may wait for a connection that is in use.
 	MaxWaiters int
+
+	// Requests must be set if any caller has a Request.
+	Requests *Requests
 
 	// PeakWaiting is the peak of Waiting.
 	PeakWaiting peak.Max
@@ -26,12 +29,11 @@ type Queue[L any] struct {
 	waiting     atomic.Int32
 	lowWaiting  atomic.Int32
 	unpublished *Waiter[L]
-	due         *class[L] // the class whose first place pays for the turn that Next last gave, or nil
+	siblings    map[RequestID]*list[Waiter[L]] // see addSibling
 
 	progress      Progress
 	totals        Totals
 	lastServed    uint64 // the highest Sequence of any waiter who was served
-	lastLeft      departure
 	longestHold   recentMax
 	spinner       *Waiter[L]
 	releases      rapidReleases
@@ -105,10 +107,8 @@ func (q *Queue[L]) Add(w *Waiter[L], now clock.Instant, again bool) {
 	l, asOldest := &q.levels[w.Priority], again && !q.LIFO
 	l.totals.Waiting++
 	l.waiters.push(&w.inLevel, asOldest)
-	l.classFor(patienceOf(&w.Caller), now).add(w, asOldest, now)
-	if l.hasPlaces {
-		w.class.addPlace(w, asOldest)
-	}
+	q.join(w, asOldest, now)
+	w.class.tickets.add(w.Arrived)
 }
 
 // Publish includes new waiters in Waiting and its peak. The pool calls it once it has
@@ -127,14 +127,14 @@ func (q *Queue[L]) Publish() {
 func (q *Queue[L]) remove(w *Waiter[L]) {
 	w.inLevel.unlink()
 	w.inClass.unlink()
-	if w.place != nil {
-		w.place.remove()
+	q.removeSibling(w)
+	if w.class.waiting() == 0 {
+		w.class.tickets.dropAll()
 	}
-	w.class = nil
+	w.class, w.request = nil, nil
 	l := &q.levels[w.Priority]
 	if l.totals.Waiting--; l.totals.Waiting == 0 {
 		l.passedOver = 0
-		l.clearPlaces()
 	}
 	if w.Priority == Low && l.totals.Waiting < q.LowWaiting() {
 		q.lowWaiting.Store(int32(l.totals.Waiting))
@@ -186,9 +186,9 @@ func (q *Queue[L]) All(yield func(*Waiter[L]) bool) {
 
 // Grant ends w's wait with a lease. The Loan is for EndLoan.
 func (q *Queue[L]) Grant(w *Waiter[L], lease L, now clock.Instant) (Loan, HandOff) {
-	loan := Loan{Priority: w.Priority, class: &w.class.history, span: w.span(), granted: now, done: w.Done}
+	loan := Loan{Priority: w.Priority, class: &w.class.history, granted: now, deadline: w.Deadline, done: w.Done}
 	q.progress.LastGrant = now
-	q.noteServed(w, now)
+	loan.task = q.noteServed(w, now)
 	w.lease = lease
 	handOff := q.beginHandOff(w, now)
 	q.wake(w, nil)
@@ -196,7 +196,7 @@ func (q *Queue[L]) Grant(w *Waiter[L], lease L, now clock.Instant) (Loan, HandOf
 }
 
 // noteServed counts the turn of a waiter who is still queued.
-func (q *Queue[L]) noteServed(w *Waiter[L], now clock.Instant) {
+func (q *Queue[L]) noteServed(w *Waiter[L], now clock.Instant) task {
 	l := &q.levels[w.Priority]
 	q.totals.Grants++
 	q.lastServed = max(q.lastServed, w.Sequence)
@@ -205,15 +205,18 @@ func (q *Queue[L]) noteServed(w *Waiter[L], now clock.Instant) {
 		l.totals.Waits++
 		l.totals.WaitTime += now - w.Arrived
 	}
-	if q.due == w.class {
-		w.class.settle(w, now)
-	}
-	q.due, w.class.lastTurn = nil, now
+	w.class.lastTurn = now
+	w.class.expireTickets(now)
+	w.class.tickets.dropOldest()
 	q.passOverAllBut(l)
+	return q.noteCall(w, now)
 }
 
 // Fail ends w's wait with an error.
-func (q *Queue[L]) Fail(w *Waiter[L], err error) { q.wake(w, err) }
+func (q *Queue[L]) Fail(w *Waiter[L], err error) {
+	w.class.tickets.dropNewest()
+	q.wake(w, err)
+}
 
 // FailAll ends every wait with an error, and returns how many.
 func (q *Queue[L]) FailAll(err error) int {
@@ -234,7 +237,7 @@ func (q *Queue[L]) wake(w *Waiter[L], err error) {
 // Leave takes a waiter that has given up off the queue, for its own goroutine to
 // Finish. The first result is false if the wait has already ended. The caller must then use
 // that result, which is how no connection is lost to a waiter that leaves.
-func (q *Queue[L]) Leave(w *Waiter[L], canceled bool, now clock.Instant) (left, shed bool) {
+func (q *Queue[L]) Leave(w *Waiter[L], now clock.Instant) (left, shed bool) {
 	if !w.Queued() {
 		return false, false
 	}
@@ -242,11 +245,8 @@ func (q *Queue[L]) Leave(w *Waiter[L], canceled bool, now clock.Instant) (left, 
 	if shed = w.Sequence < q.lastServed; shed {
 		l.totals.Shed++
 	}
-	q.lastLeft = departure{w.Done, w.Arrived}
-	w.class.noteLoss(now-w.Arrived, canceled, now)
-	if w.place != nil || !l.hasPlaces {
-		w.class.lastMissed = now
-	}
+	w.class.noteLeft(w.task(), now)
+	w.class.expireTickets(now)
 	l.losingUntil = max(l.losingUntil, w.class.losingUntil)
 	q.remove(w)
 	return true, shed

@@ -1,99 +1,97 @@
 package waitq
 
 import (
-	"math"
+	"time"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 )
 
-// Under overload, order of arrival serves each caller just before it gives up. The caller
-// is then cut off in the middle of its request, which often costs the connection too, and
-// nobody succeeds. So a class that is losing callers to the queue may give a caller's turn to
-// another of its waiters:
-//
-//   - If the caller is too late, to the longest waiter who is not.
-//   - If the class is overloaded, to its newest waiter. Those who are served then hardly wait.
-//
-// place.go keeps that from costing other classes anything. The numbers below are covered by
-// the tables in shed_test.go, and were chosen with the workloads of bench/compare.
 const (
-	// A class is overloaded if this share of its arrivals does not finish.
-	overloadShare = 0.15
-	// Where holds are uneven, cutting off the few longest fails fewer callers than shedding
-	// does, until the share is this large.
-	unevenOverloadShare = 0.75
-	// It must have missed a place within one part in this many of the time that its callers wait.
-	missedWithin = 4
-	// A class is alone if all others have less than one waiter in this many.
-	aloneRatio = 8
+	// A class is overloaded if a new caller would spend more than this share of its patience in the queue.
+	mostWait = 0.75
+	// A caller is too late with less than this many times the usual time of a task left. With
+	// less margin, every slow statement would be cut off and cost its connection.
+	leastTimeLeft = 2
 )
 
-// mayShed leaves out callers who wait for a second connection. The more time such a caller has
-// left, the longer it blocks the first, and new ones could block them all.
-func (h *history) mayShed(now clock.Instant) bool { return h.losing(now) && h.nesting == 0 }
-
-// outlook returns what to expect of a loan that is made to a caller at the given time.
-func (h *history) outlook(s span, at clock.Instant) outlook {
-	if !h.cutOff {
-		return h.holds.within(clock.Never)
-	}
-	return h.holds.within(h.end(s, at) - at)
+// A turn is a connection that has gone to a class.
+type turn struct {
+	// drawn is set if the class won it by lot, and rank is then that of the waiter who was drawn.
+	drawn bool
+	rank  int
 }
 
-// tooLate reports whether waiting has cost a caller over half its chance, and a new
-// caller would make better use of the connection's time.
-func (h *history) tooLate(s span, now clock.Instant) bool {
-	if !h.mayShed(now) {
-		return false
+// next returns the waiter who gets a turn of the class, which must have waiters.
+func (c *class[L]) next(t turn, now clock.Instant) *Waiter[L] {
+	oldest := c.oldest()
+	if !c.losing(now) {
+		return oldest
 	}
-	o, fresh := h.outlook(s, now), h.outlook(s, s.arrived)
-	return o.chance < fresh.chance/2 && o.yield() < fresh.yield()
+	c.setLateAside(&c.begun, now)
+	c.setLateAside(&c.fresh, now)
+	switch {
+	case c.outlasted(oldest, now) && t.rank < c.begun.late.len+c.fresh.late.len:
+		return oldest
+	case c.begun.len() > 0:
+		return c.firstTimely(&c.begun, now)
+	case c.overloaded(now) && (t.drawn || !c.gainsByShortTries()):
+		return c.fresh.last()
+	}
+	return c.firstTimely(&c.fresh, now)
 }
 
-// overloaded reports whether a class should be served newest first.
-//
-// That fails everyone whom it buries, so failures alone must not keep it on: the class's places
-// have to show that order of arrival fails too. Beside other classes its turns come in waves, which
-// look like overload while they last. So there it must have been losing for as long as its callers wait.
-func (h *history) overloaded(alone bool, now clock.Instant) bool {
-	if !h.mayShed(now) || now-h.lastMissed > h.lostAfter/missedWithin || !alone && now-h.since < h.lostAfter {
-		return false
+// waitsFor returns how long the callers of the class stay. Those who cancel show it only by leaving.
+func (c *class[L]) waitsFor(now clock.Instant) time.Duration {
+	if c.losing(now) {
+		return c.lostAfter.load()
 	}
-	// Chance alone moves a count by about its square root.
-	excess := h.flow.arrived - h.flow.finished - math.Sqrt(h.flow.arrived)/2
-	return excess > overloadShare*h.flow.arrived && (!h.cutOff || excess > unevenOverloadShare*h.flow.arrived || !h.holds.uneven())
+	return c.allowance
 }
 
-// taker returns the waiter who should get the turn of a place. The class must have waiters,
-// and its level has the given number.
-func (c *class[L]) taker(p *place[L], inLevel int, now clock.Instant) *Waiter[L] {
-	if c.losing(now) && c.outlook(p.span, now).chance < c.outlook(p.span, p.arrived).chance {
-		c.lastMissed = now
+// outlasted reports whether w has stayed longer than the others of its class do. It may
+// never leave, so it must not be passed over.
+func (c *class[L]) outlasted(w *Waiter[L], now clock.Instant) bool {
+	return now-w.Arrived > c.waitsFor(now)
+}
+
+// overloaded goes by the gap between the class's new requests, since its oldest waiter came.
+func (c *class[L]) overloaded(now clock.Instant) bool {
+	oldest := c.oldest()
+	gap := float64(now-oldest.Arrived) / float64(c.starts-oldest.startsBefore+1)
+	return float64(c.waiting())*gap > mostWait*float64(c.waitsFor(now))
+}
+
+// gainsByShortTries reports whether the class does best to serve its oldest, and have the long calls cut off.
+func (h *history) gainsByShortTries() bool { return h.lateStart == isCutOff && h.spread.uneven() }
+
+// tooLate reports whether w has too little time left to be worth a turn.
+func (c *class[L]) tooLate(w *Waiter[L], now clock.Instant) bool {
+	left := min(w.Deadline, w.Arrived+c.waitsFor(now)) - now
+	switch {
+	case c.lateStart != isCutOff:
+		return left < 0
+	case c.gainsByShortTries():
+		return left < c.spread.shortTry()
 	}
-	timely := p.owner != nil && !c.tooLate(p.span, now)
-	switch alone := (inLevel-c.waiting())*aloneRatio < inLevel; {
-	case timely && c.outlasted(p.span, now): // It is not like those who fail.
-		return p.owner
-	case c.overloaded(alone, now):
-		return c.last()
-	case timely:
-		return p.owner
+	return c.usual.exceeds(float64(left) / leastTimeLeft)
+}
+
+// setLateAside moves each waiter at most once, so it takes constant time on average.
+func (c *class[L]) setLateAside(n *line[L], now clock.Instant) {
+	for w := n.timely.first(); w != nil && c.tooLate(w, now); w = n.timely.first() {
+		w.inClass.unlink()
+		n.late.push(&w.inClass, false)
 	}
-	return c.firstTimely(now)
 }
 
 // firstTimely returns the longest waiter who is not too late, or else the newest.
-// Each waiter becomes late at most once, so this takes constant time on average.
-func (c *class[L]) firstTimely(now clock.Instant) *Waiter[L] {
-	if w := c.late.first(); w != nil && !c.tooLate(w.span(), now) {
+func (c *class[L]) firstTimely(n *line[L], now clock.Instant) *Waiter[L] {
+	// Tasks may have become quicker since it was set aside.
+	if w := n.late.first(); w != nil && !c.tooLate(w, now) {
 		return w
 	}
-	for w := c.timely.first(); w != nil; w = c.timely.first() {
-		if !c.tooLate(w.span(), now) {
-			return w
-		}
-		w.inClass.unlink()
-		c.late.push(&w.inClass, false)
+	if w := n.timely.first(); w != nil {
+		return w
 	}
-	return c.last()
+	return n.last()
 }

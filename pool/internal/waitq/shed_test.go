@@ -1,80 +1,146 @@
 package waitq
 
 import (
+	"math"
+	"math/rand/v2"
 	"testing"
 	"time"
 )
 
-// losing returns a class whose callers have a second and hold for the given times, and that has just lost one.
-func losing(holds ...time.Duration) *history {
-	h := &history{cutOff: true}
-	for i := range holdsKept {
-		h.holds.add(holds[i%len(holds)])
-	}
-	h.noteLoss(time.Second, false, now)
-	h.lastMissed = now
-	return h
+// lend gives a connection to a new caller with a second in all, for the given time.
+func lend(q *queue, hold, dialTime time.Duration) {
+	loan, _ := q.Grant(add(q, 0, time.Second), "", now)
+	q.EndLoan(loan, false, dialTime, now+hold)
 }
 
-func plain(*history) {}
+// cutOffOne has a caller with a second in all run out of time, just after it was served.
+func cutOffOne(q *queue) {
+	loan, _ := q.Grant(add(q, time.Second, 0), "", now-10*ms)
+	q.EndLoan(loan, true, 0, now)
+}
 
-func uneven(h *history) { h.holds = losing(ms, ms, ms, 100*ms).holds }
+// cutOff teaches q that callers with a second in all hold a connection for 20 ms, and that one ran out of time.
+func cutOff(q *queue) {
+	for range 50 {
+		lend(q, 20*ms, 0)
+	}
+	cutOffOne(q)
+}
 
-func TestOverloaded(t *testing.T) {
+// timeOut is cutOff for callers whose deadline is on the wait alone.
+func timeOut(q *queue) { q.Leave(add(q, time.Second, 0), now) }
+
+// cancel has a caller without a deadline give up after a second.
+func cancel(q *queue) { q.Leave(add(q, time.Second, never), now) }
+
+// mixed is cutOff for callers of whom one in four holds for 100 ms, and the others for 1 ms.
+func mixed(q *queue) {
+	for i := range 200 {
+		lend(q, []time.Duration{ms, ms, ms, 100 * ms}[i%4], 0)
+	}
+	cutOffOne(q)
+}
+
+// keepUp makes it seem that many callers have been served since the present waiters came.
+func keepUp(q *queue) {
+	for _, c := range q.levels[Normal].classes {
+		c.starts += 1000
+	}
+}
+
+func TestNext(t *testing.T) {
+	type waiters = [][2]time.Duration // waited, left
+	const keepsUp, fallsBehind = true, false
+	lifo, plain := func(q *queue) { q.LIFO = true }, func(*queue) {}
 	for name, c := range map[string]struct {
-		prepare           func(*history)
-		arrived, finished float64
-		alone, want       bool
+		prepare func(*queue)
+		keepsUp bool
+		waiters waiters
+		want    string
 	}{
-		"one and a half times capacity":  {plain, 375, 250, true, true},
-		"a little over capacity":         {plain, 280, 250, true, false},
-		"a few callers, by chance":       {plain, 4, 3, true, false},
-		"catching up":                    {plain, 200, 250, true, false},
-		"nobody has been lost":           {func(h *history) { h.losingUntil = now }, 500, 250, true, false},
-		"order of arrival would serve":   {func(h *history) { h.lastMissed = now - 300*ms }, 500, 250, true, false},
-		"beside others, at first":        {plain, 500, 250, false, false},
-		"beside others, after a second":  {func(h *history) { h.since = now - time.Second }, 500, 250, false, true},
-		"callers need a second":          {func(h *history) { h.nesting = 1 }, 500, 250, true, false},
-		"uneven holds":                   {uneven, 500, 250, true, false},
-		"uneven holds, and most fail":    {uneven, 1250, 250, true, true},
-		"uneven holds, and none cut off": {func(h *history) { uneven(h); h.cutOff = false }, 500, 250, true, true},
+		"in order":                      {plain, fallsBehind, waiters{{900 * ms, never}, {20 * ms, time.Second}, {ms, never}}, "012"},
+		"nobody has been lost":          {plain, fallsBehind, waiters{{995 * ms, 5 * ms}, {20 * ms, 980 * ms}}, "01"},
+		"one too late":                  {cutOff, keepsUp, waiters{{965 * ms, 35 * ms}, {950 * ms, 50 * ms}, {ms, 999 * ms}}, "120"},
+		"all too late":                  {cutOff, keepsUp, waiters{{999 * ms, ms}, {998 * ms, 2 * ms}, {997 * ms, 3 * ms}}, "210"},
+		"a deadline on the wait alone":  {timeOut, keepsUp, waiters{{999 * ms, ms}, {ms, 999 * ms}}, "01"},
+		"overloaded":                    {cutOff, fallsBehind, waiters{{900 * ms, 100 * ms}, {500 * ms, 500 * ms}, {ms, 999 * ms}}, "210"},
+		"overloaded, by cancellations":  {cancel, fallsBehind, waiters{{900 * ms, never}, {500 * ms, never}, {ms, never}}, "210"},
+		"more patient than the others":  {cancel, fallsBehind, waiters{{1200 * ms, never}, {900 * ms, never}, {ms, never}}, "021"},
+		"uneven work gets short tries":  {mixed, fallsBehind, waiters{{995 * ms, 5 * ms}, {980 * ms, 20 * ms}, {ms, 999 * ms}}, "120"},
+		"its class keeps the turn":      {cutOff, keepsUp, waiters{{995 * ms, 5 * ms}, {500 * ms, never}, {ms, 999 * ms}}, "210"},
+		"and takes no other's":          {cutOff, fallsBehind, waiters{{900 * ms, 100 * ms}, {500 * ms, never}, {2 * ms, 998 * ms}, {ms, 999 * ms}}, "3120"},
+		"another class has lost none":   {cutOff, fallsBehind, waiters{{1995 * ms, 5 * ms}, {ms, 1999 * ms}}, "01"},
+		"nor does it lose a turn":       {cutOff, keepsUp, waiters{{time.Minute, never}, {995 * ms, 5 * ms}, {ms, 999 * ms}}, "021"},
+		"LIFO":                          {lifo, keepsUp, waiters{{999 * ms, never}, {20 * ms, never}, {ms, never}}, "210"},
+		"LIFO after a second":           {lifo, keepsUp, waiters{{time.Second, never}, {20 * ms, never}, {ms, never}}, "021"},
+		"LIFO after a second, deadline": {lifo, keepsUp, waiters{{time.Second, time.Hour}, {time.Second, never}, {ms, never}}, "120"},
 	} {
-		h := losing(20 * ms)
-		h.flow = flow{arrived: c.arrived, finished: c.finished}
-		c.prepare(h)
-		if got := h.overloaded(c.alone, now); got != c.want {
-			t.Errorf("%s: got %v", name, got)
+		q := new(queue)
+		c.prepare(q)
+		for _, w := range c.waiters {
+			add(q, w[0], w[1])
+		}
+		if c.keepsUp {
+			keepUp(q)
+		}
+		if got := serveAll(q); got != c.want {
+			t.Errorf("%s: served %s, want %s", name, got, c.want)
 		}
 	}
 }
 
-func TestTooLate(t *testing.T) {
-	canceled := func(h *history) { h.noteLoss(time.Second, true, now) }
-	oneHasty := func(h *history) {
-		h.noteLoss(time.Second, false, now)
-		h.noteLoss(100*ms, true, now)
+func TestOrderOfArrivalReturnsOnceNobodyIsLost(t *testing.T) {
+	q := new(queue)
+	cutOff(q)
+	for later, wantOldest := range map[time.Duration]bool{losingFor*time.Second - 1: false, losingFor * time.Second: true} {
+		oldest := add(q, 900*ms-later, later+100*ms)
+		add(q, -later, later+time.Second)
+		if got := q.Next(now+later, anyLow) == oldest; got != wantOldest {
+			t.Errorf("%v after the loss, the oldest is next: %v", later, got)
+		}
+		serveAll(q)
+	}
+}
+
+func TestUnevenWork(t *testing.T) {
+	const mean = 10 * ms
+	type shape = func(*rand.Rand) float64
+	lognormal := func(sigma float64) shape {
+		return func(d *rand.Rand) float64 { return math.Exp(sigma*d.NormFloat64() - sigma*sigma/2) }
 	}
 	for name, c := range map[string]struct {
-		prepare      func(*history)
-		waited, left time.Duration
-		want         bool
+		shape       shape
+		dialTime    time.Duration
+		least, most int // of 1,000 calls, after which the work looks uneven
 	}{
-		"time for most holds":          {plain, 978 * ms, 22 * ms, false},
-		"less than that":               {plain, 981 * ms, 19 * ms, true},
-		"a deadline on Acquire alone":  {func(h *history) { h.cutOff = false }, 999 * ms, ms, false},
-		"a new caller, however short":  {plain, 0, 10 * ms, false},
-		"a short try is worth as much": {func(h *history) { h.holds = losing(ms, 400*ms, 400*ms).holds }, 990 * ms, 10 * ms, false},
-		"no deadline":                  {plain, 990 * ms, never, false},
-		"about to be cancelled":        {canceled, 990 * ms, never, true},
-		"not yet":                      {canceled, 970 * ms, never, false},
-		"more patient than the others": {canceled, 1200 * ms, never, false},
-		"a rare cancellation":          {oneHasty, 95 * ms, 905 * ms, false},
+		"even":                     {lognormal(0.3), 0, 0, 0},
+		"exponential":              {(*rand.Rand).ExpFloat64, 0, 0, 0},
+		"a heavy tail":             {lognormal(1.5), 0, 900, 1000},
+		"a heavy tail, slow dials": {lognormal(1.5), 2 * mean, 0, 0},
 	} {
-		h := losing(10*ms, 20*ms, 40*ms)
-		c.prepare(h)
-		if got := h.tooLate(span{now - c.waited, min(c.left, never-now) + now}, now); got != c.want {
-			t.Errorf("%s: got %v", name, got)
+		q, dice, uneven := new(queue), rand.New(rand.NewPCG(1, 2)), 0
+		for i := range 1200 {
+			lend(q, time.Duration(c.shape(dice)*float64(mean)), c.dialTime)
+			if i >= 200 && q.levels[Normal].classes[0].spread.uneven() {
+				uneven++
+			}
 		}
+		if uneven < c.least || uneven > c.most {
+			t.Errorf("%s: uneven after %d calls, want from %d to %d", name, uneven, c.least, c.most)
+		}
+	}
+}
+
+func TestShortTriesEndOnceTheyFail(t *testing.T) {
+	q := new(queue)
+	mixed(q)
+	class := q.levels[Normal].classes[0]
+	before := class.gainsByShortTries()
+	for range spreadSamples {
+		cutOffOne(q)
+	}
+	if after := class.gainsByShortTries(); !before || after {
+		t.Errorf("short tries are given before they fail: %v, and after: %v", before, after)
 	}
 }
 
@@ -92,26 +158,13 @@ func TestWhichLoansCountAsLostToTheQueue(t *testing.T) {
 		"cancelled":                     {500 * ms, 10 * ms, ended, true, true},
 		"broken":                        {500 * ms, 10 * ms, canEnd, true, false},
 		"stuck":                         {100 * ms, 900 * ms, ended, true, false},
-		"finished just too late":        {981 * ms, 20 * ms, ended, false, false},
 		"the work outlives the context": {999 * ms, 20 * ms, ended, false, false},
 	} {
 		var h history
-		h.holds.add(20 * ms)
-		h.learn(Loan{span: span{now, now + time.Second}, granted: now + c.waited, done: c.done}, c.discarded, now+c.waited+c.held)
+		loan := Loan{task: task{arrived: now}, granted: now + c.waited, deadline: now + time.Second, done: c.done}
+		h.noteEnd(&loan, c.discarded, 0, now+c.waited+c.held)
 		if got := h.losing(now + time.Second); got != c.want {
 			t.Errorf("%s: got %v", name, got)
-		}
-	}
-}
-
-func TestOnlyAWaitThatBeganDuringTheLoanShowsNesting(t *testing.T) {
-	for waited, want := range map[time.Duration]bool{10 * ms: true, 900 * ms: false} {
-		q := new(queue)
-		loan, _ := q.Grant(add(q, 900*ms, 0), "", now-20*ms)
-		q.Leave(add(q, waited, 0), false, now)
-		q.EndLoan(loan, false, now)
-		if got := loan.class.nesting > 0; got != want {
-			t.Errorf("a call with the same context gave up after %v: got %v", waited, got)
 		}
 	}
 }
@@ -119,7 +172,7 @@ func TestOnlyAWaitThatBeganDuringTheLoanShowsNesting(t *testing.T) {
 func TestClassesShareTurnsByTheirWaitersOnlyIfAsked(t *testing.T) {
 	for share, want := range map[bool]int{false: 0, true: 25} {
 		q := &queue{ShareTurns: share}
-		q.Leave(add(q, time.Second, 0), false, now)
+		timeOut(q)
 		for range 30 {
 			add(q, time.Minute, never)
 		}
@@ -140,5 +193,24 @@ func TestClassesShareTurnsByTheirWaitersOnlyIfAsked(t *testing.T) {
 		if got < want*4/5 || got > want*6/5 {
 			t.Errorf("ShareTurns %v: the later class had %d turns of 100, want about %d", share, got, want)
 		}
+	}
+}
+
+func TestTicketsDoNotPileUpInAQueueThatNeverEmpties(t *testing.T) {
+	q := new(queue)
+	add(q, 0, time.Second)
+	for i := range time.Duration(100_000) {
+		w := add(q, -i*ms, i*ms+time.Second)
+		switch i % 3 {
+		case 0:
+			q.Grant(w, "", w.Arrived)
+		case 1:
+			q.Leave(w, w.Arrived)
+		default:
+			q.Fail(w, nil)
+		}
+	}
+	if got := cap(q.levels[Normal].classes[0].tickets.issued); got > 4000 {
+		t.Errorf("there is room for %d tickets, and a thousand callers come in their patience", got)
 	}
 }

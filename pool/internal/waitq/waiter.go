@@ -15,6 +15,7 @@ type Caller struct {
 	Ctx context.Context
 	// Done is Ctx.Done(), so that no method of the context runs under the pool's lock.
 	Done     <-chan struct{}
+	Request  RequestID
 	Priority Priority
 	// Sequence numbers the call among the pool's waiters, dials and resets. It tells whether a
 	// failed dial began after the caller came, and whether the caller came before a reset.
@@ -36,9 +37,10 @@ type Caller struct {
 type Waiter[L any] struct {
 	Caller
 
-	inLevel, inClass link[Waiter[L]]
-	class            *class[L] // nil unless it is queued
-	place            *place[L] // nil unless it has one: see place.go
+	inLevel, inClass, inRequest link[Waiter[L]]
+	class                       *class[L] // nil unless it is queued
+	request                     *request  // nil unless its request has begun
+	startsBefore                int64     // its class's count of starts when it came
 
 	lease    L
 	err      error
@@ -55,7 +57,7 @@ type Waiter[L any] struct {
 // NewWaiter returns a waiter that is in no queue.
 func NewWaiter[L any]() *Waiter[L] {
 	w := &Waiter[L]{wake: clock.NewSignal()}
-	w.inLevel.item, w.inClass.item = w, w
+	w.inLevel.item, w.inClass.item, w.inRequest.item = w, w, w
 	return w
 }
 
@@ -102,7 +104,7 @@ func (w *Waiter[L]) Sleep(c *clock.Clock, now clock.Instant) Wakeup {
 func (w *Waiter[L]) Result() (L, error) {
 	lease, err := w.lease, w.err
 	var none L
-	w.Ctx, w.Done, w.Member, w.lease, w.err = nil, nil, nil, none, nil
+	w.Caller, w.lease, w.err = Caller{}, none, nil
 	w.finished.Store(false)
 	return lease, err
 }

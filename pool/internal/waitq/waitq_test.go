@@ -54,53 +54,6 @@ func serveAll(q *queue) (order string) {
 	return order
 }
 
-// cutOff teaches q that callers with a second in all hold a connection for 20 ms, and that one ran out of time.
-func cutOff(q *queue) {
-	for range 50 {
-		loan, _ := q.Grant(add(q, 0, time.Second), "", now)
-		q.EndLoan(loan, false, now+20*ms)
-	}
-	loan, _ := q.Grant(add(q, time.Second, 0), "", now-10*ms)
-	q.EndLoan(loan, true, now)
-}
-
-// overload adds to cutOff that far more such callers come than finish.
-func overload(q *queue) {
-	cutOff(q)
-	q.levels[Normal].classes[0].flow = flow{arrived: 1000, at: now}
-}
-
-func TestNext(t *testing.T) {
-	type waiters = [][2]time.Duration // waited, left
-	lifo, plain := func(q *queue) { q.LIFO = true }, func(*queue) {}
-	for name, c := range map[string]struct {
-		prepare func(*queue)
-		waiters waiters
-		want    string
-	}{
-		"in order":                      {plain, waiters{{900 * ms, never}, {20 * ms, time.Second}, {ms, never}}, "012"},
-		"nobody has been lost":          {plain, waiters{{995 * ms, 5 * ms}, {20 * ms, 980 * ms}}, "01"},
-		"one too late":                  {cutOff, waiters{{985 * ms, 15 * ms}, {970 * ms, 30 * ms}}, "10"},
-		"overloaded":                    {overload, waiters{{990 * ms, 10 * ms}, {500 * ms, 500 * ms}, {ms, 999 * ms}}, "210"},
-		"its class keeps the turn":      {cutOff, waiters{{995 * ms, 5 * ms}, {500 * ms, never}, {ms, 999 * ms}}, "210"},
-		"another class has lost none":   {cutOff, waiters{{1995 * ms, 5 * ms}, {ms, 1999 * ms}}, "01"},
-		"nor does it lose a turn":       {cutOff, waiters{{time.Minute, never}, {995 * ms, 5 * ms}, {ms, 999 * ms}}, "021"},
-		"all too late":                  {cutOff, waiters{{999 * ms, ms}, {998 * ms, 2 * ms}, {997 * ms, 3 * ms}}, "210"},
-		"LIFO":                          {lifo, waiters{{999 * ms, never}, {20 * ms, never}, {ms, never}}, "210"},
-		"LIFO after a second":           {lifo, waiters{{time.Second, never}, {20 * ms, never}, {ms, never}}, "021"},
-		"LIFO after a second, deadline": {lifo, waiters{{time.Second, time.Hour}, {time.Second, never}, {ms, never}}, "120"},
-	} {
-		q := new(queue)
-		c.prepare(q)
-		for _, w := range c.waiters {
-			add(q, w[0], w[1])
-		}
-		if got := serveAll(q); got != c.want {
-			t.Errorf("%s: served %s, want %s", name, got, c.want)
-		}
-	}
-}
-
 func TestClassesAreBoundedHoweverDeadlinesVary(t *testing.T) {
 	q := new(queue)
 	for left := ms; left < time.Hour; left += left / 8 {
@@ -220,7 +173,7 @@ func TestEachWayAWaitEnds(t *testing.T) {
 			w.Done, w.GiveUpAt = ctx.Done(), now+time.Second
 			c.do(q, w, cancel)
 			wakeup := w.Sleep(&clk, now)
-			left, _ := q.Leave(w, false, now)
+			left, _ := q.Leave(w, now)
 			if lease, _ := w.Result(); wakeup != c.want || left != c.canLeave || lease != c.lease || q.Len() != 0 || q.HasSpinner() {
 				t.Errorf("%s: woke for %d, left %v, lease %q, %d queued", name, wakeup, left, lease, q.Len())
 			}
