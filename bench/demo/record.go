@@ -67,11 +67,22 @@ func (s *stage) record(ctx context.Context, kind subject.Kind, progress io.Write
 	return rec, errors.Join(err, pool.Shutdown(ctx))
 }
 
+// request makes the script's calls in turn, each on a loan of its own.
 func (r *recorder) request(ctx context.Context, acquired func()) error {
+	acquired = sync.OnceFunc(acquired)
+	for _, query := range r.script.queries {
+		if err := r.call(ctx, query, acquired); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *recorder) call(ctx context.Context, query time.Duration, acquired func()) error {
 	r.waiting.Add(1)
 	stopWaiting := sync.OnceFunc(func() { r.waiting.Add(-1) })
 	defer stopWaiting()
-	return r.pool.Exec(ctx, subject.Sleep(r.script.query), func() {
+	return r.pool.Exec(ctx, subject.Sleep(query), func() {
 		stopWaiting()
 		acquired()
 	})

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/bench/load"
@@ -15,9 +16,11 @@ const (
 
 // A script is the load and the faults that each pool goes through.
 type script struct {
-	settings        subject.Settings
-	query, deadline time.Duration
-	phases          []phase
+	settings subject.Settings
+	// A request is these queries in turn, under one deadline.
+	queries  []time.Duration
+	deadline time.Duration
+	phases   []phase
 }
 
 type phase struct {
@@ -37,7 +40,7 @@ func poolOf(conns int) subject.Settings {
 func fullScript() script {
 	return script{
 		settings: poolOf(16),
-		query:    20 * ms, deadline: 250 * ms,
+		queries:  []time.Duration{15 * ms, 5 * ms}, deadline: 250 * ms,
 		phases: []phase{
 			{name: "steady", load: load.Steady(100, 3*sec)},
 			{name: "ramp", load: load.Phase{From: 100, To: 600, Lasts: 5 * sec}},
@@ -53,18 +56,22 @@ func fullScript() script {
 func gentleScript() script {
 	return script{
 		settings: poolOf(8),
-		query:    40 * ms, deadline: 5 * sec,
+		queries:  []time.Duration{30 * ms, 10 * ms}, deadline: 5 * sec,
 		phases: []phase{
 			{name: "steady", load: load.Steady(15, 4*sec)},
-			{name: "ramp", load: load.Phase{From: 15, To: 70, Lasts: 6 * sec}},
+			{name: "ramp", load: load.Phase{From: 15, To: 45, Lasts: 6 * sec}},
 			{name: "calm", load: load.Steady(15, 3*sec)},
 		},
 	}
 }
 
 func (s script) summary() string {
-	return fmt.Sprintf("Each pool has %d connections and gets the same %d requests in %v: %v queries with %v deadlines.\nTidemark runs with%s.",
-		s.settings.MaxConns, len(s.trace()), s.length(), s.query, s.deadline, s.settings.OwnKeys())
+	var queries []string
+	for _, query := range s.queries {
+		queries = append(queries, query.String())
+	}
+	return fmt.Sprintf("Each pool has %d connections and gets the same %d requests in %v.\nA request makes queries of %s, and has %v in all.\nTidemark runs with%s.",
+		s.settings.MaxConns, len(s.trace()), s.length(), strings.Join(queries, " and "), s.deadline, s.settings.OwnKeys())
 }
 
 func (s script) trace() load.Trace {

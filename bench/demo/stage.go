@@ -36,7 +36,7 @@ func throwawayServer() (*stage, error) {
 	return &stage{fullScript(), connConfig, server}, nil
 }
 
-// ownServer tries the script's query once. That goes through Tidemark, whose
+// ownServer tries the script's first query once. That goes through Tidemark, whose
 // errors show no password however the string is mistyped; later errors are only counted.
 func ownServer(ctx context.Context, dsn string) (*stage, error) {
 	if strings.TrimSpace(dsn) == "" {
@@ -62,7 +62,7 @@ func ownServer(ctx context.Context, dsn string) (*stage, error) {
 		return nil, err
 	}
 	defer pool.Close()
-	if _, err := pool.Exec(ctx, subject.Sleep(s.script.query)); err != nil {
+	if _, err := pool.Exec(ctx, subject.Sleep(s.script.queries[0])); err != nil {
 		return nil, fmt.Errorf("trying your server: %w", err)
 	}
 	return s, nil

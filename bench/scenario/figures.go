@@ -35,6 +35,7 @@ var (
 	Destroyed      = Measure{"connections destroyed", count}
 	OpenAfter      = Measure{"connections afterwards", count}
 	Goodput        = Measure{"goodput, of capacity", "%.1f%%"}
+	HalfDone       = Measure{"failed half done, of capacity", "%.1f%%"}
 	OverUnloaded50 = Measure{"median latency, of the unloaded median", "%.2fx"}
 	OverUnloaded90 = Measure{"p90 latency, of the unloaded median", "%.2fx"}
 	Worst          = Measure{"worst latency", millis}

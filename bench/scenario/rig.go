@@ -82,7 +82,11 @@ func (r *rig) request(statement string) load.Request {
 
 // play sends a statement at each time of a trace.
 func (r *rig) play(g load.Generator, trace load.Trace, statement string) load.Results {
-	results := g.Run(r.ctx, trace, r.request(statement))
+	return r.send(g, trace, r.request(statement))
+}
+
+func (r *rig) send(g load.Generator, trace load.Trace, request load.Request) load.Results {
+	results := g.Run(r.ctx, trace, request)
 	r.figures[Lag] = max(r.figures[Lag], inMillis(results.Max(load.Result.Lag)))
 	return results
 }

@@ -53,6 +53,7 @@ func All() []Scenario {
 		{"read-only", true, readOnlyVariants},
 		{"role-limit", true, roleLimitVariants},
 		{"overload", true, overloadVariants},
+		{"requests", true, requestsVariants},
 		{"beside-batch", true, besideBatchVariants},
 		{"timeouts", false, timeoutsVariants},
 		{"spike", false, spikeVariants},

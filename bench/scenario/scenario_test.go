@@ -143,6 +143,14 @@ func TestOverloadLeavesTheGoodputAndTheConnections(t *testing.T) {
 	}.check(t)
 }
 
+func TestOverloadFinishesTheRequestsThatHaveBegun(t *testing.T) {
+	expectation{
+		scenario: "requests", inVirtualTime: true,
+		ours:    bounds{scenario.Goodput: {90, 101}, scenario.HalfDone: {0, 5}},
+		pgxpool: bounds{scenario.Goodput: {0, 20}},
+	}.check(t)
+}
+
 func TestAnAPIKeepsItsTurnsBesideBatchWorkers(t *testing.T) {
 	expectation{
 		scenario: "beside-batch", inVirtualTime: true,
