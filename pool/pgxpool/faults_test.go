@@ -226,10 +226,17 @@ func TestReplicaPoolDoesNotChurnButADemotedOneMovesOn(t *testing.T) {
 	const insert = "insert into sink values (1)"
 
 	replica := open(t, standby.DSN("pool_max_conns=1"))
-	for range 20 {
-		equal(t, "SQLSTATE", sqlState(exec(t.Context(), replica, insert)), "25006")
+	refuses := func(p *pgxpool.Pool, dialsAtOnce int64) {
+		t.Helper()
+		began := time.Now()
+		for range 50 {
+			equal(t, "SQLSTATE", sqlState(exec(t.Context(), p, insert)), "25006")
+		}
+		if dials, allowed := p.Stat().NewConnsCount(), dialsAtOnce+int64(time.Since(began)/time.Second); dials > allowed {
+			t.Errorf("%d dials, want %d at most", dials, allowed)
+		}
 	}
-	equal(t, "dials to the replica", replica.Stat().NewConnsCount(), 1)
+	refuses(replica, 1)
 
 	// A name that leads to the standby for a while, as during a failover.
 	name := faultproxy.New(t, primary.Addr())
@@ -237,13 +244,7 @@ func TestReplicaPoolDoesNotChurnButADemotedOneMovesOn(t *testing.T) {
 	ok(t, exec(t.Context(), p, insert))
 	name.SetTarget(standby.Addr())
 	p.Reset()
-	began := time.Now()
-	for range 50 {
-		equal(t, "SQLSTATE", sqlState(exec(t.Context(), p, insert)), "25006")
-	}
-	if dials, allowed := p.Stat().NewConnsCount(), 3+int64(time.Since(began)/time.Second); dials > allowed {
-		t.Errorf("%d dials, want %d at most", dials, allowed)
-	}
+	refuses(p, 2+8) // The writable session allows eight tries without a pause.
 	name.SetTarget(primary.Addr())
 	eventually(t, "writes resume", func() bool { return exec(t.Context(), p, insert) == nil })
 }

@@ -82,6 +82,24 @@ func TestAFailoverFailsOneWriteForEachWriterAtAnyDistance(t *testing.T) {
 	}
 }
 
+func TestAPoolAboveItsLimitStillFindsTheNewPrimary(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r := newRig(t, "pool_max_conns=4")
+		var conns []*pgxpool.Conn
+		for range 4 {
+			conns = append(conns, acquire(t, r.Pool))
+		}
+		ok(t, second(r.ResizePool(t.Context(), 2)))
+		r.server.DemoteOpen()
+		for _, c := range conns {
+			equal(t, "SQLSTATE", sqlState(second(c.Exec(t.Context(), fakepg.Write(0)))), "25006")
+			c.Release()
+			pass(ms)
+		}
+		ok(t, exec(t.Context(), r.Pool, fakepg.Write(0)))
+	})
+}
+
 // While the first scout is out, a second session that refuses a write is released later, by the pool.
 func TestAnObserversPanicInAFailoverIsReported(t *testing.T) {
 	bubble(t, func(t *testing.T) {

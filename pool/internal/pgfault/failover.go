@@ -5,18 +5,17 @@ import (
 	"time"
 )
 
-// A refused write may mean that the session was left behind by a failover, or that there is
-// no writable server just now. Only a new session can tell. See TestFailover.
+// A refused write may mean that the session was left behind by a failover, or that there is no
+// writable server just now. Only a new session, a scout, can tell. See TestFailover.
+//
+// A session that was opened writable and now refuses has been demoted, and most likely the others
+// have too. So they are all replaced once a new one is writable. A session that was opened
+// read-only says nothing of the others, and is replaced alone.
 const (
-	// The pause between two such scouts is half of the time for which writes have been
-	// refused, within these bounds. Resets also keep the shortest apart.
-	shortestScoutPause, longestScoutPause = time.Second, 30 * time.Second
-	// A spell of refusals is over after this long without one.
-	spellEndsAfter = time.Minute
-	// A pool that has never had a writable session is probably aimed at a replica, but may
-	// have started during a failover. Its pauses double, within these bounds.
-	firstReplicaPause, longestReplicaPause = 5 * time.Second, 10 * time.Minute
-	// In a mixed spell, each new writable session allows this many scouts without a pause.
+	// A demotion is a new one if no demoted session has refused a write for this long.
+	demotionEndsAfter = time.Minute
+	// Each writable session allows this many scouts without a pause, since one name may lead to a
+	// primary and its replicas. The workload failover/primary-among-replicas measures it.
 	quickScouts = 8
 )
 
@@ -28,10 +27,6 @@ func ReadOnly(conn Conn) bool {
 
 func onStandby(conn Conn) bool { return conn.ParameterStatus("in_hot_standby") == "on" }
 
-func scoutPause(lasted time.Duration) time.Duration {
-	return min(max(lasted/2, shortestScoutPause), longestScoutPause)
-}
-
 // A Remedy is what to do about a session that refused a write.
 type Remedy int
 
@@ -40,11 +35,11 @@ const (
 	Keep Remedy = iota
 	// Scout by replacing it, to see whether a new session is writable.
 	Scout
-	// FirstScout is Scout for the first refusal of a spell, which is most likely a failover.
+	// FirstScout is Scout for the first refusal after a demotion, which is most likely a failover.
 	FirstScout
 	// ReplaceAll of the pool's sessions, since new ones are writable.
 	ReplaceAll
-	// Replace this session only, since all were replaced a moment ago.
+	// Replace closes this session only, and sends no scout.
 	Replace
 )
 
@@ -53,29 +48,20 @@ type Era struct {
 	// All of the pool's sessions had been replaced so often, for either reason.
 	failovers, promotions int
 
-	onStandby bool
-	target    Target
+	writable, onStandby bool
+	target              Target
 }
 
 // A Failover decides what refused writes mean for one pool. Its zero value is ready.
 type Failover struct {
-	mu          sync.Mutex
-	resets      int
-	lastReset   time.Time
-	wasWritable bool
-	spell       spell
-	// openedReadOnly says that a session of this era was read-only from its start.
-	openedReadOnly bool
-}
-
-// A spell is a time in which read-only sessions refuse writes.
-type spell struct {
-	began, lastRefusal, nextScout time.Time
-	writableSince                 bool // a session that was opened during it is writable
-	// mixed says that all sessions were replaced just before it, and some of the new ones were read-only.
-	// One name may lead to a primary and its replicas. Another reset would only lose the writable sessions.
-	mixed  bool
-	scouts int // those without a pause, since the latest writable session
+	mu        sync.Mutex
+	resets    int
+	lastReset time.Time
+	// lastDemoted is when a demoted session last refused a write. A reset clears it.
+	lastDemoted time.Time
+	// quickScoutsLeft is above zero only if a writable session was opened after the latest demotion.
+	quickScoutsLeft int
+	slowScouts      backOff
 }
 
 // Opened notes a new session, once it is set up. Its era is for Judge. If awaited is set, the
@@ -84,19 +70,19 @@ func (f *Failover) Opened(conn Conn, awaited bool) (era Era, replaceAll bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if ReadOnly(conn) {
-		f.openedReadOnly = true
 		return Era{failovers: f.resets, onStandby: onStandby(conn)}, false
 	}
-	f.wasWritable, f.spell.writableSince, f.spell.scouts = true, true, 0
-	if replaceAll = awaited && !f.spell.began.IsZero(); replaceAll {
+	f.quickScoutsLeft, f.slowScouts = quickScouts, backOff{}
+	replaceAll = awaited && !f.lastDemoted.IsZero()
+	if replaceAll {
 		f.endEra()
 	}
-	return Era{failovers: f.resets}, replaceAll
+	return Era{failovers: f.resets, writable: true}, replaceAll
 }
 
 func (f *Failover) endEra() {
 	f.resets++
-	f.lastReset, f.spell, f.openedReadOnly = time.Now(), spell{}, false
+	f.lastReset, f.lastDemoted = time.Now(), time.Time{}
 }
 
 // Judge is for a session that refused a write. The reply must have been read to
@@ -107,33 +93,40 @@ func (f *Failover) Judge(conn Conn, era Era) Remedy {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	now, s := time.Now(), &f.spell
-	if era.failovers != f.resets || now.Sub(f.lastReset) < shortestScoutPause {
+	now := time.Now()
+	// Resets are kept apart, or a program that makes its own sessions read-only would cause one with each write.
+	if era.failovers != f.resets || now.Sub(f.lastReset) < shortestPause {
 		return Replace
 	}
-	isFirst := s.began.IsZero() || f.wasWritable && now.Sub(s.lastRefusal) >= spellEndsAfter
-	s.lastRefusal = now
-	switch lasted := now.Sub(s.began); {
-	case isFirst && f.wasWritable:
-		*s = spell{began: now, lastRefusal: now, nextScout: now.Add(shortestScoutPause)}
-		if s.mixed = f.openedReadOnly && now.Sub(f.lastReset) < spellEndsAfter; s.mixed {
-			return Scout
-		}
+	if era.writable {
+		return f.judgeDemoted(now)
+	}
+	return f.scoutIfDue(now)
+}
+
+func (f *Failover) judgeDemoted(now time.Time) Remedy {
+	isNew := now.Sub(f.lastDemoted) >= demotionEndsAfter
+	f.lastDemoted = now
+	switch {
+	case isNew:
+		f.quickScoutsLeft, f.slowScouts = 0, backOff{}
+		f.slowScouts.try(now)
 		return FirstScout
-	case isFirst:
-		*s = spell{began: now, lastRefusal: now, nextScout: now.Add(firstReplicaPause)}
-	case s.mixed && s.scouts < quickScouts:
-		s.scouts++
-		return Scout
-	case s.writableSince && !s.mixed:
+	case f.quickScoutsLeft > 0:
 		f.endEra()
 		return ReplaceAll
-	case now.Before(s.nextScout):
-	case f.wasWritable:
-		s.nextScout = now.Add(scoutPause(lasted))
+	}
+	return f.scoutIfDue(now)
+}
+
+func (f *Failover) scoutIfDue(now time.Time) Remedy {
+	switch {
+	case f.quickScoutsLeft > 0:
+		f.quickScoutsLeft--
 		return Scout
-	default:
-		s.nextScout = now.Add(min(lasted+firstReplicaPause, longestReplicaPause))
+	case !f.slowScouts.begun(): // The pool may be meant for a replica, and one stray write should cost it nothing.
+		f.slowScouts.try(now)
+	case f.slowScouts.try(now):
 		return Scout
 	}
 	return Keep

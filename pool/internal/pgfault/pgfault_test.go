@@ -105,7 +105,7 @@ func (s session) ParameterStatus(key string) string {
 
 func TestFailover(t *testing.T) {
 	const s = time.Second
-	writable, demoted, standby := session{}, session{on: "default_transaction_read_only"}, session{on: "in_hot_standby"}
+	writable, readOnly, standby := session{}, session{on: "default_transaction_read_only"}, session{on: "in_hot_standby"}
 	type step struct {
 		after  time.Duration
 		opened *session // if nil, the pool's newest session refuses a write
@@ -115,18 +115,19 @@ func TestFailover(t *testing.T) {
 	scout := func(after time.Duration) step { return step{after: after, want: pgfault.Scout} }
 	primary, first := step{opened: &writable}, step{want: pgfault.FirstScout}
 	for name, steps := range map[string][]step{
-		"a replica":    {{opened: &standby}, keep(0), keep(5*s - 1), scout(1), keep(10*s - 1), scout(1), keep(20*s - 1), scout(1)},
-		"a late start": {{opened: &standby}, keep(0), scout(5 * s), primary, {want: pgfault.ReplaceAll}},
+		"a replica":    {{opened: &standby}, keep(0), keep(s - 1), scout(1), scout(3 * s), keep(2*s - 1), scout(1)},
+		"a late start": {{opened: &standby}, keep(0), scout(s), primary, {opened: &standby}, scout(0), scout(0)},
 		"no new primary": {
-			primary, first, {opened: &demoted}, keep(s - 1), scout(1), scout(3 * s), keep(2*s - 1), scout(1),
+			primary, first, keep(s - 1), scout(1), scout(3 * s), keep(2*s - 1), scout(1),
 			scout(59 * s), scout(59 * s), keep(30*s - 1), scout(1),
 		},
-		"a new primary":  {primary, first, primary, {want: pgfault.ReplaceAll}, primary, {want: pgfault.Replace}, {after: s, want: pgfault.FirstScout}},
-		"a second spell": {primary, first, primary, {after: time.Minute, want: pgfault.FirstScout}},
+		"its scouts are read-only too": {primary, first, {opened: &readOnly}, keep(s - 1), scout(1), keep(0)},
+		"a new primary":                {primary, first, primary, {want: pgfault.ReplaceAll}, primary, {want: pgfault.Replace}, {after: s, want: pgfault.FirstScout}},
+		"a second demotion":            {primary, first, primary, {after: time.Minute, want: pgfault.FirstScout}},
 		"a primary among replicas": slices.Concat(
-			[]step{primary, first, primary, {want: pgfault.ReplaceAll}, {opened: &standby}, scout(s), primary},
+			[]step{primary, {opened: &standby}},
 			slices.Repeat([]step{scout(0)}, 8),
-			[]step{keep(0), scout(s), keep(0), primary, scout(0), {after: time.Minute, want: pgfault.FirstScout}},
+			[]step{keep(0), scout(s), keep(0), primary, {opened: &standby}, scout(0)},
 		),
 	} {
 		synctest.Test(t, func(t *testing.T) {

@@ -50,13 +50,11 @@ type Recovery struct {
 
 // A scout is the wait for the next dial after a first refused write. Meanwhile the idle
 // sessions, and those that refuse a write, are kept back: each would fail another writer.
+// Readers wait too, so it ends after Grace if the dial is slow, hangs or never starts.
 type scout struct {
 	context.Context //nolint:containedctx // It ends with the wait.
 	end             context.CancelFunc
 }
-
-// scoutGraces bounds that wait, as a multiple of Grace, in case the dial hangs or never starts.
-const scoutGraces = 3
 
 // NewRecovery returns a Recovery that has yet to be attached to its pool.
 func NewRecovery() *Recovery {
@@ -134,12 +132,19 @@ func (r *Recovery) AfterPing(ctx context.Context) {
 // judge returns the remedy for a session that has refused a write or misses its target.
 func (r *Recovery) judge(conn Conn, era Era) Remedy {
 	switch {
+	case era.target == NoTarget && ReadOnly(conn) && r.isAboveLimit():
+		return Replace // Closing it makes no room for a scout, so that is left to a later refusal.
 	case era.target == NoTarget:
 		return r.failover.Judge(conn, era)
 	case era.target.Misses(conn):
 		return r.judgeMiss(era)
 	}
 	return Keep // It was asked to be read-only.
+}
+
+func (r *Recovery) isAboveLimit() bool {
+	s := r.stats()
+	return s.ActiveConnections+s.IdleConnections+s.Opening+s.Closing > s.MaxConnections
 }
 
 // AfterRefusedWrite ends the loan of a session that has refused a write or misses its target,
@@ -149,7 +154,7 @@ func (r *Recovery) AfterRefusedWrite(conn Conn, era Era, lease Lease, reusable b
 	remedy := r.judge(conn, era)
 	switch remedy {
 	case FirstScout:
-		ctx, end := context.WithTimeout(r.running, scoutGraces*r.Grace())
+		ctx, end := context.WithTimeout(r.running, r.Grace())
 		r.scout.Store(&scout{ctx, end})
 		defer r.pool.Recheck()
 	case ReplaceAll:

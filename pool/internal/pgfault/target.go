@@ -33,10 +33,10 @@ func (t Target) Misses(conn Conn) bool {
 // promotions decides what to do about the sessions of a pool that have come to miss their target.
 // They still serve reads, so they go only once a new session meets it. Its zero value is ready.
 type promotions struct {
-	mu             sync.Mutex
-	resets         int // how often a new session has shown that those which miss their target can go
-	began, nextTry time.Time
-	trying         bool
+	mu     sync.Mutex
+	resets int // how often a new session has shown that those which miss their target can go
+	tries  backOff
+	trying bool
 	// promoted says that a session's server has stopped being a standby. Then its other sessions
 	// miss their target too. Otherwise only the session's own setting may have changed.
 	promoted bool
@@ -49,15 +49,11 @@ func (p *promotions) judge(era Era) (remedy Remedy, try bool) {
 	if era.promotions != p.resets {
 		return Replace, false
 	}
-	now := time.Now()
-	if p.began.IsZero() {
-		p.began = now
-	}
 	p.promoted = p.promoted || era.onStandby
-	if p.trying || now.Before(p.nextTry) {
+	if p.trying || !p.tries.try(time.Now()) {
 		return Keep, false
 	}
-	p.trying, p.nextTry = true, now.Add(scoutPause(now.Sub(p.began)))
+	p.trying = true
 	return Keep, true
 }
 
@@ -71,11 +67,11 @@ func (p *promotions) tried() {
 func (p *promotions) met() (resets int, replaceAll bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.began.IsZero() {
+	if p.tries.begun() {
 		p.resets++
 	}
 	replaceAll = p.promoted
-	p.began, p.nextTry, p.promoted = time.Time{}, time.Time{}, false
+	p.tries, p.promoted = backOff{}, false
 	return p.resets, replaceAll
 }
 
