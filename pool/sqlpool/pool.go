@@ -47,6 +47,7 @@ func start(connector driver.Connector, r redactor, cfg Config) (*Pool, error) {
 			cfg.StatementCacheSize)
 	}
 	p := &Pool{connector: connector, redactor: r, recovery: pgfault.NewRecovery(), trustFor: max(pingAfter, cfg.Heartbeat)}
+	p.recovery.ForDatabaseSQL = true
 	cfg = cfg.fitted()
 	core := cfg.core()
 	core.Dial, core.Classify = p.dial, classify

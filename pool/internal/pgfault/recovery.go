@@ -32,6 +32,8 @@ type Lease interface {
 type Recovery struct {
 	// CanMeetTarget opens a connection, closes it, and reports whether it met its target. A pool that uses OpenedFor must set it.
 	CanMeetTarget func(context.Context) bool
+	// ForDatabaseSQL says that the pool must be no worse than database/sql, where that differs from pgxpool.
+	ForDatabaseSQL bool
 
 	fastest    FastestDial
 	failover   Failover
@@ -178,7 +180,7 @@ func (r *Recovery) Grace() time.Duration { return r.fastest.Grace() }
 
 // Close ends a session. If the server does not answer within Grace, the pool checks its other
 // sessions and gives up on this one. But its backend may live on. So the pool gives up on no
-// more sessions within DrainTime than its limit, and waits for the rest as pgxpool does.
+// more sessions within DrainTime than about its limit, and waits for the rest as pgxpool does.
 //
 // The cancel request of a session that was given up goes on, and the pool's own Close waits for
 // it. Otherwise the program could exit first, and the cancelled statement would commit later.
@@ -189,10 +191,23 @@ func (r *Recovery) Close(conn Conn) {
 	}
 	r.attached.Wait()
 	r.pool.Recheck()
-	r.abandoned.leaveOrWait(r.stats().MaxConnections, func() bool {
+	r.abandoned.leaveOrWait(r.mostAbandoned(), func() bool {
 		ctx, cancel := context.WithDeadline(r.running, deadline)
 		defer cancel()
 		return awaitHangUp(ctx, conn)
 	})
 	r.pool.CleanUp(func() { closeAfterCancel(conn, deadline) })
+}
+
+// database/sql never waits for a backend, so one such wait would stop a tiny pool that it keeps
+// going. A few more backends cost a server little. See TestATinyPoolOutlivesAFewLostCancelRequests.
+const fewBackends = 8
+
+// mostAbandoned is how many sessions Close may give up on within DrainTime.
+func (r *Recovery) mostAbandoned() int {
+	limit := r.stats().MaxConnections
+	if r.ForDatabaseSQL {
+		return max(limit, fewBackends)
+	}
+	return limit
 }
