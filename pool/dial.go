@@ -193,9 +193,7 @@ func (p *Pool[T]) dialSucceeded(d *dial[T], value T, conn *connInfo[T]) {
 	p.dials.Succeeded(d.Dial, now)
 	p.share.Opened(now - d.Started)
 	p.circuit.ReportDial()
-	if p.dials.Err() == nil {
-		p.dialLog.recovered(now, &p.events)
-	}
+	p.dialLog.recovered(now, &p.events)
 
 	s := p.slots.Occupy(func(data *slotData[T]) { data.pool = p })
 	s.Data.value, s.Data.conn, s.Data.lastAlive, s.Data.released = value, conn, now, now

@@ -273,6 +273,16 @@ func TestAnOutageLastsFromAFailedDialUntilAnyWorks(t *testing.T) {
 	}
 }
 
+func TestAnOutageEndsOnceThePoolIsFullWithoutADial(t *testing.T) {
+	for dials, want := range map[int]error{0: nil, 1: errRefused} {
+		r := history{failures: 1, inFlight: make([]time.Duration, dials)}.play()
+		r.ForQueue(queue(0, room(0)))
+		if !errors.Is(r.Err(), want) {
+			t.Errorf("with %d dials in flight: got %v, want %v", dials, r.Err(), want)
+		}
+	}
+}
+
 func TestStalledDialsAreAbandoned(t *testing.T) {
 	one, two := []time.Duration{0}, []time.Duration{0, 0}
 	for name, c := range map[string]struct {

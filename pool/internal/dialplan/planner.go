@@ -105,6 +105,10 @@ func (p *Planner) ForQueue(s Summary) Plan {
 		return Plan{LookAgain: clock.Never}
 	}
 	p.arrivals = s.Arrivals
+	if s.Room <= 0 && len(p.inFlight) == 0 {
+		// The limit has fallen, so no dial will end the outage, and callers would be told of it for ever.
+		p.outage = outage{}
+	}
 	switch {
 	case s.BreakerWaits, p.Err() != nil:
 		return p.probe(s)
