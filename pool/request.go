@@ -10,6 +10,7 @@ import (
 // request in every pool and front end. Under overload a request that has begun is finished
 // before a new one like it begins, so that no work is done for callers who then fail.
 //
-// Calls that share a context, or derive from it by values alone, are one request without it. It is
-// for programs that give each call a timeout of its own, or use contexts that never end.
+// Calls that share a context, derive from it by values alone, or inherit its deadline are one request
+// without it. It is for programs that give each call a timeout of its own, that derive contexts
+// from one without a deadline, as errgroup does, or that use contexts that never end.
 func WithRequest(ctx context.Context) context.Context { return waitq.WithRequest(ctx) }

@@ -55,6 +55,49 @@ func TestOverloadFinishesRequestsThatFanOut(t *testing.T) {
 	}
 }
 
+func TestOverloadFinishesRequestsHoweverTheyGiveUp(t *testing.T) {
+	cancelAfter := func(ctx context.Context, d time.Duration) context.Context {
+		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		time.AfterFunc(d, cancel)
+		return ctx
+	}
+	type patience = func() time.Duration
+	for name, c := range map[string]struct {
+		maxWaiters int
+		eachCall   time.Duration
+		context    func(context.Context, patience) context.Context
+	}{
+		"clients of varied patience":      {context: func(ctx context.Context, p patience) context.Context { return cancelAfter(ctx, p()) }},
+		"long timeouts under a deadline":  {eachCall: 5 * time.Second, context: func(ctx context.Context, _ patience) context.Context { return ctx }},
+		"short timeouts under a deadline": {eachCall: 500 * ms, context: func(ctx context.Context, _ patience) context.Context { return pool.WithRequest(ctx) }},
+		"timeouts under a cancellation": {eachCall: 5 * time.Second, context: func(ctx context.Context, _ patience) context.Context {
+			return pool.WithRequest(cancelAfter(ctx, requestDeadline))
+		}},
+		"a bounded queue": {maxWaiters: 30, context: func(ctx context.Context, _ patience) context.Context { return ctx }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, config{MaxConns: 4, MaxWaiters: c.maxWaiters}, behaviour{DialTime: 5 * ms}, func(r *rig) {
+				varied := uniform(300*ms, time.Second)
+				offerRequests(r.T, 2, 4/0.030, func(ctx context.Context, begun func()) (err error) {
+					ctx = c.context(ctx, varied)
+					for call := 0; call < 3 && err == nil; call++ {
+						time.Sleep(2 * ms)
+						limited, cancel := ctx, func() {}
+						if c.eachCall > 0 {
+							limited, cancel = context.WithTimeout(ctx, c.eachCall)
+						}
+						if err = r.query(10*ms)(limited, func() {}); err == nil {
+							begun()
+						}
+						cancel()
+					}
+					return err
+				})
+			})
+		})
+	}
+}
+
 func TestAGroupFinishesRequestsThatCallSeveralRoutes(t *testing.T) {
 	for _, routes := range [][]string{{"a", "a"}, {"a", "b"}} {
 		for _, eachCall := range []bool{false, true} {

@@ -56,7 +56,7 @@ func (p *Pool[T]) wait(c *call) (Lease[T], error) {
 		w = waitq.NewWaiter[Lease[T]]()
 	}
 	w.Caller = waitq.Caller{Ctx: c.ctx, Done: c.ctx.Done(), Deadline: p.clock.Deadline(c.ctx), Priority: c.priority, Member: c.member}
-	w.Request = waitq.RequestOf(c.ctx, w.Done)
+	w.Request = waitq.RequestOf(&w.Caller)
 	now := p.enqueue(c, w)
 	c.receipt.Confirm()
 	for {
@@ -114,7 +114,7 @@ func (p *Pool[T]) enqueue(c *call, w *waitq.Waiter[Lease[T]]) clock.Instant {
 	}
 	p.balance(now)
 	// This comes after balance, so that nobody is turned away beside a free connection or slot.
-	// A caller that was let in once is not turned away later, except for one of higher priority.
+	// A caller that was let in once is not turned away later, except for one of higher priority or of a request that has begun.
 	if w.Queued() && !again && p.rejectOverflow(p.limit-p.slots.Open()) {
 		p.balance(now)
 	}

@@ -13,9 +13,8 @@ import (
 // unexplored lists the concurrent code that no scenario runs, each with the
 // reason. A key is a file, or a file and one of its functions.
 var unexplored = map[string]string{
-	"pool/retry.go pause":                        "it only sleeps, and shares nothing while it does",
-	"pool/internal/waitq/request.go WithRequest": "its channel is only a name, which nobody waits on",
-	"wm/controller.go Run":                       "a pool calls Step from a timer of its own",
+	"pool/retry.go pause":  "it only sleeps, and shares nothing while it does",
+	"wm/controller.go Run": "a pool calls Step from a timer of its own",
 }
 
 // noStandIn lists the names that wait or start goroutines, in packages that are swapped only in part.

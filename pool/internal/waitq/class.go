@@ -9,7 +9,7 @@ import (
 
 const (
 	// Allowances are alike if they differ by less than one part in this many.
-	likeness = 32
+	likeness = 8
 	// maxClasses bounds the work for each waiter where deadlines vary freely.
 	maxClasses = 16
 )

@@ -29,13 +29,13 @@ func (q *Queue[L]) join(w *Waiter[L], asOldest bool, now clock.Instant) {
 // isWorker reports whether a context has been in use for too long to be one request's. A worker that
 // loops on it would otherwise go ahead of new requests for ever.
 func (c *class[L]) isWorker(w *Waiter[L], r *request, now clock.Instant) bool {
-	endsWithContext := w.Request == w.Done
-	return r.calls.Load() >= mostCalls || endsWithContext && now-r.arrived > c.waitsFor(now)
+	isOld := (now-r.arrived)/longestRequest > c.waitsFor(now)
+	return r.calls.Load() >= mostCalls || isOld && w.Request.mark == nil
 }
 
 // beginsRequest reports whether serving a queued waiter would begin a request.
 func (w *Waiter[L]) beginsRequest() bool {
-	return w.Request != nil && w.request == nil && !w.class.loops
+	return w.Request != RequestID{} && w.request == nil && !w.class.loops
 }
 
 // addSibling links the first calls that a request makes side by side, so that they begin together.

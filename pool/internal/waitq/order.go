@@ -69,6 +69,16 @@ func (l *level[L]) drawClass(turn int64) (c *class[L], rank int) {
 	return c, rank
 }
 
+// newestFresh returns the newest waiter whose request has not begun, or nil.
+func (l *level[L]) newestFresh() (newest *Waiter[L]) {
+	for _, c := range l.classes {
+		if w := c.fresh.last(); w != nil && (newest == nil || w.Sequence > newest.Sequence) {
+			newest = w
+		}
+	}
+	return newest
+}
+
 func (l *level[L]) nextLIFO(now clock.Instant) *Waiter[L] {
 	next := l.waiters.last()
 	for _, c := range l.classes {

@@ -1,6 +1,7 @@
 package waitq
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 
@@ -146,13 +147,15 @@ func (q *Queue[L]) remove(w *Waiter[L]) {
 	q.stopSpinner(w)
 }
 
-// Overflow returns the waiter to turn away if more wait than MaxWaiters allows, or else nil. As
+// Overflow returns the waiter to turn away if more wait than MaxWaiters allows, or else nil. That is the
+// newest of the lowest priority, and if possible one whose request has not begun. As
 // many may always wait as there are connections coming, from a dial, a background ping or AfterRelease.
 func (q *Queue[L]) Overflow(coming int) *Waiter[L] {
-	if q.MaxWaiters != 0 && q.Len() > max(q.MaxWaiters, coming) {
-		for w := range q.All {
-			return w
-		}
+	if q.MaxWaiters == 0 || q.Len() <= max(q.MaxWaiters, coming) {
+		return nil
+	}
+	for w := range q.All {
+		return cmp.Or(q.levels[w.Priority].newestFresh(), w)
 	}
 	return nil
 }

@@ -13,25 +13,34 @@ const (
 	requestsKept = 1 << 14
 	// A context that has waited for more connections than this is taken for a worker's.
 	mostCalls = 100
+	// So is one that lasts this many times as long as like callers wait, unless WithRequest marked it.
+	longestRequest = 4
 )
 
-// A RequestID is the same for all calls of one request. It is nil for a call that stands alone.
-type RequestID = <-chan struct{}
+// A RequestID is the same for all calls of one request, and has one of its fields set. It is zero for a call that stands alone.
+type RequestID struct {
+	mark     *byte
+	deadline clock.Instant
+	done     <-chan struct{}
+}
 
 type requestKey struct{}
 
 // WithRequest returns a context whose descendants are all one request.
 func WithRequest(ctx context.Context) context.Context {
-	return context.WithValue(ctx, requestKey{}, RequestID(make(chan struct{})))
+	return context.WithValue(ctx, requestKey{}, new(byte))
 }
 
-// RequestOf returns the request of a context with the given Done channel. Contexts that
-// differ only in their values share that channel, so it serves where WithRequest was not called.
-func RequestOf(ctx context.Context, done <-chan struct{}) RequestID {
-	if id, ok := ctx.Value(requestKey{}).(RequestID); ok {
-		return id
+// RequestOf returns the request of a caller. Without WithRequest, that is the calls whose contexts
+// end together: those that inherit one deadline, or else share a Done channel.
+func RequestOf(c *Caller) RequestID {
+	if mark, ok := c.Ctx.Value(requestKey{}).(*byte); ok {
+		return RequestID{mark: mark}
 	}
-	return done
+	if c.Deadline != clock.Never {
+		return RequestID{deadline: c.Deadline}
+	}
+	return RequestID{done: c.Done}
 }
 
 // A request is one that has begun: a call of it has been served from the queue.
@@ -54,7 +63,7 @@ type Requests struct {
 
 // find returns the request if it has begun, or else nil.
 func (rs *Requests) find(id RequestID) *request {
-	if id == nil {
+	if id == (RequestID{}) {
 		return nil
 	}
 	rs.mu.Lock()

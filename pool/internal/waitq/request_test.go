@@ -4,6 +4,8 @@ import (
 	"context"
 	"testing"
 	"time"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 )
 
 // call queues a call of a request that has one context, with a second in all, and began so long ago.
@@ -11,7 +13,7 @@ func call(q *queue, request RequestID, began, waited time.Duration) *waiter {
 	w := NewWaiter[string]()
 	w.Caller = Caller{
 		Sequence: uint64(q.totals.Arrivals), Arrived: now - waited, Deadline: now - began + time.Second,
-		GiveUpAt: never, Done: request, Request: request,
+		GiveUpAt: never, Done: canEnd, Request: request,
 	}
 	q.Add(w, now, false)
 	return w
@@ -23,7 +25,7 @@ func overloadedQueue() *queue {
 	return q
 }
 
-func newRequest() RequestID { return make(chan struct{}) }
+func newRequest() RequestID { return RequestID{mark: new(byte)} }
 
 func TestABegunRequestGoesBeforeNewOnes(t *testing.T) {
 	q, begun := overloadedQueue(), newRequest()
@@ -43,6 +45,17 @@ func TestRequestsWaitTheirTurnWhileNobodyIsLost(t *testing.T) {
 	call(q, begun, 500*ms, 0)
 	if got := serveAll(q); got != "01" {
 		t.Errorf("served %s", got)
+	}
+}
+
+func TestAFullQueueTurnsAwayARequestThatHasNotBegun(t *testing.T) {
+	q, begun := &queue{Requests: new(Requests), MaxWaiters: 2}, newRequest()
+	q.Grant(call(q, begun, 500*ms, 500*ms), "", now)
+	call(q, newRequest(), 3*ms, 3*ms)
+	newest := call(q, newRequest(), 2*ms, 2*ms)
+	call(q, begun, 500*ms, 0)
+	if got := q.Overflow(0); got != newest {
+		t.Errorf("waiter %d is turned away, want %d", got.Sequence, newest.Sequence)
 	}
 }
 
@@ -86,8 +99,18 @@ func TestOnlySoManyRequestsAreRemembered(t *testing.T) {
 
 func TestWhichContextsAreOneRequest(t *testing.T) {
 	type key struct{}
+	clk, deadline := clock.New(), time.Now().Add(time.Hour)
+	requestOf := func(ctx context.Context) RequestID {
+		return RequestOf(&Caller{Ctx: ctx, Done: ctx.Done(), Deadline: clk.Deadline(ctx)})
+	}
 	withTimeout := func(parent context.Context) context.Context {
-		ctx, stop := context.WithTimeout(parent, time.Hour)
+		deadline = deadline.Add(-time.Second)
+		ctx, stop := context.WithDeadline(parent, deadline)
+		t.Cleanup(stop)
+		return ctx
+	}
+	withCancel := func(parent context.Context) context.Context {
+		ctx, stop := context.WithCancel(parent)
 		t.Cleanup(stop)
 		return ctx
 	}
@@ -99,13 +122,16 @@ func TestWhichContextsAreOneRequest(t *testing.T) {
 	}{
 		"one context":                {plain, plain, true},
 		"derived by a value":         {plain, context.WithValue(plain, key{}, 1), true},
+		"an inherited deadline":      {plain, withCancel(plain), true},
+		"one that is only cancelled": {t.Context(), context.WithValue(t.Context(), key{}, 1), true},
+		"and its children":           {withCancel(t.Context()), withCancel(t.Context()), false},
 		"a timeout for each call":    {withTimeout(plain), withTimeout(plain), false},
 		"the same under WithRequest": {withTimeout(marked), withTimeout(marked), true},
 		"two of a worker's requests": {WithRequest(plain), WithRequest(plain), false},
 		"contexts that never end":    {background, background, false},
 	} {
-		a, b := RequestOf(c.a, c.a.Done()), RequestOf(c.b, c.b.Done())
-		if got := a != nil && a == b; got != c.want {
+		a, b := requestOf(c.a), requestOf(c.b)
+		if got := a != (RequestID{}) && a == b; got != c.want {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}

@@ -12,6 +12,9 @@ const (
 	// A caller is too late with less than this many times the usual time of a task left. With
 	// less margin, every slow statement would be cut off and cost its connection.
 	leastTimeLeft = 2
+	// A caller outlasts its class once it has waited this many times as long as those who left. In order of arrival
+	// callers leave after about as long as the oldest has waited, so without a margin that order would never end.
+	outlastFactor = 2
 )
 
 // A turn is a connection that has gone to a class.
@@ -30,10 +33,12 @@ func (c *class[L]) next(t turn, now clock.Instant) *Waiter[L] {
 	c.setLateAside(&c.begun, now)
 	c.setLateAside(&c.fresh, now)
 	switch {
-	case c.outlasted(oldest, now) && t.rank < c.begun.late.len+c.fresh.late.len:
-		return oldest
+	case c.begun.len() > 0 && c.outlasted(c.begun.first(), now):
+		return c.begun.first()
 	case c.begun.len() > 0:
 		return c.firstTimely(&c.begun, now)
+	case c.outlasted(oldest, now) && t.rank < c.fresh.late.len:
+		return oldest
 	case c.overloaded(now) && (t.drawn || !c.gainsByShortTries()):
 		return c.fresh.last()
 	}
@@ -48,10 +53,10 @@ func (c *class[L]) waitsFor(now clock.Instant) time.Duration {
 	return c.allowance
 }
 
-// outlasted reports whether w has stayed longer than the others of its class do. It may
+// outlasted reports whether w has stayed far longer than the others of its class do. It may
 // never leave, so it must not be passed over.
 func (c *class[L]) outlasted(w *Waiter[L], now clock.Instant) bool {
-	return now-w.Arrived > c.waitsFor(now)
+	return (now-w.Arrived)/outlastFactor > c.waitsFor(now)
 }
 
 // overloaded goes by the gap between the class's new requests, since its oldest waiter came.

@@ -65,7 +65,7 @@ func TestNext(t *testing.T) {
 		"a deadline on the wait alone":  {timeOut, keepsUp, waiters{{999 * ms, ms}, {ms, 999 * ms}}, "01"},
 		"overloaded":                    {cutOff, fallsBehind, waiters{{900 * ms, 100 * ms}, {500 * ms, 500 * ms}, {ms, 999 * ms}}, "210"},
 		"overloaded, by cancellations":  {cancel, fallsBehind, waiters{{900 * ms, never}, {500 * ms, never}, {ms, never}}, "210"},
-		"more patient than the others":  {cancel, fallsBehind, waiters{{1200 * ms, never}, {900 * ms, never}, {ms, never}}, "021"},
+		"more patient than the others":  {cancel, fallsBehind, waiters{{2200 * ms, never}, {900 * ms, never}, {ms, never}}, "021"},
 		"uneven work gets short tries":  {mixed, fallsBehind, waiters{{995 * ms, 5 * ms}, {980 * ms, 20 * ms}, {ms, 999 * ms}}, "120"},
 		"its class keeps the turn":      {cutOff, keepsUp, waiters{{995 * ms, 5 * ms}, {500 * ms, never}, {ms, 999 * ms}}, "210"},
 		"and takes no other's":          {cutOff, fallsBehind, waiters{{900 * ms, 100 * ms}, {500 * ms, never}, {2 * ms, 998 * ms}, {ms, 999 * ms}}, "3120"},

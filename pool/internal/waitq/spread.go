@@ -29,7 +29,7 @@ func (s *spread) noteWhole(held time.Duration, finished bool) {
 
 // noteTry records any call.
 func (s *spread) noteTry(held, dialTime time.Duration, finished bool) {
-	if s.whole.finished == 0 {
+	if s.whole.finished < 1 {
 		return
 	}
 	s.short.fade(spreadSamples)
