@@ -5,6 +5,7 @@
 package main
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"log"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/tidemark-pool/tidemark/fuzz/explore/overlay"
 	"github.com/tidemark-pool/tidemark/fuzz/explore/sched"
+	"github.com/tidemark-pool/tidemark/pool"
 )
 
 // A scenario is explored up to a number of preemptions, and then sampled at random beyond it.
@@ -43,6 +45,8 @@ func main() {
 	flag.Parse()
 	runtime.GOMAXPROCS(1) // one thread runs at a time anyway
 	debug.SetGCPercent(1000)
+	// The first use in a process takes a step more, so the run that made it could not be repeated.
+	_ = pool.WithPriority(context.Background(), pool.Normal)
 
 	pattern, err := regexp.Compile(*only)
 	if err != nil {
