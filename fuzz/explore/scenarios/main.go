@@ -46,7 +46,7 @@ func main() {
 	runtime.GOMAXPROCS(1) // one thread runs at a time anyway
 	debug.SetGCPercent(1000)
 	// The first use in a process takes a step more, so the run that made it could not be repeated.
-	_ = pool.WithPriority(context.Background(), pool.Normal)
+	sched.Explore(func() { _ = pool.WithPriority(context.Background(), pool.Normal) }, 0)
 
 	pattern, err := regexp.Compile(*only)
 	if err != nil {
