@@ -32,7 +32,7 @@ func (p *Planner) meetDemand(s Summary) Plan {
 	return Plan{Start: min(max(0, want-len(live)), s.Room), LookAgain: min(lookAgain, s.Now+timeout)}
 }
 
-// A burst is the callers who began a queue, in its grace period. Those who come later
+// A burst is the callers who began a queue, in the first half of its grace period. Those who come later
 // show the rate at which more are to be expected.
 type burst struct {
 	since    clock.Instant // the queue's
@@ -43,7 +43,7 @@ type burst struct {
 func (p *Planner) demand(s Summary, dialTime time.Duration) (want int, lookAgain clock.Instant) {
 	q := s.Queue
 	age, grace := s.Now-q.Since, min(dialTime/gracePart, longestGrace)
-	if p.burst.since != q.Since || age < grace {
+	if p.burst.since != q.Since || age <= grace/2 {
 		p.burst = burst{q.Since, s.Arrivals}
 	}
 	switch {
@@ -56,8 +56,9 @@ func (p *Planner) demand(s Summary, dialTime time.Duration) (want int, lookAgain
 	case s.Now-q.LastReturn >= grace: // the queue is not moving
 		return q.Length, clock.Never
 	}
-	// Dial for those who, at the rate so far, will still be waiting when the first dial ends.
-	drained := max(0, int64(q.Returns)-(s.Arrivals-p.burst.arrivals))
-	toDrain := float64(drained) * float64(dialTime-age) / float64(age)
-	return int(max(1, float64(q.Length)-toDrain)), min(q.LastReturn+grace, q.Since+dialTime)
+	// Dial for those who, at the rates so far, will still be waiting when the first dial ends.
+	left := float64(dialTime - age)
+	served := float64(q.Returns) * left / float64(age)
+	coming := float64(s.Arrivals-p.burst.arrivals) * left / float64(age-grace/2)
+	return int(max(1, float64(q.Length)-max(0, served-coming))), min(q.LastReturn+grace, q.Since+dialTime)
 }

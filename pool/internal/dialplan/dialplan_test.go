@@ -161,7 +161,7 @@ func TestAFewCallersGetFewProbesOfADarkHost(t *testing.T) {
 }
 
 func TestArrivalsCountInTheDemand(t *testing.T) {
-	for arrivals, want := range map[int64]int{0: 1, 3: 10, 5: 20} {
+	for arrivals, want := range map[int64]int{0: 1, 3: 15, 4: 20} {
 		r := history{dialTime: 120 * ms}.play()
 		s := queue(20*ms, served(5, 0))
 		s.Now, s.Arrivals = now-15*ms, 100 // the burst that began the queue

@@ -45,10 +45,11 @@ const (
 // A history is what the queue has seen of one class.
 type history struct {
 	// starts counts the turns that went to a call of no begun request.
-	starts    int64
-	lateStart lateStart
-	usual     cost
-	spread    spread
+	starts      int64
+	lateStart   lateStart
+	usual       cost
+	longestHold recentMax
+	spread      spread
 
 	losingUntil clock.Instant
 	// lostAfter is the longest that the callers who were lost in this period had stayed.
@@ -104,6 +105,7 @@ func (q *Queue[L]) LongestHold() time.Duration { return q.longestHold.load() }
 func (h *history) noteEnd(loan *Loan, discarded bool, dialTime time.Duration, now clock.Instant) {
 	waited, held := loan.granted-loan.arrived, now-loan.granted
 	cutOff := h.wasCutOff(loan, discarded, now)
+	h.longestHold.add(held)
 	took := held
 	if loan.request != nil { // Its pauses and later waits take from its time too.
 		took = max(now-clock.Instant(loan.request.active.Swap(int64(now))), 0)

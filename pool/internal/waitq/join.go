@@ -8,7 +8,7 @@ import "github.com/tidemark-pool/tidemark/pool/internal/clock"
 // although it has less time left.
 func (q *Queue[L]) join(w *Waiter[L], asOldest bool, now clock.Instant) {
 	l, own := &q.levels[w.Priority], patienceOf(&w.Caller)
-	if r := q.Requests.find(w.Request); r != nil {
+	if r := q.Requests.find(w.Request); r != nil && !w.isStrangerTo(r.arrived, r.done) {
 		c := l.classFor(r.patience, now)
 		if !c.isWorker(w, r, now) {
 			w.class, w.request = c, r
@@ -47,6 +47,8 @@ func (q *Queue[L]) addSibling(w *Waiter[L]) {
 	if siblings == nil {
 		siblings = new(list[Waiter[L]])
 		q.siblings[w.Request] = siblings
+	} else if first := siblings.first(); w.isStrangerTo(first.Arrived, first.Done) {
+		return
 	}
 	siblings.push(&w.inRequest, false)
 }
@@ -80,10 +82,7 @@ func (q *Queue[L]) noteCall(w *Waiter[L], now clock.Instant) task {
 }
 
 func (q *Queue[L]) beginRequest(first *Waiter[L]) *request {
-	r := q.Requests.find(first.Request)
-	if r == nil {
-		r = q.Requests.begin(&first.Caller, first.class.patience)
-	}
+	r := q.Requests.begin(&first.Caller, first.class.patience)
 	first.request = r
 	for siblings := first.inRequest.list; siblings != nil && siblings.len > 0; {
 		w := siblings.first()

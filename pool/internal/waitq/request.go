@@ -43,11 +43,18 @@ func RequestOf(c *Caller) RequestID {
 	return RequestID{done: c.Done}
 }
 
+// isStrangerTo reports whether c shares the deadline of another call by chance. Callers
+// who set the same timeout within one tick of a coarse clock do, and they also arrive together.
+func (c *Caller) isStrangerTo(arrived clock.Instant, done <-chan struct{}) bool {
+	return c.Request.mark == nil && c.Arrived == arrived && c.Done != done
+}
+
 // A request is one that has begun: a call of it has been served from the queue.
 type request struct {
 	// These are of that call.
 	patience          patience
 	arrived, deadline clock.Instant
+	done              <-chan struct{}
 
 	calls atomic.Int32
 	// active is when a loan of it last began or ended.
@@ -80,7 +87,7 @@ func (rs *Requests) find(id RequestID) *request {
 
 // begin records the request of a first call.
 func (rs *Requests) begin(first *Caller, p patience) *request {
-	r := &request{patience: p, arrived: first.Arrived, deadline: first.Deadline}
+	r := &request{patience: p, arrived: first.Arrived, deadline: first.Deadline, done: first.Done}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.keepLocked(first.Request, r)

@@ -70,6 +70,22 @@ func TestCallsSideBySideBeginTogether(t *testing.T) {
 	}
 }
 
+func TestCallersWhoShareADeadlineByChanceAreNotOneRequest(t *testing.T) {
+	q := overloadedQueue()
+	stranger := func() *waiter {
+		w := NewWaiter[string]()
+		w.Caller = Caller{Ctx: context.Background(), Arrived: now, Deadline: now + time.Second, GiveUpAt: never, Done: make(chan struct{})}
+		w.Request = RequestOf(&w.Caller)
+		q.Add(w, now, false)
+		return w
+	}
+	first, queuedBefore := stranger(), stranger()
+	q.Grant(first, "", now)
+	if queuedAfter := stranger(); queuedBefore.request != nil || queuedAfter.request != nil {
+		t.Errorf("they joined the requests %v and %v", queuedBefore.request, queuedAfter.request)
+	}
+}
+
 func TestAWorkersContextStopsBeingARequest(t *testing.T) {
 	q, worker := overloadedQueue(), newRequest()
 	for calls := range mostCalls + 1 {

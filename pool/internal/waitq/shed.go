@@ -9,8 +9,8 @@ import (
 const (
 	// A class is overloaded if a new caller would spend more than this share of its patience in the queue.
 	mostWait = 0.75
-	// A caller is too late with less than this many times the usual time of a task left. With
-	// less margin, every slow statement would be cut off and cost its connection.
+	// A caller is too late with less than this many times the usual time of a task left, unless that is enough
+	// for the longest of the recent calls. With less margin, every slow statement would be cut off and cost its connection.
 	leastTimeLeft = 2
 	// A caller outlasts its class once it has waited this many times as long as those who left. In order of arrival
 	// callers leave after about as long as the oldest has waited, so without a margin that order would never end.
@@ -78,7 +78,7 @@ func (c *class[L]) tooLate(w *Waiter[L], now clock.Instant) bool {
 	case c.gainsByShortTries():
 		return left < c.spread.shortTry()
 	}
-	return c.usual.exceeds(float64(left) / leastTimeLeft)
+	return c.usual.exceeds(float64(left)) || left < c.longestHold.load() && c.usual.exceeds(float64(left)/leastTimeLeft)
 }
 
 // setLateAside moves each waiter at most once, so it takes constant time on average.

@@ -27,6 +27,12 @@ func cutOff(q *queue) {
 	cutOffOne(q)
 }
 
+// varied is cutOff with one hold of 80 ms.
+func varied(q *queue) {
+	cutOff(q)
+	lend(q, 80*ms, 0)
+}
+
 // timeOut is cutOff for callers whose deadline is on the wait alone.
 func timeOut(q *queue) { q.Leave(add(q, time.Second, 0), now) }
 
@@ -60,7 +66,8 @@ func TestNext(t *testing.T) {
 	}{
 		"in order":                      {plain, fallsBehind, waiters{{900 * ms, never}, {20 * ms, time.Second}, {ms, never}}, "012"},
 		"nobody has been lost":          {plain, fallsBehind, waiters{{995 * ms, 5 * ms}, {20 * ms, 980 * ms}}, "01"},
-		"one too late":                  {cutOff, keepsUp, waiters{{965 * ms, 35 * ms}, {950 * ms, 50 * ms}, {ms, 999 * ms}}, "120"},
+		"too late for a slow call":      {varied, keepsUp, waiters{{965 * ms, 35 * ms}, {950 * ms, 50 * ms}, {ms, 999 * ms}}, "120"},
+		"one too late":                  {cutOff, keepsUp, waiters{{985 * ms, 15 * ms}, {975 * ms, 25 * ms}, {ms, 999 * ms}}, "120"},
 		"all too late":                  {cutOff, keepsUp, waiters{{999 * ms, ms}, {998 * ms, 2 * ms}, {997 * ms, 3 * ms}}, "210"},
 		"a deadline on the wait alone":  {timeOut, keepsUp, waiters{{999 * ms, ms}, {ms, 999 * ms}}, "01"},
 		"overloaded":                    {cutOff, fallsBehind, waiters{{900 * ms, 100 * ms}, {500 * ms, 500 * ms}, {ms, 999 * ms}}, "210"},
