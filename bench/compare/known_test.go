@@ -3,7 +3,7 @@ package compare
 import "testing"
 
 func TestKnownHarmSurprisesWhenItGrowsOrGoes(t *testing.T) {
-	known := harm{kind: KindFailures, most: 50}
+	known := harm{most: bounds{KindFailures: 50}}
 	for name, c := range map[string]struct {
 		known harm
 		worse []Finding
