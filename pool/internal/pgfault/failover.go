@@ -8,11 +8,11 @@ import (
 // A refused write may mean that the session was left behind by a failover, or that there is no
 // writable server just now. Only a new session, a scout, can tell. See TestFailover.
 //
-// A session that was opened writable and now refuses has been demoted, and most likely the others
-// have too. So they are all replaced once a new one is writable. A session that was opened
-// read-only says nothing of the others, and is replaced alone.
+// In a pool that has had writable sessions, a refusal most likely shows a demotion: of the server that they are on, or
+// of the one that they reconnected to through a stale name. So all are replaced once a new one is writable. If some
+// of those new ones are read-only, the name leads to replicas too, and each is replaced alone.
 const (
-	// A demotion is a new one if no demoted session has refused a write for this long.
+	// A demotion is a new one after this long without a refused write or a reset.
 	demotionEndsAfter = time.Minute
 	// Each writable session allows this many scouts without a pause, since one name may lead to a
 	// primary and its replicas. The workload failover/primary-among-replicas measures it.
@@ -57,6 +57,8 @@ type Failover struct {
 	mu        sync.Mutex
 	resets    int
 	lastReset time.Time
+	// wasWritable says that the pool has had a writable session.
+	wasWritable bool
 	// lastDemoted is when a demoted session last refused a write. A reset clears it.
 	lastDemoted time.Time
 	// quickScoutsLeft is above zero only if a writable session was opened after the latest demotion.
@@ -72,7 +74,7 @@ func (f *Failover) Opened(conn Conn, awaited bool) (era Era, replaceAll bool) {
 	if ReadOnly(conn) {
 		return Era{failovers: f.resets, onStandby: onStandby(conn)}, false
 	}
-	f.quickScoutsLeft, f.slowScouts = quickScouts, backOff{}
+	f.wasWritable, f.quickScoutsLeft, f.slowScouts = true, quickScouts, backOff{}
 	replaceAll = awaited && !f.lastDemoted.IsZero()
 	if replaceAll {
 		f.endEra()
@@ -98,7 +100,7 @@ func (f *Failover) Judge(conn Conn, era Era) Remedy {
 	if era.failovers != f.resets || now.Sub(f.lastReset) < shortestPause {
 		return Replace
 	}
-	if era.writable {
+	if era.writable || f.wasWritable && now.Sub(f.lastReset) >= demotionEndsAfter {
 		return f.judgeDemoted(now)
 	}
 	return f.scoutIfDue(now)

@@ -116,7 +116,8 @@ func TestFailover(t *testing.T) {
 	primary, first := step{opened: &writable}, step{want: pgfault.FirstScout}
 	for name, steps := range map[string][]step{
 		"a replica":    {{opened: &standby}, keep(0), keep(s - 1), scout(1), scout(3 * s), keep(2*s - 1), scout(1)},
-		"a late start": {{opened: &standby}, keep(0), scout(s), primary, {opened: &standby}, scout(0), scout(0)},
+		"a late start": {{opened: &standby}, keep(0), scout(s), primary, {opened: &standby}, first},
+		"a stale name": {primary, {opened: &standby}, first, primary, {want: pgfault.ReplaceAll}},
 		"no new primary": {
 			primary, first, keep(s - 1), scout(1), scout(3 * s), keep(2*s - 1), scout(1),
 			scout(59 * s), scout(59 * s), keep(30*s - 1), scout(1),
@@ -125,7 +126,7 @@ func TestFailover(t *testing.T) {
 		"a new primary":                {primary, first, primary, {want: pgfault.ReplaceAll}, primary, {want: pgfault.Replace}, {after: s, want: pgfault.FirstScout}},
 		"a second demotion":            {primary, first, primary, {after: time.Minute, want: pgfault.FirstScout}},
 		"a primary among replicas": slices.Concat(
-			[]step{primary, {opened: &standby}},
+			[]step{primary, first, primary, {want: pgfault.ReplaceAll}, primary, {after: s, opened: &standby}},
 			slices.Repeat([]step{scout(0)}, 8),
 			[]step{keep(0), scout(s), keep(0), primary, {opened: &standby}, scout(0)},
 		),

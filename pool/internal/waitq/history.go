@@ -35,9 +35,8 @@ func (w *Waiter[L]) task() task {
 type lateStart uint8
 
 const (
-	unknown lateStart = iota
-	// Their work ends with their contexts.
-	isCutOff
+	// Their work ends with their contexts. Zero is for a class that has shown neither.
+	isCutOff lateStart = iota + 1
 	// Their work goes on: the deadline was for Acquire alone.
 	finishes
 )

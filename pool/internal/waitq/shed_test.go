@@ -206,8 +206,9 @@ func TestClassesShareTurnsByTheirWaitersOnlyIfAsked(t *testing.T) {
 func TestTicketsDoNotPileUpInAQueueThatNeverEmpties(t *testing.T) {
 	q := new(queue)
 	add(q, 0, time.Second)
-	for i := range time.Duration(100_000) {
-		w := add(q, -i*ms, i*ms+time.Second)
+	for i := range 100_000 {
+		later := time.Duration(i) * ms
+		w := add(q, -later, later+time.Second)
 		switch i % 3 {
 		case 0:
 			q.Grant(w, "", w.Arrived)
