@@ -82,13 +82,13 @@ func (s scenario) requestOn(server *server, p subject) load.Request {
 		return s.request(server, p)
 	}
 	return func(ctx context.Context, acquired func()) error {
-		work := server.draw()
+		work, spared := server.draw()
 		end, err := p.acquire(ctx)
 		if err != nil {
 			return err
 		}
 		acquired()
-		err = server.serve(ctx, work)
+		err = server.serve(ctx, work, spared)
 		end(err)
 		return err
 	}

@@ -37,6 +37,9 @@ type scenario struct {
 	spread     float64 // the σ of lognormal work; zero means half fixed and half exponential
 	contention float64 // the share of throughput lost for each multiple of the knee past it
 	stages     []stage
+	// This share of the requests takes about sparedHold, however crowded the server is.
+	sparedShare float64
+	sparedHold  time.Duration
 }
 
 // A stage is how the server behaves from some time on.

@@ -89,19 +89,23 @@ func (s *server) record(delta int) {
 	s.changes = append(s.changes, change{time.Since(s.origin), s.open, delta < 0})
 }
 
-// draw returns the work of one request.
-func (s *server) draw() time.Duration {
+// draw returns the work of one request, and whether the scheduler spares it.
+func (s *server) draw() (work time.Duration, spared bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.spread > 0 {
-		return scale(s.hold, math.Exp(s.spread*s.holds.NormFloat64()-s.spread*s.spread/2))
+	mean := s.hold
+	if spared = s.sparedShare > 0 && s.holds.Float64() < s.sparedShare; spared {
+		mean = s.sparedHold
 	}
-	return scale(s.hold, (1+s.holds.ExpFloat64())/2)
+	if s.spread > 0 {
+		return scale(mean, math.Exp(s.spread*s.holds.NormFloat64()-s.spread*s.spread/2)), spared
+	}
+	return scale(mean, (1+s.holds.ExpFloat64())/2), spared
 }
 
 // serve does the work, or drops it when ctx ends.
-func (s *server) serve(ctx context.Context, work time.Duration) error {
-	if len(s.stages) == 0 && s.deadline == 0 {
+func (s *server) serve(ctx context.Context, work time.Duration, spared bool) error {
+	if spared || len(s.stages) == 0 && s.deadline == 0 {
 		time.Sleep(work)
 		return nil
 	}
