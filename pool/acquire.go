@@ -105,6 +105,9 @@ func (p *Pool[T]) acquireSlow(c call, l Lease[T]) (Lease[T], error) {
 		}
 		switch result {
 		case usable:
+			if p.gate.has(sampling) {
+				p.timeLoan(l)
+			}
 			if p.gate.has(tracing) {
 				t := newTrace(l.word, p.clock.Now())
 				t.depth = runtime.Callers(2, t.callers[:])
@@ -128,7 +131,7 @@ func (p *Pool[T]) takeOrWait(c *call) (Lease[T], error) {
 		return p.wait(c)
 	}
 	var start clock.Instant
-	if p.gate.set(sampling, false) {
+	if p.gate.has(sampling) {
 		start = p.clock.Now()
 	}
 	s, loan, allowed := p.loanCap.take()

@@ -33,6 +33,7 @@ type controller[T any] struct {
 	lowMark, highMark float64
 	pinned            atomic.Bool // an operator set the limit
 	atRest            atomic.Bool // the last sample saw no caller
+	holdsSeen         uint64      // how many timed loans the samples have covered
 
 	// Pool.mu guards these.
 	alarm    clock.Alarm
@@ -145,6 +146,8 @@ func (c *controller[T]) Sample(ctx context.Context) (wm.Window, error) {
 		Pinned:       c.pinned.Load(),
 		HeldOpen:     p.circuit.HeldOpen(),
 	}
+	window.Holds, c.holdsSeen = p.holds.Since(c.holdsSeen)
+	p.startSampling()
 	c.atRest.Store(window.Peak.ActiveConnections == 0 && window.Peak.WaitingRequests == 0)
 	return window, nil
 }

@@ -21,7 +21,7 @@ const (
 	capped                   // the pool keeps more connections than it may lend
 	observed                 // an observer sees every loan
 	tracing                  // every acquire records its caller's stack
-	sampling                 // the next acquire is to be timed, for Stats
+	sampling                 // the next few loans are to be timed
 	acquireHooks             // Prepare or ShouldPing is set
 	releaseHooks             // AfterRelease or ShouldPing is set
 

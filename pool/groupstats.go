@@ -4,7 +4,7 @@ import "github.com/tidemark-pool/tidemark/wm"
 
 // Stats adds up the routes, with the totals of those that were dropped. The
 // limit is the overall one. Peak adds peaks that may not have coincided, so it
-// is an upper bound. Circuit is always closed: each route has its own.
+// is an upper bound. Circuit is always closed, and the hold times are zero: each route has its own.
 func (g *Group[K, T]) Stats() Stats {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -3,7 +3,6 @@ package pool
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/idle"
 )
@@ -64,18 +63,9 @@ func (l Lease[T]) discard(cause error, reason closeReason) {
 		return
 	}
 	p := l.slot.Data.pool
-	heldFor, timed := l.heldFor()
+	heldFor, timed := l.endTiming()
 	p.discard(l.slot, reason, cause)
 	if timed {
 		p.observers.released(heldFor)
 	}
-}
-
-// heldFor returns the length of a loan that an observer saw begin. The caller must still own the slot.
-func (l Lease[T]) heldFor() (d time.Duration, timed bool) {
-	lentAt, timed := l.slot.Data.lentAt.get(l.word)
-	if !timed {
-		return 0, false
-	}
-	return l.slot.Data.pool.clock.Now() - lentAt, true
 }

@@ -35,6 +35,9 @@ func (c *loanCap[T]) take() (s *idle.Slot[slotData[T]], loan idle.Word, allowed 
 // takeLow lends a Low caller the connection that was released last, if that is sure to stay
 // within the high mark. It needs no lock. If it finds nothing, the queue decides.
 func (c *loanCap[T]) takeLow() (*idle.Slot[slotData[T]], idle.Word) {
+	if c.gate.has(lowQueues | capped) { // A try that fails would set off the alert of allows.
+		return nil, 0
+	}
 	return c.slots.ReuseWithin(func() int {
 		if c.gate.has(lowQueues | capped) {
 			return 0
@@ -51,26 +54,32 @@ func (c *loanCap[T]) flagQueue() {
 // nextWaiter returns the waiter who gets the next loan, or nil if none may have one. The
 // slot is the one that would be lent, if the caller holds it already. It needs Pool.mu.
 func (c *loanCap[T]) nextWaiter(held *idle.Slot[slotData[T]], now clock.Instant) *waitq.Waiter[Lease[T]] {
+	c.slots.AlertOnFall(false)
 	if c.queue.Len() == 0 {
 		return nil
 	}
 	limit := int(c.limit.Load())
-	if c.gate.has(capped) {
-		if all, _ := countLoans(c.slots, held); all >= limit {
-			return nil
-		}
+	if c.gate.has(capped) && !c.allows(held, func(all, _ int) bool { return all < limit }) {
+		return nil
 	}
 	return c.queue.Next(now, func(overdue bool) bool {
 		// The flag stays up until the loan is made, or takeLow could use the same room under the mark.
 		c.gate.set(lowQueues, true)
 		most := c.lowMost()
-		if c.slots.Active() < most { // This spares a large pool the count of its slots.
-			return true
-		}
 		// Others could keep the pool at the mark for ever, so their loans do not hold up an overdue turn.
-		all, low := countLoans(c.slots, held)
-		return all < most || overdue && low < most
+		return c.allows(held, func(all, low int) bool { return all < most || overdue && low < most })
 	})
+}
+
+// allows reports whether there is room, by the loans in all and those to Low callers. If there is none,
+// the pool is balanced again once either number falls, so nobody sleeps because of one that was out of date.
+func (c *loanCap[T]) allows(held *idle.Slot[slotData[T]], hasRoom func(all, low int) bool) bool {
+	// A held slot that nobody gets becomes idle, and the pool then asks again.
+	if room := hasRoom(c.slots.Loans(held)); room || held != nil {
+		return room
+	}
+	c.slots.AlertOnFall(true)
+	return hasRoom(c.slots.Loans(nil))
 }
 
 // lowMost returns the number of loans at which Low callers stop.
@@ -87,25 +96,13 @@ func (c *loanCap[T]) demand() (waiters, ready int) {
 	if low == 0 {
 		return c.queue.Len(), 0
 	}
-	all, _ := countLoans(c.slots, nil)
-	if room := c.lowMost() - all; room > 0 {
+	most, all := c.lowMost(), 0
+	c.allows(nil, func(loans, _ int) bool {
+		all = loans
+		return all+low <= most
+	})
+	if room := most - all; room > 0 {
 		return c.queue.Len() - max(0, low-room), 0
 	}
 	return c.queue.Len() - low, all + low
-}
-
-// countLoans returns how many connections other than one are in use, and how many of them
-// by Low callers. Set.Active is quicker, but a reader elsewhere can make it too high, and a
-// waiter would then sleep for nothing. It settles each slot, so that a takeLow which is under
-// way is either counted or fails. It needs Pool.mu.
-func countLoans[T any](slots *idle.Set[slotData[T]], except *idle.Slot[slotData[T]]) (all, low int) {
-	for _, s := range slots.Slots() {
-		if w := slots.Settle(s); w.InUse() && s != except {
-			all++
-			if loan, ok := s.Data.conn.queuedLoan.get(w); w&idle.Bounded != 0 || ok && loan.Priority == waitq.Low {
-				low++
-			}
-		}
-	}
-	return all, low
 }

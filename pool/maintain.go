@@ -37,7 +37,7 @@ func (p *Pool[T]) tick() {
 		s.Data.conn.unusedFor(due.LookAt)
 		s.Data.conn.dateLoan(s.Load(), now)
 		if p.pingAfter != 0 && s.Load().InUse() {
-			s.Mark(idle.LongLoan)
+			s.Mark(idle.Dated)
 		}
 	}
 	if due.Sweep {
@@ -56,7 +56,8 @@ func (p *Pool[T]) tick() {
 	p.tracer.timeLeft(now)
 	p.returning.dismiss()
 	p.circuit.Sync()
-	p.gate.set(sampling, true)
+	p.holds.LearnUsual(p.queue.Waiting() == p.queue.LowWaiting(), now)
+	p.startSampling()
 }
 
 // stepLifetime is called by a connection's timer.

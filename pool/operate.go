@@ -61,6 +61,8 @@ func (p *Pool[T]) Stats() (s Stats) {
 	s.MinIdle, s.MaxCapacity = p.cfg.MinIdle, p.cfg.MaxCapacity
 	s.LowMark, s.HighMark = p.controller.lowMark, p.controller.highMark
 	s.Dials, s.DialFailures = p.dials.Started(), p.dials.Failures()
+	present, usual := p.holds.Times()
+	s.PresentHold, s.UsualHold = HoldTimes(present), HoldTimes(usual)
 	fillFromQueue(&s, &p.queue)
 	p.counters.fill(&s.Totals, loans)
 	return s

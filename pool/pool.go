@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 	"github.com/tidemark-pool/tidemark/pool/internal/dialplan"
 	"github.com/tidemark-pool/tidemark/pool/internal/expiry"
+	"github.com/tidemark-pool/tidemark/pool/internal/holds"
 	"github.com/tidemark-pool/tidemark/pool/internal/idle"
 	"github.com/tidemark-pool/tidemark/pool/internal/quota"
 	"github.com/tidemark-pool/tidemark/pool/internal/waitq"
@@ -33,6 +34,7 @@ type Pool[T any] struct {
 	gauges    gauges[T]
 	loanCap   loanCap[T]
 	counters  counters
+	holds     holds.Sampler
 	observers observers
 	pinger    pinger[T]
 	returning returning[idle.Slot[slotData[T]]]
@@ -110,7 +112,7 @@ func build[T any](cfg *Config[T], name string, dial func(context.Context) (T, er
 	}
 	p.gate.set(acquireHooks, cfg.Prepare != nil || cfg.ShouldPing != nil)
 	p.gate.set(releaseHooks, cfg.AfterRelease != nil || cfg.ShouldPing != nil)
-	p.gate.set(sampling, true)
+	p.startSampling()
 
 	_, highMark := cfg.Controller.Marks()
 	p.loanCap = loanCap[T]{&p.gauges, &p.gate, highMark}

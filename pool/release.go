@@ -29,7 +29,7 @@ func (p *Pool[T]) releaseSlow(l Lease[T]) {
 	if !s.EndLoan(l.word) {
 		return
 	}
-	heldFor, timed := l.heldFor()
+	heldFor, timed := l.endTiming()
 	switch {
 	case p.cfg.AfterRelease != nil && !isMarkedForClose(s):
 		p.returning.add(s)
@@ -48,7 +48,7 @@ func (p *Pool[T]) releaseSlow(l Lease[T]) {
 func (p *Pool[T]) idleWithoutLock(s *idle.Slot[slotData[T]]) bool {
 	if p.cfg.ShouldPing != nil {
 		s.Data.released = p.clock.Now()
-	} else if s.Has(idle.LongLoan) {
+	} else if s.Has(idle.Dated) {
 		s.Data.lastAlive = p.clock.Now()
 	}
 	if p.gate.stopsRelease(s.Load(), lockedRelease) || !s.MakeIdle() {

@@ -25,6 +25,7 @@ type slotData[T any] struct {
 	expires   clock.Instant
 	probe     forLoan[circuit.Pass]  // set if a half-open breaker admitted the loan
 	lentAt    forLoan[clock.Instant] // set if an observer saw the loan begin
+	sampledAt forLoan[clock.Instant] // set if the loan is one of those that the pool times
 
 	trace atomic.Pointer[trace]
 

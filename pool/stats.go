@@ -28,6 +28,10 @@ type Stats struct {
 	MinIdle, MaxCapacity int
 	LowMark, HighMark    float64
 
+	// PresentHold is for how long the latest loans were held, and UsualHold the same over the last
+	// minutes in which nobody waited. Both come from a sample of the loans that have ended.
+	PresentHold, UsualHold HoldTimes
+
 	Totals
 	// ByPriority is indexed by [Normal], [High] and [Low].
 	ByPriority [waitq.Priorities]PriorityStats
@@ -122,7 +126,7 @@ func fillFromQueue[L any](s *Stats, queue *waitq.Queue[L]) {
 }
 
 // promptTime estimates the time spent in acquires that did not wait. Timing each would cost
-// more than the acquire, so one is timed after each tick of the pool's timer.
+// more than the acquire, so only those of the pool's sample of loans are timed.
 type promptTime struct {
 	_      [0]atomic.Int64 // aligns sample on 32-bit machines
 	sample uberatomic.Duration

@@ -194,6 +194,9 @@ func (p *Pool[T]) takeUnmarked() (*idle.Slot[slotData[T]], idle.Word) {
 
 // grant gives w the loan that was just made of s. It needs p.mu.
 func (p *Pool[T]) grant(w *waitq.Waiter[Lease[T]], s *idle.Slot[slotData[T]], loan idle.Word, now clock.Instant) waitq.HandOff {
+	if w.Priority == waitq.Low {
+		loan = p.slots.Bound(s, loan)
+	}
 	record, handOff := p.queue.Grant(w, newLease(s, loan), now)
 	s.Data.conn.queuedLoan.set(loan, record)
 	return handOff

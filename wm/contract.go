@@ -75,6 +75,9 @@ type Sampler interface {
 type Window struct {
 	// Peak holds the maxima since the last Sample.
 	Peak Watermark
+	// Holds says for how long some of the loans were held that have ended since the last Sample. They must have been
+	// picked before their length was known. Without them the controller knows only the mean, which a few slow statements swamp.
+	Holds []time.Duration
 	// Opening counts the dials under way.
 	Opening int
 	// LowWaiting counts the waiters of low priority. They wait at the high mark by design, so the rules ignore them.

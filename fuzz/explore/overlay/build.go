@@ -23,6 +23,9 @@ var inside embed.FS
 // An Edit replaces the one occurrence of Old in File, a path from the module's root.
 type Edit struct{ File, Old, New string }
 
+// A scenario has so few loans that all would be timed, and none would take the hot path.
+var timeOneLoan = Edit{"pool/internal/holds/holds.go", "loansTimed = 32", "loansTimed = 1"}
+
 // A tree is the source that a build sees, by path from the module's root.
 type tree struct {
 	root  string
@@ -46,7 +49,7 @@ func load(ctx context.Context, edits []Edit) (*tree, error) {
 			return nil, err
 		}
 	}
-	for _, e := range edits {
+	for _, e := range append(edits, timeOneLoan) {
 		if n := strings.Count(t.files[e.File], e.Old); n != 1 {
 			return nil, fmt.Errorf("%s has %d occurrences of %q, not one", e.File, n, e.Old)
 		}

@@ -24,6 +24,20 @@ var queueScenarios = []scenario{
 		require(r.peak <= 1, "%d loans were out under a cap of 1", r.peak)
 		r.finishCapped()
 	}, 1, 2},
+	// A reader takes the idle slot out of the count in two steps, between which the count is too high.
+	{"queue/cap-reader", func() {
+		r := cappedPool(2, 1)
+		r.race(inTurn(r.cycle, func() { sched.Go(r.keep) }, r.watermark))
+		require(len(r.loans) == 1, "a caller sleeps below the cap")
+		r.finishCapped()
+	}, 2, 3},
+	{"queue/low-reader", func() {
+		r := newPool(config{MaxConns: 2}, 2)
+		r.mostLent = 1
+		r.race(inTurn(r.cycle, func() { sched.Go(r.keepAt(pool.Low)) }, r.watermark))
+		require(len(r.loans) == 1, "a Low caller sleeps below the mark")
+		r.finishCapped()
+	}, 2, 3},
 	{"queue/cap-waiter", func() {
 		r := cappedPool(2, 1)
 		r.race(r.keep, r.keepAt(pool.Low)) // The Low caller goes straight to the queue.

@@ -18,9 +18,11 @@ type counts struct {
 	// this shared number. It is therefore never below the number in use, and its peak
 	// misses no burst. A lone goroutine takes from the ring only when the hinted slot is
 	// lent, so its peak is exact.
-	counted    atomic.Int32
-	open       atomic.Int32
-	alertAbove atomic.Int32
+	counted     atomic.Int32
+	bounded     atomic.Int32 // likewise, for the flag Bounded
+	open        atomic.Int32
+	alertAbove  atomic.Int32
+	alertOnFall atomic.Bool
 
 	// PeakActive and PeakIdle are the peaks of the connections in use and not in use.
 	// Under concurrent use they may overstate slightly.
@@ -31,12 +33,16 @@ type counts struct {
 
 // count is called for each new loan, with the slot's word from before it.
 func (c *counts) count(from Word) {
-	if from&counted == 0 {
-		c.countOne()
+	if from&inCounts != counted {
+		c.recount(from)
 	}
 }
 
-func (c *counts) countOne() {
+func (c *counts) recount(from Word) {
+	if from&Bounded != 0 {
+		c.uncount(from, from&^Bounded)
+		return
+	}
 	n := c.counted.Add(1)
 	c.PeakActive.Raise(n)
 	if above := c.alertAbove.Load(); n > above && c.alertAbove.CompareAndSwap(above, NoAlert) {
@@ -44,10 +50,26 @@ func (c *counts) countOne() {
 	}
 }
 
-// uncount is called after each swap that may have cleared the counted flag.
+// uncount is called after each swap that may have cleared the flag counted or Bounded.
 func (c *counts) uncount(from, to Word) {
-	if from&^to&counted != 0 {
+	cleared := from &^ to & inCounts
+	if cleared&counted != 0 {
 		c.counted.Add(-1)
+	}
+	if cleared&Bounded != 0 {
+		c.bounded.Add(-1)
+	}
+	if cleared != 0 && c.alertOnFall.Load() && c.alertOnFall.Swap(false) {
+		go c.onAlert()
+	}
+}
+
+// AlertOnFall has the set call onAlert once, on a new goroutine, when either figure of Loans next
+// falls, or else no longer. A figure is too high between a swap and its count. So whoever
+// leaves a caller waiting because of one must switch this on, and then read the figure again.
+func (c *counts) AlertOnFall(on bool) {
+	if c.alertOnFall.Load() != on {
+		c.alertOnFall.Store(on)
 	}
 }
 
@@ -81,7 +103,7 @@ func (t *Set[D]) Settle(s *Slot[D]) Word {
 		if w.Owner() != Idle {
 			return w
 		}
-		return w &^ counted
+		return w &^ inCounts
 	})
 	t.uncount(from, to)
 	return to

@@ -132,7 +132,7 @@ func TestReuseMakesTheSameLoanAsTheSlowPath(t *testing.T) {
 		w := 7*oneGeneration | flags
 		s.word.Store(uint64(w))
 		var want Word
-		if w.Owner() == Idle && w&counted != 0 {
+		if w.Owner() == Idle && w&inCounts == counted {
 			want = w.loaned()
 		}
 		if got := s.Reuse(); got != want {
@@ -166,6 +166,34 @@ func TestTheCountsAreExactForOneGoroutine(t *testing.T) {
 				t.Fatalf("step %d: in use, begun, ended, peak and active are %v, want %v", step, got, want)
 			}
 			highest = len(out)
+		}
+	}
+}
+
+func TestBoundedLoansAreCountedUntilTheyEnd(t *testing.T) {
+	random, r := rand.New(rand.NewPCG(1, 2)), newRig("abcdef")
+	var out []string
+	for step := range 20_000 {
+		switch n := random.IntN(10); {
+		case n < 2:
+			if s, loan := r.ReuseWithin(func() int { return 4 }); s != nil {
+				r.loans[s.Data], out = loan, append(out, s.Data)
+			}
+		case n < 5:
+			if name := r.take(1); name != "" {
+				if out = append(out, name); n == 2 {
+					r.loans[name] = r.Bound(r.slot(name), r.loans[name])
+				}
+			}
+		case n < 9 && len(out) > 0:
+			i := random.IntN(len(out))
+			r.release(out[i])
+			out = slices.Delete(out, i, i+1)
+		case n == 9:
+			want := len(slices.DeleteFunc(slices.Clone(out), func(name string) bool { return r.loans[name]&Bounded == 0 }))
+			if all, bounded := r.Loans(nil); all != len(out) || bounded != want {
+				t.Fatalf("step %d: %d loans, of which %d are bounded, want %d and %d", step, all, bounded, len(out), want)
+			}
 		}
 	}
 }

@@ -43,7 +43,7 @@ type Set[D any] struct {
 }
 
 // Init prepares the set for up to capacity connections. It calls onAlert as
-// described at [Set.AlertAbove].
+// described at [Set.AlertAbove] and [Set.AlertOnFall].
 func (t *Set[D]) Init(capacity int, onAlert func()) {
 	t.ring = ring.NewDeque(capacity)
 	t.table.Store(new([]*Slot[D]))
@@ -113,7 +113,7 @@ func (t *Set[D]) Seize(s *Slot[D]) bool {
 		if w.Owner() != Idle {
 			return w
 		}
-		return w.ownedBy(Held) &^ counted
+		return w.ownedBy(Held) &^ inCounts
 	})
 	t.uncount(from, to)
 	return from != to

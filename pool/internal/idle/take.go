@@ -71,7 +71,7 @@ func (t *Set[D]) Push(s *Slot[D]) {
 		if w.Owner() != Idle {
 			return w
 		}
-		return w&^counted | listed
+		return w&^inCounts | listed
 	})
 	// This comes before the push, or the next borrower would count the slot twice in the peak.
 	t.uncount(from, to)

@@ -27,13 +27,13 @@ const (
 	// StaleOutcome means that the breaker has changed state since the loan began, so
 	// the loan's outcome must not be reported. The next loan clears it.
 	StaleOutcome
-	// LongLoan means that the loan has lasted long enough for its release to be dated.
-	// The next loan clears it.
-	LongLoan
-	// Bounded means that [Set.ReuseWithin] made the loan. The next loan clears it.
+	// Dated means that the loan's release must read the clock. The next loan clears it.
+	Dated
+	// Bounded means that the slot is included in Set.bounded. The next loan clears it, and so does whatever clears counted.
 	Bounded
 
-	perLoan = StaleOutcome | LongLoan | Bounded
+	perLoan  = StaleOutcome | Dated | Bounded
+	inCounts = counted | Bounded
 
 	oneGeneration Word = 1 << 8
 )
@@ -65,7 +65,7 @@ func (s *State) Load() Word { return Word(s.word.Load()) }
 // Has reports whether a flag is set.
 func (s *State) Has(flag Word) bool { return s.Load()&flag != 0 }
 
-// Mark sets MustClose, StaleOutcome or LongLoan. If the slot is lent, that also makes
+// Mark sets MustClose, StaleOutcome or Dated. If the slot is lent, that also makes
 // Release fail, so the borrower's slow path sees the flag.
 func (s *State) Mark(flag Word) { s.update(func(w Word) Word { return w | flag }) }
 
@@ -75,7 +75,7 @@ func (s *State) Reuse() Word {
 	// This is loaned, written out so that the method is small enough to inline.
 	w := s.word.Load()
 	loan := w&^uint64(perLoan) + uint64(oneGeneration+Lent-Idle)
-	if Word(w)&(ownerMask|counted) == Idle|counted && s.word.CompareAndSwap(w, loan) {
+	if Word(w)&(ownerMask|inCounts) == Idle|counted && s.word.CompareAndSwap(w, loan) {
 		return Word(loan)
 	}
 	return 0
