@@ -15,7 +15,7 @@
 // The policy has six rules. An event names what was done, not the rule:
 //
 //	Warm       opens connections ahead of demand                               EventWarm
-//	Grow       raises the limit, unless that makes hold times longer           EventResize
+//	Grow       raises the limit, unless ordinary statements slow down          EventResize
 //	Relieve    searches for the server's best size while callers keep queueing EventResize
 //	Shrink     closes unneeded connections, and lowers a raised limit          EventDrain, EventResize
 //	Fall back  makes a shrinking pool pause part way, in case load returns

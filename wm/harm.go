@@ -2,21 +2,14 @@ package wm
 
 import "time"
 
-// The first pause lasts firstPause, and each further one pauseGrowth times as long, up to longestPause.
-const (
-	firstPause, longestPause = 2 * time.Minute, 30 * time.Minute
-	pauseGrowth              = 4
-)
-
 // A harmGuard keeps a pool at its highest limit for a while, if callers fail at a cycle's lower limit and not at that one.
 // The pause ends early if callers fail at the highest limit too, since the search may then help them.
 type harmGuard struct {
 	pausedAt time.Time
-	pause    time.Duration
 	failedAt time.Time // when callers last failed at a cycle's higher limit
 }
 
-func (g *harmGuard) paused(o *observation) bool { return o.since(g.pausedAt) < g.pause }
+func (g *harmGuard) paused(o *observation) bool { return o.since(g.pausedAt) < cautionLasts }
 
 // observe takes in a sample of a search. A caller whose time runs out during a loan shows as a discard.
 func (g *harmGuard) observe(o *observation, c *cycle) {
@@ -27,7 +20,7 @@ func (g *harmGuard) observe(o *observation, c *cycle) {
 		if !c.settling(o) {
 			*g = harmGuard{failedAt: o.now}
 		}
-	case c.high >= o.highest && o.since(g.failedAt) > restCycles*2*c.half:
-		g.pausedAt, g.pause = o.now, min(max(pauseGrowth*g.pause, firstPause), longestPause)
+	case c.high >= o.highest && o.since(g.failedAt) > quietFor:
+		g.pausedAt = o.now
 	}
 }

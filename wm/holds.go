@@ -1,70 +1,110 @@
 package wm
 
-import "time"
-
-const (
-	// A mean hold time over fewer than minLoans is too noisy to use.
-	minLoans = 16
-	// Hold times count as longer than usual once they have grown by this factor.
-	longerHolds = 1.25
-	// The usual hold time is a mean over about this much time without a queue.
-	usualOver = 20 * time.Second
+import (
+	"math"
+	"slices"
+	"time"
 )
 
-// A measurement adds up a pool's use over some samples. By Little's law the time for which
-// connections were in use, divided by the loans that ended, is the mean hold time. So the hot path
-// needs no clock.
-type measurement struct {
-	seconds   float64
-	busy      float64 // in connection-seconds
-	completed float64
+// In this package's comments, a name in brackets is the trace of bench/sim that fails without a number or a rule.
+const (
+	// Fewer holds than minLoans are too noisy to judge by (heavy_tail), and more than holdsKept too old (knee_returns).
+	minLoans, holdsKept = 16, 128
+	// A statement is of another kind if it takes slowFactor times as long as the quickest 1/quickPart of the holds. A
+	// crowded server slows all statements, and by less than that from one limit to the next (slow_tenth, slow_half).
+	slowFactor, quickPart = 10, 5
+	// Holds count as longer once they have grown by this factor, beyond their noise (fleet).
+	longerHolds = 1.15
+	// A difference is sure at this many standard errors (slow_tenth).
+	sureErrors = 2
+	// The usual hold time is a mean of usualOver measurements, each of usualEvery or more without a queue (crowded).
+	usualOver, usualEvery = 20, time.Second
+)
+
+// holds are the times of some loans, in seconds and oldest first. They are never changed in place, since a State is a value.
+type holds []float64
+
+// with returns the latest n of h and more.
+func (h holds) with(more holds, n int) holds {
+	all := slices.Concat(h, more)
+	return all[max(0, len(all)-n):]
 }
 
-func (m *measurement) add(more measurement) {
-	*m = measurement{m.seconds + more.seconds, m.busy + more.busy, m.completed + more.completed}
+// A typical is the hold time of a pool's ordinary statements: the geometric mean, without those of a slow kind.
+type typical struct {
+	hold  float64 // in seconds; zero if unknown
+	noise float64 // the standard error of its logarithm
+	loans int
 }
 
-// keep scales m down to share, so that older samples weigh less. A share of 1 or more changes nothing.
-func (m *measurement) keep(share float64) {
-	if share < 1 {
-		*m = measurement{m.seconds * share, m.busy * share, m.completed * share}
+func (h holds) typical() typical {
+	if len(h) == 0 {
+		return typical{}
 	}
-}
-
-// hold returns the mean hold time, in seconds.
-func (m *measurement) hold() float64 { return m.busy / max(m.completed, 1) }
-
-// rate returns the loans that ended in a second.
-func (m *measurement) rate() float64 {
-	if m.seconds <= 0 {
-		return 0
+	sorted := slices.Sorted(slices.Values(h))
+	ordinary, _ := slices.BinarySearch(sorted, slowFactor*sorted[len(h)/quickPart])
+	var sum, squares float64
+	for _, hold := range sorted[:ordinary] {
+		log := math.Log(hold)
+		sum, squares = sum+log, squares+log*log
 	}
-	return m.completed / m.seconds
+	n := float64(ordinary)
+	return typical{hold: math.Exp(sum / n), noise: math.Sqrt(max(0, squares-sum*sum/n)) / n, loans: ordinary}
 }
 
-// inUse returns the mean number of connections in use.
-func (m *measurement) inUse() float64 { return m.busy / m.seconds }
+func (t typical) known() bool { return t.loans >= minLoans }
 
-// holdTracker knows how long connections are held when the server is not the bottleneck.
+// longerThan allows for so many standard errors. Nothing is longer than an unknown time.
+func (t typical) longerThan(other typical, errors float64) bool {
+	return other.hold > 0 && t.hold > other.hold*longerHolds*math.Exp(errors*math.Hypot(t.noise, other.noise))
+}
+
+// A spread describes holds of all kinds.
+type spread struct {
+	// long is the mean length, in seconds, of the loans that are out at a given moment. It is that of the slow kind, if they take most of the time.
+	long float64
+	// deviation is the holds' standard deviation, as a share of their mean.
+	deviation float64
+}
+
+func (h holds) spread() spread {
+	if len(h) == 0 {
+		return spread{}
+	}
+	var sum, squares float64
+	for _, hold := range h {
+		sum, squares = sum+hold, squares+hold*hold
+	}
+	return spread{long: squares / sum, deviation: math.Sqrt(max(0, float64(len(h))*squares/(sum*sum)-1))}
+}
+
+// holdTracker knows how long connections are held now, and when the server is not the bottleneck.
 type holdTracker struct {
-	calm     measurement // of the recent samples without a queue
-	lastLoan time.Time   // when a loan last ended, or no connection was in use
+	recent   holds
+	lastLoan time.Time // when a loan last ended, or no connection was in use
+
+	usual        typical
+	measurements int // those that usual is a mean of
+	measuredAt   time.Time
+	calm         holds // for the next measurement
 }
 
 func (h *holdTracker) observe(o *observation, searching bool) {
 	if o.completed > 0 || o.Current.ActiveConnections == 0 || h.lastLoan.IsZero() {
 		h.lastLoan = o.now
 	}
-	if o.excess() == 0 && !searching && o.peakActive > 0 {
-		h.calm.add(o.use)
-		h.calm.keep(max(usualOver.Seconds()/h.calm.seconds, 4*minLoans/h.calm.completed))
+	h.recent = h.recent.with(o.holds, holdsKept)
+	if o.excess() > 0 || searching {
+		return
+	}
+	h.calm = h.calm.with(o.holds, holdsKept)
+	if len(h.calm) >= minLoans && o.since(h.measuredAt) >= usualEvery {
+		h.measurements = min(h.measurements+1, usualOver)
+		weight := 1 / float64(h.measurements)
+		h.usual = typical{hold: math.Pow(h.usual.hold, 1-weight) * math.Pow(h.calm.typical().hold, weight)}
+		h.calm, h.measuredAt = nil, o.now
 	}
 }
 
-// usual returns the mean hold time in seconds, or zero if too little has been seen.
-func (h *holdTracker) usual() float64 {
-	if h.calm.completed < minLoans {
-		return 0
-	}
-	return h.calm.hold()
-}
+// adopt takes a hold time that was measured under a queue for the usual one.
+func (h *holdTracker) adopt(t typical) { h.usual, h.measurements = t, 1 }

@@ -5,13 +5,9 @@ import (
 	"time"
 )
 
-const (
-	// A lowered limit has lost work if it completes less than this share of what MaxConns did, after allowing for noise.
-	keptShare = 0.8
-	// Each of the two rates is a mean over this time, or over lossLoans if those take longer.
-	lossOver  = 6 * time.Second
-	lossLoans = 64
-)
+// A lowered limit has lost work if it completes less than keptShare of what MaxConns did, after allowing for noise.
+// Each of the two rates is a mean over lossOver (TestRelieveReturnsToMaxConnsWhenALowerLimitStarvesCallers).
+const keptShare, lossOver = 0.8, 6 * time.Second
 
 // A lossGuard compares the work done below MaxConns with that done at MaxConns or above, within one search.
 //
@@ -27,10 +23,10 @@ func (g *lossGuard) lost(o *observation) bool {
 		m = &g.uncut
 	}
 	m.add(o.use)
-	m.keep(max(lossOver.Seconds()/m.seconds, lossLoans/m.completed))
-	if m == &g.uncut || o.timedOut == 0 || g.cut.seconds < lossOver.Seconds()/2 {
+	m.keep(lossOver.Seconds() / m.seconds)
+	if m == &g.uncut || o.timedOut == 0 {
 		return false
 	}
-	chance := 2 * math.Sqrt(1/g.uncut.completed+1/g.cut.completed)
+	chance := sureErrors * math.Sqrt(1/g.uncut.completed+1/g.cut.completed)
 	return g.cut.rate() < keptShare*math.Exp(-chance)*g.uncut.rate()
 }

@@ -3,6 +3,7 @@ package wm
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -21,6 +22,8 @@ type observation struct {
 	completed, discarded, timedOut int64
 	peakActive, activeRose         int
 	use                            measurement
+	holds                          holds
+	sampled                        bool // the pool is a Sampler
 
 	limit        int
 	highest      int       // the highest limit that a rule may set
@@ -57,6 +60,7 @@ func (h *history) observe(p *Policy, s Sample, now time.Time) observation {
 			busy = 0
 		}
 		o.use = measurement{o.elapsed.Seconds(), busy * o.elapsed.Seconds(), float64(o.completed)}
+		o.holds = holdsOf(&o)
 
 		fade := math.Exp(-max(0, o.elapsed.Seconds()))
 		h.completed = h.completed*fade + float64(o.completed)
@@ -69,9 +73,21 @@ func (h *history) observe(p *Policy, s Sample, now time.Time) observation {
 	if s.Window.DialFailures > h.window.DialFailures {
 		h.dialFailedAt = now
 	}
+	o.sampled = s.Window.Holds != nil || s.Window.Completions > 0
 	o.pinned, o.dialFailedAt = s.Window.Pinned, h.dialFailedAt
 	h.at, h.window, h.active = now, s.Window, s.Current.ActiveConnections
 	return o
+}
+
+// holdsOf returns the holds of a sample. If the pool times none, each loan counts as one of the mean length.
+func holdsOf(o *observation) (all holds) {
+	if o.Window.Holds == nil && o.use.busy > 0 {
+		return slices.Repeat(holds{o.use.hold()}, int(min(o.completed, int64(holdsKept))))
+	}
+	for _, hold := range o.Window.Holds {
+		all = append(all, max(hold, time.Nanosecond).Seconds())
+	}
+	return all
 }
 
 func (o *observation) open() int { return o.Current.ActiveConnections + o.Current.IdleConnections }

@@ -96,13 +96,13 @@ func (s *State) moveLimit(o *observation, todo *plan, admitting bool, sameSizeFo
 		todo.resize(o, o.highest, "most connections are closed after use instead of released, so the limit returns to MaxConns")
 	case admitting:
 		if from, stuck := s.grow.apply(o, todo, &s.holds, sameSizeFor); stuck {
-			s.relieve.start(o, from, s.grow.latest.hold(), &s.holds)
+			s.relieve.start(o, from, &s.grow, &s.holds)
 		}
 	}
 	// A trip pauses the search and does not end it. Otherwise a breaker that trips often would keep restarting it.
 	if s.relieve.active && s.trip.phase != paused {
 		s.grow = growRule{lastStep: o.now}
-		s.relieve.apply(o, todo, o.since(s.holds.lastLoan))
+		s.relieve.apply(o, todo, &s.holds)
 	}
 }
 

@@ -6,16 +6,12 @@ import (
 )
 
 const (
-	// The search ends once nobody has waited for this long.
+	// The search ends once nobody has waited for this long (crowded).
 	quietFor = 10 * time.Second
-	// It ends sooner if only callers of low priority wait. A lower limit would take loans from them alone, and
-	// if theirs are the long ones, the search would mistake that for a gain (TestLowWorkIsNoPressureToTheController).
-	onlyLowFor = time.Second
-	// The pool has stalled if no loan ends in the time in which stallLoans normally would. For stallMemory, the limit
-	// then stays above the one that stalled. If the stall lasts for another stallEnds despite that, the search ends.
-	stallLoans  = 12
-	stallMemory = 2 * time.Minute
-	stallEnds   = time.Second
+	// After a lower limit has done harm, the search avoids it for this long (nested).
+	cautionLasts = 2 * time.Minute
+	// The pool has stalled if no loan ends in this many long holds (locked).
+	stallHolds = 2
 )
 
 // relieveRule is Relieve. While callers keep queueing, it looks for the limit beyond which more connections
@@ -28,44 +24,45 @@ type relieveRule struct {
 	onlyLow streak
 
 	lifted     bool // loans have stalled, so the limit is at least MaxConns for the rest of this cycle
-	floor      int  // the lowest limit, for stallMemory from the last stall or loss of work
+	floor      int  // the lowest limit, for cautionLasts from the last stall or loss of work
 	floorSetAt time.Time
 }
 
-// start begins a search from a limit, given the present hold time.
-func (r *relieveRule) start(o *observation, from int, hold float64, holds *holdTracker) {
-	if lowest := r.lowest(o); lowest < o.highest && lowest <= from {
-		s := newSearch(o, from, hold, holds)
-		r.active, r.search, r.lifted = true, &s, false
-		r.noQueue, r.onlyLow = streak{}, streak{}
-		bounded := s.withinStep(*o)
-		s.nextCycle(&bounded, lowest)
-	}
+// start begins a search from a limit.
+func (r *relieveRule) start(o *observation, from int, grow *growRule, tracker *holdTracker) {
+	s := newSearch(o, max(from, r.lowest(o)), grow, tracker)
+	r.active, r.search, r.lifted = true, &s, false
+	r.noQueue, r.onlyLow = streak{}, streak{}
+	bounded := s.withinStep(*o)
+	s.nextCycle(&bounded, r.lowest(&bounded), tracker.recent.spread())
 }
 
-// apply takes in a sample of the search. stalledFor is the time since a loan last ended.
-func (r *relieveRule) apply(o *observation, todo *plan, stalledFor time.Duration) {
+// apply takes in a sample of the search.
+func (r *relieveRule) apply(o *observation, todo *plan, tracker *holdTracker) {
 	s := new(search)
 	*s, r.search = *r.search, s // A State is a value, so earlier ones keep the search as it was.
 	bounded := s.withinStep(*o)
-	r.advance(&bounded, todo, stalledFor)
+	r.advance(&bounded, todo, tracker.recent.spread(), o.since(tracker.lastLoan))
 	if todo.newLimit > s.record {
 		s.record, s.recordAt = todo.newLimit, o.now
 	}
 }
 
-func (r *relieveRule) advance(o *observation, todo *plan, stalledFor time.Duration) {
+// advance takes the spread of the recent holds, and the time since a loan last ended.
+func (r *relieveRule) advance(o *observation, todo *plan, recent spread, stalledFor time.Duration) {
 	s := r.search
 	// Borrowers that need a second connection deadlock if the limit is too low, and only a higher one frees them.
-	overdue := stalledFor - r.longestGap(o)
+	overdue := stalledFor - max(time.Duration(stallHolds*recent.long*float64(time.Second)), o.cfg.Interval)
 	stalled := o.excess() > 0 && overdue > 0
-	if stalled && !r.lifted {
-		r.floor, r.floorSetAt, r.lifted = o.limit+int(math.Ceil(swingAt(o.limit))), o.now, true
+	// In the first cycle the long holds may be yet to end, and so unknown.
+	if stalled && !r.lifted && s.from == 0 {
+		r.floor, r.floorSetAt = o.limit+int(math.Ceil(swingAt(o.limit))), o.now
 	}
+	r.lifted = r.lifted || stalled
 	if s.loss.lost(o) {
 		// The search goes on above the floor. If Grow took over, one of the pools on a server would take the others' share.
 		r.floor, r.floorSetAt, s.loss = o.bounds.MaxConns, o.now, lossGuard{}
-		s.nextCycle(o, r.floor)
+		s.nextCycle(o, r.floor, recent)
 		todo.resize(o, s.limit(o), "callers are timing out, and throughput is lower than it was at a higher limit")
 		return
 	}
@@ -77,36 +74,30 @@ func (r *relieveRule) advance(o *observation, todo *plan, stalledFor time.Durati
 			s.judge(o)
 		}
 		r.lifted = stalled
-		s.nextCycle(o, r.lowest(o))
+		s.nextCycle(o, r.lowest(o), recent)
 	case !r.lifted:
 		s.cycle.observe(o)
 	}
 
 	quiet := r.noQueue.lasted(o.Current.WaitingRequests == 0, o.now, quietFor)
-	onlyLow := r.onlyLow.lasted(o.onlyLowWaits(), o.now, onlyLowFor)
+	// A lower limit would take loans from Low callers alone. If theirs are the long ones, that would look like a gain.
+	onlyLow := r.onlyLow.lasted(o.onlyLowWaits(), o.now, s.cycle.half)
 	switch safe := max(s.cycle.high, o.bounds.MaxConns); {
 	case r.lifted:
-		r.active = !stalled || overdue < stallEnds
+		r.active = !stalled || overdue < o.cfg.GrowCooldown // After that, Grow may find a limit that ends the stall.
 		todo.resize(o, safe, "no connection has been released for a while, which may be a deadlock")
 	case quiet || onlyLow || s.done:
 		r.active = false
 		todo.resize(o, safe, "the overload has ended")
 	default:
-		todo.resize(o, s.limit(o), "callers keep queueing, with a mean hold time of %.3g s: comparing throughput at limits of %d and %d", s.hold, s.cycle.high, s.cycle.low)
+		todo.resize(o, s.limit(o), "callers keep queueing, with a typical hold time of %.3g s: comparing throughput at limits of %d and %d", s.hold, s.cycle.high, s.cycle.low)
 	}
-}
-
-// longestGap returns how long a pool that is not stalled may go without a loan ending. That is a
-// little over one hold time at least, since loans that began together may end together.
-func (r *relieveRule) longestGap(o *observation) time.Duration {
-	holds := min(max(stallLoans/float64(o.limit), longerHolds), 3)
-	return max(time.Duration(holds*r.search.hold*float64(time.Second)), o.cfg.Interval+o.cfg.Interval/2)
 }
 
 func (r *relieveRule) lowest(o *observation) int {
 	lowest := max(min(2, o.bounds.MaxConns), o.bounds.MinIdle)
-	if o.since(r.floorSetAt) < stallMemory {
-		return max(lowest, r.floor)
+	if o.since(r.floorSetAt) < cautionLasts {
+		return min(max(lowest, r.floor), o.highest)
 	}
 	return lowest
 }

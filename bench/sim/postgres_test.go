@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,10 +28,12 @@ const pgCapacity, pgCallers = 90, 200
 
 var pgWorkloads = []struct{ name, query string }{
 	{"cpu", "select count(md5(i::text)) from generate_series(1, 8000) i"},
+	// One statement in ten is heavy. The scheduler lets the others pass.
+	{"mixed", "select count(md5(i::text)) from generate_series(1, case when random() < 0.1 then 60000 else 1 end) i"},
 	{"hot_row", "with locked as (update hot set n = n + 1 returning n) select pg_sleep(0.001) from locked"},
 }
 
-// This runs in real time, for about eight minutes, and needs a quiet machine.
+// This runs in real time, for about thirteen minutes, and needs a quiet machine.
 func TestReportOnPostgreSQL(t *testing.T) {
 	if !*onPostgres {
 		t.Skip("a report, not a check: give -postgres")
@@ -72,6 +75,42 @@ func TestReportOnPostgreSQL(t *testing.T) {
 							rate, 100*rate/fixed(t, best, 9*time.Second), best, limit)
 					})
 				}
+			}
+		})
+	}
+}
+
+// This runs in real time, for half a minute.
+func TestReportOnSlowStatementsOnPostgreSQL(t *testing.T) {
+	if !*onPostgres {
+		t.Skip("a report, not a check: give -postgres")
+	}
+	const turnsAt, settled, lasts = 5 * time.Second, 10 * time.Second, 30 * time.Second
+	dsn := testserver.NewPostgres(t, testserver.PostgresOptions{}).DSN()
+	for _, from := range []int{4, 10} {
+		t.Run(fmt.Sprint("from_", from), func(t *testing.T) {
+			t.Parallel()
+			p, err := pgxpool.New(t.Context(), fmt.Sprintf("%s&pool_max_conns=%d&pool_max_capacity=32&pool_watermarks=on", dsn, from))
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer p.Close()
+			generator := load.Start(time.Minute)
+			var calls atomic.Int64
+			results := generator.Run(t.Context(), load.Poisson(1, load.Steady(100, lasts)), func(ctx context.Context, _ func()) error {
+				query, timeout := "select 1", 500*time.Millisecond
+				if calls.Add(1)%10 == 0 && generator.Now() >= turnsAt {
+					query, timeout = "select pg_sleep(2)", time.Minute
+				}
+				ctx, cancel := context.WithTimeout(ctx, timeout)
+				defer cancel()
+				_, err := p.Exec(ctx, query)
+				return err
+			})
+			stats, late := p.Stats(), len(results.PlannedIn(settled, lasts).Failed())
+			t.Logf("%d calls failed, %d of them late; the limit ends at %d; holds are %+v", len(results.Failed()), late, stats.MaxConnections, stats.PresentHold)
+			if late > 0 {
+				t.Fail()
 			}
 		})
 	}
