@@ -43,7 +43,7 @@ func (r *growRule) apply(o *observation, todo *plan, tracker *holdTracker, sameS
 	}
 	longer := present.known() && present.longerThan(r.reference, sureErrors)
 	// Slow statements can fill the pool, and then no loan ends that would show it. So Grow waits only so long for evidence.
-	normal := present.known() && !present.longerThan(r.reference, 1) || !longer && o.since(r.measuredFrom) >= o.cfg.GrowCooldown
+	normal := present.known() && !present.longerThan(r.reference, 1) || lasting && !longer && o.since(r.measuredFrom) >= o.cfg.GrowCooldown
 	cooledDown := o.since(r.lastStep) >= o.cfg.GrowCooldown
 	room := o.highest - o.limit
 	mayJump := room > 0 && o.sampled && !o.stepWasSet && !o.dialsFail()
