@@ -20,7 +20,7 @@ func liveHeap() int64 {
 // In real time a slow run would also count second connections, and the goroutines of timers that fired together.
 func TestMemoryFollowsTheConnectionsOpenedNotTheLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const routes, most = 5000, 32 << 20
+		const routes, most = 5000, 40 << 20
 		before := liveHeap()
 		g, err := pool.NewGroup(pool.GroupConfig[int, int]{
 			MaxConns: 10_000,

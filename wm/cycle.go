@@ -33,6 +33,7 @@ type cycle struct {
 	spared    bool // the limit stays high in the second half too: see [harmGuard]
 
 	atHigh, atLow             measurement
+	timedAtHigh, timedAtLow   timeShare
 	lowHolds                  holds   // with the last few of the first half, for a pool that ends few loans
 	lag                       float64 // see observe
 	queuedAtHigh, queuedAtLow bool
@@ -80,10 +81,12 @@ func (c *cycle) observe(o *observation) {
 	case c.settling(o):
 	case c.inFirstHalf(o.now):
 		c.atHigh.add(use)
+		c.timedAtHigh.add(o.holds)
 		c.lowHolds = c.lowHolds.with(o.holds, minLoans)
 		c.queuedAtHigh = c.queuedAtHigh || o.excess() > 0
 	default:
 		c.atLow.add(use)
+		c.timedAtLow.add(o.holds)
 		c.queuedAtLow = c.queuedAtLow || o.excess() > 0
 		c.lowHolds = c.lowHolds.with(o.holds, holdsKept)
 	}
@@ -99,11 +102,27 @@ func (c *cycle) width() float64 { return math.Log(float64(c.high) / float64(c.lo
 
 // gain returns the logarithm of the rise in throughput at the higher limit: width if hold times stayed the
 // same, 0 if they grew in proportion to the limit, and less if the server lost throughput. It is computed from
-// the mean hold times, because those reveal an overloaded server even to a pool that has no queue of its own,
-// and even if the server spares the quick statements.
-func (c *cycle) gain() float64 { return c.width() - math.Log(c.atHigh.hold()/c.atLow.hold()) }
+// hold times, because those reveal an overloaded server even to a pool that has no queue of its own.
+func (c *cycle) gain() float64 {
+	growth, _ := c.holdsGrew()
+	return c.width() - growth
+}
 
 // noise returns the standard error of gain.
 func (c *cycle) noise() float64 {
-	return math.Hypot(c.spread.deviation*math.Sqrt(1/max(1, c.atHigh.completed)+1/max(1, c.atLow.completed)), serverNoise)
+	_, noise := c.holdsGrew()
+	return math.Hypot(noise, serverNoise)
+}
+
+// holdsGrew returns the logarithm of the growth of holds at the higher limit, and its standard error. Both
+// measures show a slower server even if it spares the quick statements, and the less noisy one counts.
+// The mean covers every loan, but also moves with the mix of slow and quick ones (TestShortCallsDoNotCostLongOnesTheirConnections).
+func (c *cycle) holdsGrew() (growth, noise float64) {
+	noise = c.spread.deviation * math.Sqrt(1/max(1, c.atHigh.completed)+1/max(1, c.atLow.completed))
+	high, low := c.timedAtHigh.typical(), c.timedAtLow.typical()
+	endInTheirHalf := c.spread.long <= (c.half / samplesPerHalf).Seconds()
+	if timedNoise := math.Hypot(high.noise, low.noise); endInTheirHalf && high.known() && low.known() && timedNoise < noise {
+		return math.Log(high.hold / low.hold), timedNoise
+	}
+	return math.Log(c.atHigh.hold() / c.atLow.hold()), noise
 }

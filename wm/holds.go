@@ -78,6 +78,29 @@ func (h holds) spread() spread {
 	return spread{long: squares / sum, deviation: math.Sqrt(max(0, float64(len(h))*squares/(sum*sum)-1))}
 }
 
+// A timeShare adds up holds, each weighted by its length. So it describes the statements that fill the pool, however
+// many quick ones run between them.
+type timeShare struct {
+	// These are sums over the holds h, with l for the logarithm of h.
+	h, hl, hh, hhl, hhll float64
+}
+
+func (t *timeShare) add(more holds) {
+	for _, h := range more {
+		hl := h * math.Log(h)
+		*t = timeShare{t.h + h, t.hl + hl, t.hh + h*h, t.hhl + h*hl, t.hhll + hl*hl}
+	}
+}
+
+func (t *timeShare) typical() typical {
+	if t.h == 0 {
+		return typical{}
+	}
+	mean := t.hl / t.h
+	squares := t.hhll - 2*mean*t.hhl + mean*mean*t.hh
+	return typical{hold: math.Exp(mean), noise: math.Sqrt(max(0, squares)) / t.h, loans: int(t.h * t.h / t.hh)}
+}
+
 // holdTracker knows how long connections are held now, and when the server is not the bottleneck.
 type holdTracker struct {
 	recent   holds

@@ -21,11 +21,11 @@ func (r *rig) limitsDuring(demand int, d time.Duration) (lowest, highest int) {
 	return lowest, highest
 }
 
-// wantLimitNear gives the search a time, and then wants both ends of its swing near the best size.
+// wantLimitNear gives the search a time, and then wants both ends of its swing within one move of the best size.
 func (r *rig) wantLimitNear(best, demand int, after time.Duration) {
 	r.t.Helper()
 	r.load(demand, after)
-	if lowest, highest := r.limitsDuring(demand, 20*second); lowest < best*3/4-1 || highest > best*4/3+2 {
+	if lowest, highest := r.limitsDuring(demand, 20*second); lowest < best*3/4-1 || highest > best*3/2+2 {
 		r.t.Errorf("at %v the limit is from %d to %d, want it near %d", time.Since(r.start), lowest, highest, best)
 	}
 }

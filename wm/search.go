@@ -85,7 +85,7 @@ func (s *search) limit(o *observation) int {
 func (s *search) rests(o *observation) bool {
 	c := &s.cycle
 	hasRoom := c.high >= o.highest && s.trend >= clearTrend && !s.slowedDown()
-	return c.spared || hasRoom && !c.began.Equal(c.began.Truncate(restCycles*2*c.half))
+	return c.spared || hasRoom && (s.from > 0 || !c.began.Equal(c.began.Truncate(restCycles*2*c.half)))
 }
 
 // mayEndQueue says whether the search is on its way up, and has further to go.
@@ -99,8 +99,9 @@ func (s *search) nextCycle(o *observation, lowest int, recent spread) {
 	high := int(math.Round(s.level))
 	swing := swingAt(high)
 	testsSlowdown := s.slowedDown() && s.slowdown.cycles != 1 // The first cut is expected to work.
-	fallsInNoise := s.trend < -clearTrend && s.cycle.noise() > halfPaceNoise*swing/float64(high)
-	if testsSlowdown || fallsInNoise {
+	// Below MaxConns a wide swing can starve callers, so it needs a clear trend (locked). Above, a hint will do (spared_too_low).
+	falls := s.trend < -clearTrend || s.trend < -1 && (1-wideSwing)*float64(high) >= float64(o.bounds.MaxConns)
+	if testsSlowdown || falls && s.cycle.noise() > halfPaceNoise*swing/float64(high) {
 		swing = max(swing, wideSwing*float64(high))
 	}
 	whole, carry := math.Modf(swing + s.carry)
@@ -119,6 +120,9 @@ func (s *search) judge(o *observation) {
 	s.hold = cmp.Or(c.lowHolds.typical().hold, s.hold)
 	s.giveBack(o, holdBefore, s.lastHigh)
 	s.lastHigh, s.wasSlow = c.high, s.wasSlow || tested
+	if rested {
+		s.from, s.done = 0, !c.queuedAtHigh && !c.queuedAtLow
+	}
 	if rested || !c.complete() {
 		return
 	}
