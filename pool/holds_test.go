@@ -2,27 +2,32 @@ package pool_test
 
 import (
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool"
 )
 
-// holdFor has some callers borrow in a loop. Every fourth loan of each is ten times as long.
+// holdFor has some callers borrow in a loop. Every fourth loan is ten times as long.
 func (r *rig) holdFor(callers int, hold, lasts time.Duration) {
-	var running sync.WaitGroup
+	var (
+		running sync.WaitGroup
+		loans   atomic.Int64
+	)
 	end := time.Now().Add(lasts)
 	for range callers {
 		running.Go(func() {
-			for i := 1; time.Now().Before(end); i++ {
+			for time.Now().Before(end) {
 				l, err := r.Acquire(r.Context())
 				if err != nil {
 					r.Error(err)
 					return
 				}
-				if time.Sleep(hold); i%4 == 0 {
+				if loans.Add(1)%4 == 0 {
 					time.Sleep(9 * hold)
 				}
+				time.Sleep(hold)
 				l.Release()
 			}
 		})

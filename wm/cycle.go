@@ -114,15 +114,17 @@ func (c *cycle) noise() float64 {
 	return math.Hypot(noise, serverNoise)
 }
 
-// holdsGrew returns the logarithm of the growth of holds at the higher limit, and its standard error. Both
-// measures show a slower server even if it spares the quick statements, and the less noisy one counts.
-// The mean covers every loan, but also moves with the mix of slow and quick ones (TestShortCallsDoNotCostLongOnesTheirConnections).
+// holdsGrew returns the logarithm of the growth of holds at the higher limit, and its standard error. It goes by the mean, which
+// covers every loan. But if holds vary more than random ones do, the mean also moves with the mix of slow and quick statements, and
+// the timed holds may be less noisy (TestShortCallsDoNotCostLongOnesTheirConnections). Both show a server that spares the quick ones.
 func (c *cycle) holdsGrew() (growth, noise float64) {
 	noise = c.spread.deviation * math.Sqrt(1/max(1, c.atHigh.completed)+1/max(1, c.atLow.completed))
-	high, low := c.timedAtHigh.typical(), c.timedAtLow.typical()
 	endInTheirHalf := c.spread.long <= (c.half / samplesPerHalf).Seconds()
-	if timedNoise := math.Hypot(high.noise, low.noise); endInTheirHalf && high.known() && low.known() && timedNoise < noise {
-		return math.Log(high.hold / low.hold), timedNoise
+	if c.spread.deviation > 1 && endInTheirHalf {
+		high, low := c.timedAtHigh.typical(), c.timedAtLow.typical()
+		if timedNoise := math.Hypot(high.noise, low.noise); min(high.loans, low.loans) >= minLoans && timedNoise < noise {
+			return math.Log(high.hold / low.hold), timedNoise
+		}
 	}
 	return math.Log(c.atHigh.hold() / c.atLow.hold()), noise
 }

@@ -42,8 +42,10 @@ func (r *growRule) apply(o *observation, todo *plan, tracker *holdTracker, sameS
 		return r.judgeTrial(o, present, tracker)
 	}
 	longer := present.known() && present.longerThan(r.reference, sureErrors)
-	// Slow statements can fill the pool, and then no loan ends that would show it. So Grow waits only so long for evidence.
-	normal := present.known() && !present.longerThan(r.reference, 1) || lasting && !longer && o.since(r.measuredFrom) >= o.cfg.GrowCooldown
+	// If too few loans to judge by end in the time of a slow statement, such statements fill the pool (slow_half, slow_surge).
+	waited := o.since(r.measuredFrom)
+	slowKindFills := lasting && !longer && waited >= o.cfg.GrowCooldown && waited.Seconds() >= slowFactor*r.reference.hold
+	normal := present.known() && !present.longerThan(r.reference, 1) || slowKindFills
 	cooledDown := o.since(r.lastStep) >= o.cfg.GrowCooldown
 	room := o.highest - o.limit
 	mayJump := room > 0 && o.sampled && !o.stepWasSet && !o.dialsFail()

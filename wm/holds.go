@@ -13,6 +13,10 @@ const (
 	// A statement is of another kind if it takes slowFactor times as long as the quickest 1/quickPart of the holds. A
 	// crowded server slows all statements, and by less than that from one limit to the next (slow_tenth, slow_half).
 	slowFactor, quickPart = 10, 5
+	// The longest 1/rarePart of the holds are left out of a spread. One of a minute would make each cycle as long (rare_long_holds).
+	rarePart = 64
+	// This is for a pool that times no loan. At zero, every cycle's result would seem sure (untimed).
+	assumedDeviation = 0.5
 	// Holds count as longer once they have grown by this factor, beyond their noise (fleet).
 	longerHolds = 1.15
 	// A difference is sure at this many standard errors (slow_tenth).
@@ -71,6 +75,7 @@ func (h holds) spread() spread {
 	if len(h) == 0 {
 		return spread{}
 	}
+	h = slices.Sorted(slices.Values(h))[:len(h)-len(h)/rarePart]
 	var sum, squares float64
 	for _, hold := range h {
 		sum, squares = sum+hold, squares+hold*hold
@@ -127,6 +132,15 @@ func (h *holdTracker) observe(o *observation, searching bool) {
 		h.usual = typical{hold: math.Pow(h.usual.hold, 1-weight) * math.Pow(h.calm.typical().hold, weight)}
 		h.calm, h.measuredAt = nil, o.now
 	}
+}
+
+// spread returns that of the recent holds. Means show no deviation, so an untimed pool's is assumed.
+func (h *holdTracker) spread(o *observation) spread {
+	s := h.recent.spread()
+	if !o.timed() {
+		s.deviation = assumedDeviation
+	}
+	return s
 }
 
 // adopt takes a hold time that was measured under a queue for the usual one.

@@ -37,6 +37,7 @@ type history struct {
 	at     time.Time
 	window Window
 	active int
+	recent measurement // of the last few loans, if the pool times none
 	// These count the loans of about the last second.
 	completed, discarded float64
 	dialFailedAt         time.Time
@@ -60,7 +61,7 @@ func (h *history) observe(p *Policy, s Sample, now time.Time) observation {
 			busy = 0
 		}
 		o.use = measurement{o.elapsed.Seconds(), busy * o.elapsed.Seconds(), float64(o.completed)}
-		o.holds = holdsOf(&o)
+		o.holds = h.holdsOf(&o)
 
 		fade := math.Exp(-max(0, o.elapsed.Seconds()))
 		h.completed = h.completed*fade + float64(o.completed)
@@ -79,10 +80,16 @@ func (h *history) observe(p *Policy, s Sample, now time.Time) observation {
 	return o
 }
 
-// holdsOf returns the holds of a sample. If the pool times none, each loan counts as one of the mean length.
-func holdsOf(o *observation) (all holds) {
-	if o.Window.Holds == nil && o.use.busy > 0 {
-		return slices.Repeat(holds{o.use.hold()}, int(min(o.completed, int64(holdsKept))))
+func (o *observation) timed() bool { return o.Window.Holds != nil }
+
+// holdsOf returns the holds of a sample. If the pool times none, each loan counts as one of the recent mean length.
+func (h *history) holdsOf(o *observation) (all holds) {
+	if !o.timed() {
+		h.recent.add(o.use)
+		if o.completed > 0 && h.recent.busy > 0 {
+			all = slices.Repeat(holds{h.recent.hold()}, int(min(o.completed, holdsKept)))
+			h.recent.keep(minLoans / h.recent.completed)
+		}
 	}
 	for _, hold := range o.Window.Holds {
 		all = append(all, max(hold, time.Nanosecond).Seconds())

@@ -34,7 +34,7 @@ func (r *relieveRule) start(o *observation, from int, grow *growRule, tracker *h
 	r.active, r.search, r.lifted = true, &s, false
 	r.noQueue, r.onlyLow = streak{}, streak{}
 	bounded := s.withinStep(*o)
-	s.nextCycle(&bounded, r.lowest(&bounded), tracker.recent.spread())
+	s.nextCycle(&bounded, r.lowest(&bounded), tracker.spread(o))
 }
 
 // apply takes in a sample of the search.
@@ -42,7 +42,7 @@ func (r *relieveRule) apply(o *observation, todo *plan, tracker *holdTracker) {
 	s := new(search)
 	*s, r.search = *r.search, s // A State is a value, so earlier ones keep the search as it was.
 	bounded := s.withinStep(*o)
-	r.advance(&bounded, todo, tracker.recent.spread(), o.since(tracker.lastLoan))
+	r.advance(&bounded, todo, tracker.spread(o), o.since(tracker.lastLoan))
 	if todo.newLimit > s.record {
 		s.record, s.recordAt = todo.newLimit, o.now
 	}
@@ -54,8 +54,8 @@ func (r *relieveRule) advance(o *observation, todo *plan, recent spread, stalled
 	// Borrowers that need a second connection deadlock if the limit is too low, and only a higher one frees them.
 	overdue := stalledFor - max(time.Duration(stallHolds*recent.long*float64(time.Second)), o.cfg.Interval)
 	stalled := o.excess() > 0 && overdue > 0
-	// In the first cycle the long holds may be yet to end, and so unknown.
-	if stalled && !r.lifted && s.from == 0 {
+	// In the first cycle the long holds may be yet to end, and so unknown. A stall at the highest limit is not the search's doing.
+	if stalled && !r.lifted && s.from == 0 && o.limit < o.highest {
 		r.floor, r.floorSetAt = o.limit+int(math.Ceil(swingAt(o.limit))), o.now
 	}
 	r.lifted = r.lifted || stalled

@@ -99,9 +99,11 @@ func (s *search) nextCycle(o *observation, lowest int, recent spread) {
 	high := int(math.Round(s.level))
 	swing := swingAt(high)
 	testsSlowdown := s.slowedDown() && s.slowdown.cycles != 1 // The first cut is expected to work.
-	// Below MaxConns a wide swing can starve callers, so it needs a clear trend (locked). Above, a hint will do (spared_too_low).
-	falls := s.trend < -clearTrend || s.trend < -1 && (1-wideSwing)*float64(high) >= float64(o.bounds.MaxConns)
-	if testsSlowdown || falls && s.cycle.noise() > halfPaceNoise*swing/float64(high) {
+	noisiness := s.cycle.noise() / (swing / float64(high))
+	fallsInNoise := s.trend < -clearTrend && noisiness > halfPaceNoise
+	// If the noise exceeds the swing, no clear trend would ever show (spared_too_low). Below MaxConns a wide swing can starve callers (locked).
+	mayBeFalling := s.trend < 0 && noisiness > 1 && (1-wideSwing)*float64(high) >= float64(o.bounds.MaxConns)
+	if testsSlowdown || fallsInNoise || mayBeFalling {
 		swing = max(swing, wideSwing*float64(high))
 	}
 	whole, carry := math.Modf(swing + s.carry)
@@ -118,7 +120,11 @@ func (s *search) judge(o *observation) {
 	c := &s.cycle
 	rested, tested, holdBefore := s.rests(o), s.slowedDown(), s.hold // as they were for this cycle
 	s.hold = cmp.Or(c.lowHolds.typical().hold, s.hold)
-	s.giveBack(o, holdBefore, s.lastHigh)
+	if max(s.hold/holdBefore, holdBefore/s.hold) >= slowFactor { // The typical statement is now of another kind (quick_fifth).
+		s.usual, tested = s.hold, false
+	} else if s.from == 0 {
+		s.giveBack(o, holdBefore, s.lastHigh)
+	}
 	s.lastHigh, s.wasSlow = c.high, s.wasSlow || tested
 	if rested {
 		s.from, s.done = 0, !c.queuedAtHigh && !c.queuedAtLow
@@ -133,7 +139,7 @@ func (s *search) judge(o *observation) {
 		s.slowdown = slowdown{}
 		s.move(surplus)
 	} else if tested {
-		s.judgeSlowdown(surplus)
+		s.judgeSlowdown(o, surplus)
 	}
 	if !c.queuedAtLow { // only a queue is reason to go below what the user chose
 		s.level = max(s.level, min(before, float64(o.bounds.MaxConns)))

@@ -52,13 +52,32 @@ func steeredBy(t *testing.T, s *server, steer func(context.Context, wm.Steerable
 // external has a controller from wm.NewController.
 func external(t *testing.T, s *server, _ int) subject {
 	t.Helper()
+	return controlledThrough(t, s, func(p wm.Steerable) wm.PoolWatermarker { return p })
+}
+
+// untimed is external for a pool whose samples have no Holds.
+func untimed(t *testing.T, s *server, _ int) subject {
+	t.Helper()
+	return controlledThrough(t, s, func(p wm.Steerable) wm.PoolWatermarker { return withoutHolds{p.ForController()} })
+}
+
+func controlledThrough(t *testing.T, s *server, view func(wm.Steerable) wm.PoolWatermarker) subject {
+	t.Helper()
 	return steeredBy(t, s, func(ctx context.Context, p wm.Steerable, bounds wm.Bounds, cfg wm.Config) error {
-		c, err := wm.NewController(p, bounds, cfg, wm.Hooks{Logger: slog.New(slog.DiscardHandler)})
+		c, err := wm.NewController(view(p), bounds, cfg, wm.Hooks{Logger: slog.New(slog.DiscardHandler)})
 		if err != nil {
 			return err
 		}
 		return c.Run(ctx)
 	})
+}
+
+type withoutHolds struct{ wm.PoolWatermarker }
+
+func (p withoutHolds) Sample(ctx context.Context) (wm.Window, error) {
+	window, err := p.PoolWatermarker.(wm.Sampler).Sample(ctx)
+	window.Holds = nil
+	return window, err
 }
 
 // skewed pools have clocks that are spread evenly over 100 ms. A bubble has one clock,

@@ -5,6 +5,7 @@
 package holds
 
 import (
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -79,7 +80,8 @@ func (s *Sampler) LearnUsual(calm bool, now clock.Instant) {
 		return
 	}
 	if len(s.usualHolds) == usualLoans {
-		holds = holds[len(holds)-1:]
+		// The last one to end would most often be a long one.
+		holds = []time.Duration{holds[rand.N(len(holds))]} //nolint:gosec // It picks a sample.
 	}
 	s.usualHolds = append(s.usualHolds, holds...)
 	s.usualHolds = slices.Delete(s.usualHolds, 0, max(0, len(s.usualHolds)-usualLoans))
