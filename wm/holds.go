@@ -16,7 +16,7 @@ const (
 	// The longest 1/rarePart of the holds are left out of a spread. One of a minute would make each cycle as long (rare_long_holds).
 	rarePart = 64
 	// This is for a pool that times no loan. At zero, every cycle's result would seem sure (untimed).
-	assumedDeviation = 0.5
+	assumedDeviation = 0.3
 	// Holds count as longer once they have grown by this factor, beyond their noise (fleet).
 	longerHolds = 1.15
 	// A difference is sure at this many standard errors (slow_tenth).

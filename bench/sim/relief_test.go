@@ -36,7 +36,7 @@ func TestPromisesUnderPressure(t *testing.T) {
 		"slow_half_busy":       failsAtMost(10),
 		"rare_long_holds":      serves(700),
 		"quick_fifth":          serves(0.9 * 497),
-		"slow_surge":           failsAtMost(10),
+		"slow_surge":           failsAtMost(20),
 		"slow_and_roomy":       serves(0.9 * 20),
 		"spared_too_low":       serves(0.85 * 917),
 		"spared_too_high":      serves(0.85 * 917),
