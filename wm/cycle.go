@@ -7,7 +7,7 @@ import (
 
 const (
 	// Each half of a cycle lasts shortestHalf, doubled until it spans a long hold and samplesPerHalf samples. The first of
-	// those does not count, since loans are adjusting to the limit and other pools' clocks may be behind (fleet, skewed).
+	// those does not count, since loans are adjusting to the limit and other pools' clocks may be behind (TestATrialEndsThoughDialsNeverDo).
 	shortestHalf, samplesPerHalf = time.Second, 5
 	// The server's speed is taken to vary by this share, however many loans are measured (too_high_unsteady).
 	serverNoise = 0.015

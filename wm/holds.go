@@ -6,22 +6,24 @@ import (
 	"time"
 )
 
-// In this package's comments, a name in brackets is the trace of bench/sim that fails without a number or a rule.
+// In this package's comments, a name in brackets is the test, or the trace of bench/sim, that does worse without a number or a rule.
 const (
-	// Fewer holds than minLoans are too noisy to judge by (heavy_tail), and more than holdsKept too old (knee_returns).
+	// Fewer holds than minLoans are too noisy to judge by (TestShortCallsDoNotCostLongOnesTheirConnections), and more
+	// than holdsKept too old (longer_holds_few).
 	minLoans, holdsKept = 16, 128
 	// A statement is of another kind if it takes slowFactor times as long as the quickest 1/quickPart of the holds. A
 	// crowded server slows all statements, and by less than that from one limit to the next (slow_tenth, slow_half).
 	slowFactor, quickPart = 10, 5
 	// The longest 1/rarePart of the holds are left out of a spread. One of a minute would make each cycle as long (rare_long_holds).
 	rarePart = 64
-	// This is for a pool that times no loan. At zero, every cycle's result would seem sure (untimed).
+	// This is for a pool that times no loan. At zero, every cycle's result would seem sure (slow_and_roomy/untimed).
 	assumedDeviation = 0.3
-	// Holds count as longer once they have grown by this factor, beyond their noise (fleet).
+	// Holds count as longer once they have grown by this factor, beyond their noise (TestGrowStepsAtTheHighMarkAndJumpsForAQueue).
 	longerHolds = 1.15
-	// A difference is sure at this many standard errors (slow_tenth).
+	// A difference is sure at this many standard errors, as is usual in statistics.
 	sureErrors = 2
-	// The usual hold time is a mean of usualOver measurements, each of usualEvery or more without a queue (crowded).
+	// The usual hold time is a mean of usualOver measurements, each of usualEvery or more without a
+	// queue (TestGrowStepsAtTheHighMarkAndJumpsForAQueue).
 	usualOver, usualEvery = 20, time.Second
 )
 

@@ -4,7 +4,7 @@ import "time"
 
 const (
 	// Demand comes and goes from one sample to the next. It counts as staying at
-	// the high mark if it keeps coming back there within longestLull.
+	// the high mark if it keeps coming back there within longestLull (TestBurstsBetweenSamplesWarmThePoolAndKeepItWarm).
 	longestLull = 2 * time.Second
 	// Steady load has rare peaks too, which should not grow the pool. So once a pool
 	// has kept its size for steadyAfter, demand must spend steadySustain at the mark, or

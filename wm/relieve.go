@@ -6,11 +6,11 @@ import (
 )
 
 const (
-	// The search ends once nobody has waited for this long (crowded).
+	// The search ends once nobody has waited for this long (TestRelieveJudgesOverloadThatComesAndGoes).
 	quietFor = 10 * time.Second
-	// After a lower limit has done harm, the search avoids it for this long (nested).
+	// After a lower limit has done harm, the search avoids it for this long (TestRelieveReturnsToMaxConnsWhenALowerLimitStarvesCallers).
 	cautionLasts = 2 * time.Minute
-	// The pool has stalled if no loan ends in this many long holds (locked).
+	// The pool has stalled if no loan ends in this many long holds (TestRelieveBacksOutOfADeadlockAndRemembersIt).
 	stallHolds = 2
 )
 

@@ -16,14 +16,14 @@ const (
 	// A wide swing lowers the limit by this share, so that even a few dozen loans give an answer (spared_too_high). No move is larger.
 	wideSwing = 0.35
 	// Pools must agree on a cycle's length, and each measures an overloaded server's holds only roughly.
-	// So the length follows the usual holds, until the present ones are this many times as long (fleet).
+	// So the length follows the usual holds, until the present ones are this many times as long (fleet/large_slow).
 	roughHolds = 6
 	// At the highest limit, on a server with spare capacity, only one cycle in restCycles lowers the limit (no_knee).
 	restCycles = 8
 	// The limit moves by half of a cycle's result if the noise is this share of the swing, and
 	// by far less with more. Otherwise the limits of pools that share a server would drift apart (steady_fleet).
 	halfPaceNoise = 0.25
-	// The first cycle raises the limit by this share, in case that ends the queue (longer_holds_few).
+	// The first cycle raises the limit by this share, in case that ends the queue (fleet/quarter_fixed).
 	firstRise = 0.25
 )
 

@@ -11,7 +11,8 @@ const (
 	// longestMemory × UnusedFor, so that load with a longer period settles too.
 	mistakeWithin = 8
 	longestMemory = 16
-	// Growth is a burst if more than this many callers wait, or the size rises to more than double plus this many.
+	// Growth is a burst if more than this many callers wait, or the size rises to more than
+	// double plus this many (TestOnlyTheFirstTwoOfRareBurstsFindThePoolCold).
 	burstDials = 5
 )
 

@@ -63,7 +63,8 @@ func (r *tripRule) admitting(o *observation) bool {
 }
 
 // TripOnTimeouts needs this many timeouts for each loan that ends. An overloaded pool that
-// completes more is still of use to those it serves, and an open breaker would refuse them too.
+// completes more is still of use to those it serves, and an open breaker would refuse them too
+// (TestTripOnTimeoutsNeedsAFullPoolThatCompletesAlmostNothing).
 const timeoutsPerCompletion = 100
 
 // An overloadDetector gathers the evidence for each of the TripOn settings.

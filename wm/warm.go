@@ -10,7 +10,7 @@ const (
 	// load crosses that gap within one sample. So time with at most warmSpare connections unused
 	// counts towards Sustain.
 	warmSpare = 5
-	// After a failed dial, Warm waits for this many cooldowns.
+	// After a failed dial, Warm waits for this many cooldowns (TestWarmBacksOffAfterAFailedDial).
 	warmBackoff = 5
 )
 
