@@ -8,6 +8,9 @@ import (
 const (
 	// A slowdown begins when holds have grown by this factor (TestRelieveTakesBackACutThatShortensNoHold).
 	slowdownFrom = 1.5
+	// A cut divides the limit by the growth in hold times to the power of cutPower. That is less than the whole growth,
+	// because an overloaded server also wastes work (fleet).
+	cutPower = 0.7
 	// A cut has this many cycles to shorten the holds, because the other pools on the server may cut a cycle later (fleet).
 	// It has as many hold times too, because the loans from before it must end first (slow_surge).
 	cutPatience = 2
@@ -45,7 +48,7 @@ func (s *search) judgeSlowdown(o *observation, surplus float64) {
 		}
 		s.usual, s.trend, d.cycles = max(s.hold, d.hold), clearTrend, 0
 	case !inVain:
-		low := float64(c.low) * s.usual / s.hold
+		low := float64(c.low) * math.Pow(s.usual/s.hold, cutPower)
 		// The server can do at least what it did while overloaded. If holds stay long, it has slowed further.
 		if d.cycles <= cutPatience+1 {
 			low = max(low, d.limit*s.usual/d.hold)
