@@ -34,13 +34,9 @@ test-386: ## Run the core's tests as 32-bit code
 # database/sql behaves in each. GOFLAGS also reaches the go commands that the tests run.
 GO_VERSIONS ?= 1.25.0 1.27.5
 FRONT_ENDS := ./pool/pgxpool/... ./pool/sqlpool/... ./pool/internal/sqlhandle
-test-go: servers ## Run the front ends' tests on the oldest and the newest Go (GO_VERSIONS='1.25.0 1.27.5')
-	@failed=; for version in $(GO_VERSIONS); do \
-		echo "== Go $$version"; \
-		GOTOOLCHAIN=go$$version GOFLAGS="$$(go env GOFLAGS) $(NO_DWARF)" \
-			$(GO_TEST) $(ARGS) $(FRONT_ENDS) || failed="$$failed $$version"; \
-	done; \
-	test -z "$$failed" || { echo "FAILED on Go:$$failed"; exit 1; }
+test-go: $(GO_VERSIONS:%=test-go-%) ## Run the front ends' tests on the oldest and the newest Go (GO_VERSIONS='1.25.0 1.27.5')
+test-go-%: servers
+	GOTOOLCHAIN=go$* GOFLAGS="$$(go env GOFLAGS) $(NO_DWARF)" $(GO_TEST) $(ARGS) $(FRONT_ENDS)
 
 servers: ## Install the servers that the tests need, if any is missing
 	@go run ./internal/testserver/install
