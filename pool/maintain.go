@@ -56,6 +56,7 @@ func (p *Pool[T]) tick() {
 	p.tracer.timeLeft(now)
 	p.returning.dismiss()
 	p.circuit.Sync()
+	p.queue.ForgetOldRequests(now)
 	p.holds.LearnUsual(p.queue.Waiting() == p.queue.LowWaiting(), now)
 	p.startSampling()
 }

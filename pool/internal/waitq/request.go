@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 )
@@ -11,6 +12,8 @@ import (
 const (
 	// A request is remembered until at least this many others have had a call. At most twice as many are kept.
 	requestsKept = 1 << 14
+	// All are forgotten once no call has waited for this long, or a pool would keep megabytes from a past overload (TestSoak).
+	forgetAfter = 10 * time.Second
 	// A context that has waited for more connections than this is taken for a worker's.
 	mostCalls = 100
 	// So is one that lasts this many times as long as like callers wait, unless WithRequest marked it.
@@ -66,6 +69,21 @@ type request struct {
 type Requests struct {
 	mu            sync.Mutex
 	recent, older map[RequestID]*request
+
+	used     bool // since lookedAt
+	lookedAt clock.Instant
+}
+
+func (rs *Requests) forgetIfUnused(now clock.Instant) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if now-rs.lookedAt < forgetAfter {
+		return
+	}
+	if !rs.used {
+		rs.recent, rs.older = nil, nil
+	}
+	rs.used, rs.lookedAt = false, now
 }
 
 // find returns the request if it has begun, or else nil.
@@ -75,6 +93,7 @@ func (rs *Requests) find(id RequestID) *request {
 	}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
+	rs.used = true
 	r := rs.recent[id]
 	if r != nil {
 		return r
@@ -98,5 +117,5 @@ func (rs *Requests) keepLocked(id RequestID, r *request) {
 	if rs.recent == nil || len(rs.recent) == requestsKept {
 		rs.older, rs.recent = rs.recent, map[RequestID]*request{}
 	}
-	rs.recent[id] = r
+	rs.recent[id], rs.used = r, true
 }

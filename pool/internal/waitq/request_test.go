@@ -86,6 +86,18 @@ func TestCallersWhoShareADeadlineByChanceAreNotOneRequest(t *testing.T) {
 	}
 }
 
+func TestRequestsAreForgottenOnceNoneHasWaitedForAWhile(t *testing.T) {
+	var rs Requests
+	first := &Caller{Request: RequestID{deadline: now}}
+	rs.begin(first, patience{})
+	for i, want := range []int{1, 0} {
+		rs.forgetIfUnused(now + time.Duration(i+1)*forgetAfter)
+		if len(rs.recent) != want {
+			t.Errorf("look %d left %d requests, want %d", i, len(rs.recent), want)
+		}
+	}
+}
+
 func TestAWorkersContextStopsBeingARequest(t *testing.T) {
 	q, worker := overloadedQueue(), newRequest()
 	for calls := range mostCalls + 1 {
