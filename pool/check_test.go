@@ -222,7 +222,7 @@ func TestChecksDoNotChaseRefillsOnAServerThatFailsEveryPing(t *testing.T) {
 	})
 }
 
-func TestADatedIsNotIdleTime(t *testing.T) {
+func TestALongLoanIsNotIdleTime(t *testing.T) {
 	for _, held := range []time.Duration{300 * ms, 1200 * ms, time.Minute} {
 		bubble(t, config{PingAfter: time.Second}, behaviour{}, func(r *rig) {
 			for range 10 {

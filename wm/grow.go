@@ -95,8 +95,8 @@ func (r *growRule) judgeTrial(o *observation, present typical, tracker *holdTrac
 // measure takes in a sample, and returns the present hold time.
 func (r *growRule) measure(o *observation, tracker *holdTracker) typical {
 	keep := holdsKept
-	if ordinary := r.latest.typical().loans; ordinary > 0 && o.excess() == 0 && r.beforeTrial == 0 {
-		keep = min(keep, minLoans*len(r.latest)/ordinary+1)
+	if len(r.latest) > 0 && o.excess() == 0 && r.beforeTrial == 0 {
+		keep = min(keep, minLoans*len(r.latest)/r.latest.typical().loans+1)
 	}
 	// Loans that began before a jump do not show what it did.
 	if o.since(r.lastJump).Seconds() >= r.beforeJump.hold {

@@ -96,7 +96,7 @@ func (q *Queue[L]) beginRequest(first *Waiter[L]) *request {
 
 // ForgetOldRequests frees the memory of requests once there has been no queue for a while.
 func (q *Queue[L]) ForgetOldRequests(now clock.Instant) {
-	if q.Requests != nil && q.Len() == 0 {
+	if q.Len() == 0 {
 		q.Requests.forgetIfUnused(now)
 	}
 }
