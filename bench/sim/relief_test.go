@@ -15,12 +15,12 @@ func TestPromisesUnderPressure(t *testing.T) {
 		return func(f figures) bool { return f.throughput >= rate && f.failed == 0 && f.most <= 2 && f.dials <= 1 }
 	}
 	promises := map[string]check{
-		"fleet":                shares(890),
+		"fleet":                func(f figures) bool { return shares(890)(f) && f.least >= 0.5 },
 		"steady_fleet":         shares(900),
 		"knee_rises":           failsAtMost(0),
 		"knee_falls":           serves(540),
 		"knee_returns":         serves(520),
-		"heavy_tail":           waitsAtMost(100),
+		"heavy_tail":           waitsAtMost(0),
 		"leap_preset":          waitsAtMost(70),
 		"leap_from_16":         waitsAtMost(200),
 		"slow_dials":           waitsAtMost(300),
