@@ -34,6 +34,7 @@ type Member struct {
 	open     int
 	openedAt clock.Instant // when it last went from no connection to one
 	suspect  bool          // it has no connection, and its dials fail or hang
+	failedAt clock.Instant // when its last dial failed, or was abandoned
 	isDebtor bool          // it is in arbiter.debtors
 
 	inLine       *list.Element // nil unless it is waiting for units
@@ -126,6 +127,7 @@ func (m *Member) DialFailed(abandoned bool) {
 	q := m.quota
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	m.failedAt = q.clock.Now()
 	if abandoned {
 		q.arbiter.promiseKept()
 	} else if m.open == 0 {

@@ -20,6 +20,7 @@ type fakeRoute struct {
 	unusedAt  time.Time
 	trimmed   bool
 	rebalance bool
+	mayExtend bool // what the last round said
 }
 
 func (r *fakeRoute) Rebalance() {
@@ -28,9 +29,10 @@ func (r *fakeRoute) Rebalance() {
 	r.rebalance = true
 }
 
-func (r *fakeRoute) AbandonStalled(_ time.Duration, _ bool, abandoned func()) bool {
+func (r *fakeRoute) AbandonStalled(_ time.Duration, mayExtend bool, abandoned func()) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.mayExtend = mayExtend
 	if r.stalled == 0 {
 		return false
 	}
@@ -178,6 +180,26 @@ func TestWhatARoundTakes(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNoSuspectGetsALongerTryWhileAnotherIsOverdue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, routes := full(t, state{busy: 7}, state{stalled: 1}, state{})
+		trying, waiting := routes[1], routes[2]
+		trying.stalled = 0 // Its dial is within its time.
+		q.setSuspect(trying.Member, true)
+		q.setSuspect(waiting.Member, true)
+		waiting.failedAt = q.clock.Now()
+		waiting.askFor(Need{Dials: 1})
+		for _, want := range []bool{true, false} {
+			pass(suspectOverdueAfter * 2 / 3)
+			trying.mu.Lock()
+			if trying.mayExtend != want {
+				t.Errorf("a longer try is allowed: %v, want %v", trying.mayExtend, want)
+			}
+			trying.mu.Unlock()
+		}
+	})
 }
 
 func TestAClosingConnectionIsWaitedForButNotForEver(t *testing.T) {

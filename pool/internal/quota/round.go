@@ -23,6 +23,11 @@ const (
 	closingLasts = time.Second
 )
 
+// Once a suspect in line has not tried its server for this long, no other gets a longer try. Twelve silent
+// routes that took 4 s each kept one that was back waiting for 48 s.
+// See TestGroupServesARouteThatComesBackAmongOthersThatDoNot.
+const suspectOverdueAfter = 8 * time.Second
+
 // A round is one attempt to free units for the routes in line. It works on a snapshot of the quota.
 type round struct {
 	quota    *Quota
@@ -38,8 +43,9 @@ type round struct {
 	suspectExcess int
 	// suspectsWait says that a suspect is in line beyond that limit, and can only get the unit of
 	// another. So the round abandons one more dial than the other routes need.
-	suspectsWait bool
-	sawIdle      bool
+	suspectsWait   bool
+	suspectOverdue bool
+	sawIdle        bool
 }
 
 type standing struct {
@@ -57,6 +63,7 @@ func (q *Quota) newRound() *round {
 		if m.suspect {
 			if suspects++; suspects > q.suspectLimit {
 				r.suspectsWait = true
+				r.suspectOverdue = r.suspectOverdue || now-m.failedAt >= suspectOverdueAfter
 				continue
 			}
 		}
@@ -123,13 +130,13 @@ func (r *round) takeStalled(m *Member) {
 		if m.open == 0 {
 			q.setSuspect(m, true)
 			r.suspectExcess = q.suspectUnits - q.suspectLimit - q.arbiter.promised
-			if r.found > r.wanted { // This was the one more.
+			if r.found > r.wanted { // This dial's unit is left for a suspect.
 				r.suspectsWait = false
 			}
 		}
 	}
 	for r.found < r.wanted || r.suspectsWait && r.hasNoConnection(m) {
-		if !m.route.AbandonStalled(r.dialTime, r.suspectExcess <= 0, abandoned) {
+		if !m.route.AbandonStalled(r.dialTime, r.suspectExcess <= 0 && !r.suspectOverdue, abandoned) {
 			return
 		}
 	}
