@@ -40,28 +40,31 @@ func (c *Conn) Hijack() *pgx.Conn {
 	return s.conn
 }
 
-// Conn returns the connection itself, for use until Release.
+// Conn returns the connection itself, for use until Release. It does not look at [WithLocal].
 func (c *Conn) Conn() *pgx.Conn { return c.session.conn }
 
 // Exec is [pgx.Conn.Exec].
 func (c *Conn) Exec(ctx context.Context, sql string, arguments ...any) (pgconn.CommandTag, error) {
-	tag, err := c.Conn().Exec(ctx, sql, arguments...)
+	tag, err := c.runner(ctx).Exec(ctx, sql, arguments...)
 	return tag, c.callContext(ctx).wrap(err)
 }
 
 // Query is [pgx.Conn.Query].
 func (c *Conn) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	return c.callContext(ctx).rows(c.Conn().Query(ctx, sql, args...))
+	return c.callContext(ctx).rows(c.runner(ctx).Query(ctx, sql, args...))
 }
 
 // QueryRow is [pgx.Conn.QueryRow].
 func (c *Conn) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	return c.callContext(ctx).row(c.Conn().QueryRow(ctx, sql, args...))
+	return c.callContext(ctx).row(c.runner(ctx).QueryRow(ctx, sql, args...))
 }
 
 // SendBatch is [pgx.Conn.SendBatch].
 func (c *Conn) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
-	results := c.Conn().SendBatch(ctx, b)
+	results := c.runner(ctx).SendBatch(ctx, b)
+	if tx := results.Tx(); tx != nil {
+		results = guardedBatch{results, c.session.guard(tx)}
+	}
 	if s := c.session; s.owner.keepOnCancel {
 		return newCancelBatch(ctx, results, s.monitor.Grace())
 	}
@@ -70,7 +73,7 @@ func (c *Conn) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 
 // CopyFrom is [pgx.Conn.CopyFrom].
 func (c *Conn) CopyFrom(ctx context.Context, tableName pgx.Identifier, columnNames []string, rowSrc pgx.CopyFromSource) (int64, error) {
-	n, err := c.Conn().CopyFrom(ctx, tableName, columnNames, rowSrc)
+	n, err := c.runner(ctx).CopyFrom(ctx, tableName, columnNames, rowSrc)
 	return n, c.callContext(ctx).wrap(err)
 }
 
@@ -82,11 +85,25 @@ func (c *Conn) BeginTx(ctx context.Context, txOptions pgx.TxOptions) (pgx.Tx, er
 	if c.session.owner.keepOnCancel && ctx.Err() != nil { // pgx closes a connection whose BEGIN fails.
 		return nil, notSentError{ctx.Err()}
 	}
-	tx, err := c.Conn().BeginTx(ctx, txOptions)
+	tx, err := c.begin(ctx, txOptions)
 	if s := c.session; err == nil && s.owner.keepOnCancel {
 		return &cancelTx{tx, s.monitor.Grace()}, nil
 	}
 	return tx, c.callContext(ctx).wrap(err)
+}
+
+func (c *Conn) begin(ctx context.Context, options pgx.TxOptions) (pgx.Tx, error) {
+	switch l, err := c.local(ctx); {
+	case err != nil:
+		return nil, err
+	case l != nil:
+		return c.beginLocal(ctx, l, options)
+	}
+	tx, err := c.Conn().BeginTx(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	return c.session.guard(tx), nil
 }
 
 // Ping is [pgx.Conn.Ping].

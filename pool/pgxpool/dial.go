@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/local"
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
 	"github.com/tidemark-pool/tidemark/pool/internal/protect"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/monitor"
@@ -111,6 +112,7 @@ type dialer struct {
 }
 
 func (d *dialer) open(ctx context.Context) (*session, error) {
+	ctx = local.Without(ctx) // It has a waiter's values, and a hook may query another pool with it.
 	if d.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, d.timeout)

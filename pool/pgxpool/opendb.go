@@ -39,12 +39,15 @@ func (s sqlSource) Borrow(ctx context.Context) (*sqlhandle.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.session.sqlConn(), nil
+	return c.sqlConn(), nil
 }
 
-func (s *session) sqlConn() *sqlhandle.Conn {
+func (c *Conn) sqlConn() *sqlhandle.Conn {
+	s := c.session
+	s.localDriver = localDriver{s.driverConn, c}
 	if s.sql == nil {
 		s.sql = sqlhandle.NewConn(s.driverConn, s)
+		s.sql.ApplyLocal(&s.localDriver)
 		if s.owner.keepOnCancel {
 			s.sql.Explain = monitor.WithContextError
 		}

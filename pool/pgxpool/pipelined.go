@@ -40,8 +40,7 @@ func (p *Pool) Pipelined() *Pipelined {
 }
 
 func newPipelined(p *Pool) *Pipelined {
-	q := &Pipelined{pool: p}
-	q.common = pipeline.NewCommon(q.logger)
+	q := &Pipelined{pool: p, common: p.pipelines()}
 	if err := p.checkSharing(); err != nil {
 		q.common.Stop(err)
 	}
@@ -56,8 +55,8 @@ func (p *Pool) checkSharing() error {
 	return pipeline.CheckConfig(p.config.ConnConfig)
 }
 
-func (q *Pipelined) logger() *slog.Logger {
-	return cmp.Or(q.pool.config.Logger, slog.Default()).With("pool", q.pool.Stats().Name)
+func (p *Pool) logger() *slog.Logger {
+	return cmp.Or(p.config.Logger, slog.Default()).With("pool", p.Stats().Name)
 }
 
 // Exec is [Pool.Exec] on a connection that it may share.

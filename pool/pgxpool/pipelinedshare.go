@@ -56,7 +56,7 @@ func (q *Pipelined) repeatPanic(call *pipeline.Call) {
 	if value == nil {
 		runtime.Goexit()
 	}
-	q.logger().Error("a pipelined statement panicked", "stack", string(stack))
+	q.pool.logger().Error("a pipelined statement panicked", "stack", string(stack))
 	panic(value)
 }
 
@@ -112,7 +112,7 @@ func (q *Pipelined) lead(ctx context.Context, lease pool.Lease[*session], call *
 	}()
 	s := lease.Value()
 	s.lease = lease
-	conn := q.pipelineOf(s)
+	conn := s.pipelineConn()
 	b := conn.Lead(call, func() *batch.Batch {
 		return q.pool.core.Driver().TakeAlong(ctx, lease, call.Member, conn.Fits)
 	})
@@ -152,14 +152,4 @@ func (q *Pipelined) traceLoan(ctx context.Context, call *pipeline.Call) (_ conte
 			p.acquireTracer.TraceAcquireEnd(ctx, p, TraceAcquireEndData{Err: err})
 		}
 	}
-}
-
-func (q *Pipelined) pipelineOf(s *session) *pipeline.Conn {
-	if s.pipeline == nil {
-		s.pipeline = q.common.NewConn(s.conn, &s.monitor, func(sound bool) {
-			s.discarded = s.discarded || !sound
-			s.endLease()
-		})
-	}
-	return s.pipeline
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/tidemark-pool/tidemark/pool/internal/local"
+	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/monitor"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/pipeline"
 )
 
@@ -30,10 +32,14 @@ func (q *Pipelined) BeginTx(ctx context.Context, txOptions pgx.TxOptions) (pgx.T
 		return nil, err
 	}
 	s := c.session
-	unsent, begin := q.pipelineOf(s).UnsentTx(txOptions)
-	tx := &lazyTx{Tx: Tx{unsent, c}, common: q.common, pgxConn: s.conn, unsent: true, ctx: ctx, begin: begin}
+	unsent, begin := s.pipelineConn().UnsentTx(txOptions)
+	tx := &lazyTx{guarded: guardedTx{Tx: unsent}, common: q.common, pgxConn: s.conn, unsent: true, ctx: ctx, begin: begin}
+	tx.Tx = Tx{&tx.guarded, c}
+	if settings := local.From(ctx); settings != nil {
+		tx.guarded.local = s.pipeline.Under(settings)
+	}
 	if s.owner.keepOnCancel {
-		tx.transaction = &cancelTx{unsent, s.monitor.Grace()}
+		tx.transaction = &cancelTx{&tx.guarded, s.monitor.Grace()}
 	}
 	return tx, nil
 }
@@ -41,6 +47,7 @@ func (q *Pipelined) BeginTx(ctx context.Context, txOptions pgx.TxOptions) (pgx.T
 // A lazyTx is a transaction whose BEGIN waits for its first use. From then on it is the pool's own.
 type lazyTx struct {
 	Tx
+	guarded guardedTx // Tx leads to it.
 	common  *pipeline.Common
 	pgxConn *pgx.Conn
 	unsent  bool            // false once BEGIN has been sent, or never will be
@@ -55,6 +62,9 @@ func (tx *lazyTx) began(err error) {
 	switch {
 	case err == nil:
 		tx.unsent = false
+		if l := tx.guarded.local; l != nil {
+			l.Begun()
+		}
 	case !pgconn.SafeToRetry(err) || tx.pgxConn.IsClosed():
 		tx.failed = err
 		tx.end()
@@ -72,7 +82,15 @@ func (tx *lazyTx) sendBegin(ctx context.Context) error {
 	if !tx.unsent {
 		return tx.failed
 	}
-	_, err := tx.transaction.Exec(ctx, tx.begin)
+	err := checkInTx(ctx, tx.guarded.local)
+	if err != nil {
+		return err
+	}
+	if l := tx.guarded.local; l != nil {
+		err = monitor.WithContextError(ctx, l.Begin(ctx, tx.ctx, tx.begin))
+	} else {
+		_, err = tx.transaction.Exec(ctx, tx.begin)
+	}
 	tx.began(err)
 	return err
 }
@@ -89,6 +107,9 @@ func (b unsentBegin) Sent(err error)                       { b.tx.began(err) }
 func (tx *lazyTx) first(ctx context.Context, kind pipeline.Kind, sql string, args []any) (*pipeline.Call, error) {
 	if !tx.unsent {
 		return nil, tx.failed
+	}
+	if err := checkInTx(ctx, tx.guarded.local); err != nil {
+		return nil, err
 	}
 	if call := tx.common.NewCall(ctx, kind, sql, args); call != nil {
 		tx.conn.session.pipeline.RunFirst(call, unsentBegin{tx})

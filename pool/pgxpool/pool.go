@@ -15,6 +15,7 @@ import (
 
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
+	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/pipeline"
 )
 
 // A Pool lends PostgreSQL connections. All its methods are safe for concurrent use.
@@ -30,6 +31,7 @@ type Pool struct {
 	maxConns, maxCapacity int32
 	recovery              *pgfault.Recovery
 
+	pipelines     func() *pipeline.Common // It makes that at its first call.
 	pipelinedOnce sync.Once
 	pipelined     atomic.Pointer[Pipelined]
 }
@@ -62,6 +64,7 @@ func start(ctx context.Context, given *Config, connect connector, dialTimeout ti
 	c := given.inForce()
 	p := &Pool{config: given, keepOnCancel: c.KeepOnCancel, maxConns: c.MaxConns, maxCapacity: cmp.Or(c.MaxCapacity, c.MaxConns)}
 	p.recovery = pgfault.NewRecovery()
+	p.pipelines = sync.OnceValue(func() *pipeline.Common { return pipeline.NewCommon(p.logger) })
 	err := cmp.Or(c.checkRequired(), c.checkCapacity())
 	if err == nil {
 		p.acquireTracer, p.releaseTracer, err = findTracers(ctx, c)

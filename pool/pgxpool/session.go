@@ -24,15 +24,18 @@ type session struct {
 	tracer  ReleaseTracer
 	monitor monitor.Monitor
 
-	conn       *pgx.Conn
-	driverConn *stdlib.Conn // conn, for database/sql
-	owner      *Pool
-	rows       slab[poolRows]
-	row        slab[poolRow]
-	era        pgfault.Era
-	discarded  bool            // by a DB or a pipeline
-	sql        *sqlhandle.Conn // nil until a DB from OpenDB borrows it
-	pipeline   *pipeline.Conn  // nil until Pipelined borrows it
+	conn        *pgx.Conn
+	driverConn  *stdlib.Conn // conn, for database/sql
+	localDriver localDriver  // driverConn, under WithLocal
+	owner       *Pool
+	rows        slab[poolRows]
+	row         slab[poolRow]
+	txs         slab[guardedTx]
+	local       lastLocal
+	era         pgfault.Era
+	discarded   bool            // by a DB or a pipeline
+	sql         *sqlhandle.Conn // nil until a DB from OpenDB borrows it
+	pipeline    *pipeline.Conn  // nil until Pipelined or WithLocal needs it
 }
 
 // A slab hands out values that are never reused, many to an allocation. So a
@@ -60,6 +63,16 @@ func newConn(lease pool.Lease[*session]) *Conn {
 	c := s.conns.next()
 	c.session = s
 	return c
+}
+
+func (s *session) pipelineConn() *pipeline.Conn {
+	if s.pipeline == nil {
+		s.pipeline = s.owner.pipelines().NewConn(s.conn, &s.monitor, func(sound bool) {
+			s.discarded = s.discarded || !sound
+			s.endLease()
+		})
+	}
+	return s.pipeline
 }
 
 func (s *session) socket() net.Conn { return pgfault.Socket(s.pg) }

@@ -20,20 +20,20 @@ func (h *handle) Ping(ctx context.Context) error {
 func (*handle) CheckNamedValue(*driver.NamedValue) error { return nil }
 
 func (h *handle) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	c, err := h.enter(ctx)
+	c, err := h.enterStatement(ctx)
 	if err != nil {
 		return nil, err
 	}
-	result, err := execDirectly(ctx, c.Raw, query, args)
+	result, err := execDirectly(ctx, c.via, query, args)
 	return result, h.leaveStatement(query, err)
 }
 
 func (h *handle) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	c, err := h.enter(ctx)
+	c, err := h.enterStatement(ctx)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := queryDirectly(ctx, c.Raw, query, args)
+	rows, err := queryDirectly(ctx, c.via, query, args)
 	return h.leaveQuery(query, rows, err)
 }
 
@@ -72,12 +72,12 @@ func (h *handle) Begin() (driver.Tx, error) {
 }
 
 func (h *handle) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
-	c, err := h.enter(ctx)
+	c, err := h.enterStatement(ctx)
 	if err != nil {
 		return nil, err
 	}
 	h.txCtx = ctx
-	tx, err := begin(ctx, c.Raw, opts)
+	tx, err := begin(ctx, c.via, opts)
 	if err != nil {
 		return nil, h.leave(err)
 	}

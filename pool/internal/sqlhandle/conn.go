@@ -23,7 +23,9 @@ type Conn struct {
 	// Hung says that Interruptibly has given up on a call.
 	Hung bool
 
-	validator driver.Validator // nil if Raw is none
+	via          driver.Conn // Statements go through it. It is Raw, unless ApplyLocal has replaced it.
+	refusesLocal bool
+	validator    driver.Validator // nil if Raw is none
 	// keepsOnRollback says whether database/sql would keep Raw when a context rolls its transaction back.
 	keepsOnRollback bool
 	statements      statements
@@ -53,7 +55,7 @@ type Ending struct {
 
 // NewConn returns the Conn for a connection that has just been opened.
 func NewConn(raw driver.Conn, owner Owner) *Conn {
-	c := &Conn{Raw: raw, Owner: owner}
+	c := &Conn{Raw: raw, via: raw, Owner: owner}
 	c.validator, _ = raw.(driver.Validator)
 	_, resets := raw.(driver.SessionResetter)
 	c.keepsOnRollback = resets && c.validator != nil
@@ -64,8 +66,13 @@ func NewConn(raw driver.Conn, owner Owner) *Conn {
 	if c.PG != nil {
 		c.Socket = pgfault.Socket(c.PG)
 	}
+	c.refusesLocal = c.PG != nil || c.status.pq.IsValid()
 	return c
 }
+
+// ApplyLocal sends statements through a wrapper of Raw that applies the settings of their
+// contexts. Without one, a connection to PostgreSQL refuses a statement that has any.
+func (c *Conn) ApplyLocal(via driver.Conn) { c.via, c.refusesLocal = via, false }
 
 // lost says whether the driver has given up on the connection.
 func (c *Conn) lost() bool {

@@ -13,6 +13,8 @@ var (
 	// errDistrusted has database/sql close a sql.Conn, as it would have done by itself.
 	errDistrusted = fmt.Errorf("%w: %w", sql.ErrConnDone, driver.ErrBadConn)
 
+	errLocal = errors.New("sqlpool: the context has settings from pgxpool.WithLocal, which only a DB from pgxpool's OpenDB can apply")
+
 	errRawTransaction = errors.New("sqlpool: the statement left a transaction open, or autocommit off, on a connection " +
 		"that the next statement may not get, so that was rolled back: use BeginTx, or a sql.Conn")
 	errLostTransaction = errors.New("sqlpool: a transaction that an earlier statement left open was lost with its connection, " +

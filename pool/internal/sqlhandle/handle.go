@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 
+	"github.com/tidemark-pool/tidemark/pool/internal/local"
 	"github.com/tidemark-pool/tidemark/pool/internal/pgfault"
 )
 
@@ -62,6 +63,15 @@ func (h *handle) enter(ctx context.Context) (*Conn, error) {
 	}
 	h.ctx = ctx
 	return h.conn, nil
+}
+
+// enterStatement is enter for a call that the settings of its context apply to.
+func (h *handle) enterStatement(ctx context.Context) (*Conn, error) {
+	c, err := h.enter(ctx)
+	if err == nil && c.refusesLocal && local.From(ctx) != nil {
+		return nil, errLocal
+	}
+	return c, err
 }
 
 // leave ends each such call, and returns its error.

@@ -22,7 +22,7 @@ func (h *handle) Prepare(query string) (driver.Stmt, error) {
 }
 
 func (h *handle) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
-	c, err := h.enter(ctx)
+	c, err := h.enterStatement(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func (h *handle) PrepareContext(ctx context.Context, query string) (driver.Stmt,
 
 func (s *stmt) prepare(ctx context.Context) (err error) {
 	s.preparedAt = s.handle.db.statements.now()
-	s.raw, err = prepare(ctx, s.handle.conn.Raw, s.query)
+	s.raw, err = prepare(ctx, s.handle.conn.via, s.query)
 	return err
 }
 
@@ -140,7 +140,7 @@ func (s *stmt) enter(ctx context.Context, args []driver.NamedValue) ([]driver.Na
 	if s.raw == nil {
 		return nil, errNoLoan
 	}
-	c, err := s.handle.enter(ctx)
+	c, err := s.handle.enterStatement(ctx)
 	if err != nil {
 		return nil, err
 	}

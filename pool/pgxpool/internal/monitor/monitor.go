@@ -68,6 +68,7 @@ func (m *Monitor) Install(h Hooks, keepOnCancel bool) {
 	*h.OnError = func(conn *pgconn.PgConn, err *pgconn.PgError) (keep bool) {
 		m.inMidReply(conn, func() { keep = onError(conn, err) })
 		if conn == m.conn.Load() {
+			m.statements.noteError()
 			m.refusedWrite = m.refusedWrite || pgfault.RefusedWrite(err)
 			if !keep {
 				m.noteFault(err)

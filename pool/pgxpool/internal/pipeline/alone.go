@@ -65,7 +65,7 @@ func (c *Conn) runAlone(call *Call) verdict {
 		return unproven
 	}
 	defer func() { c.common.Load.NoteOutcome(call.hasFailed()) }()
-	if call.isSimpleQuery() {
+	if call.isSimpleQuery() && call.settings == nil {
 		return c.runSimpleQuery(call)
 	}
 	c.sendAlone(call, c.pg.StartPipeline(call.ctx))
@@ -111,13 +111,17 @@ func (c *Conn) pgxShouldRepeat(call *Call) bool {
 	return call.tracedOn == nil && !c.pg.IsClosed() && !gaveUpWaiting(call.err)
 }
 
-// sendAlone adds the call's statements to p, and writes them.
+// sendAlone adds the call's statements to p in their frame, and writes them.
 func (c *Conn) sendAlone(call *Call, p *pgconn.Pipeline) {
 	call.stream = stream{conn: c, pipeline: p, cutCommits: c.monitor.CutCommits()}
+	f := call.frame()
+	f.sendStart(p)
 	for i := range call.statements {
 		call.statements[i].send(p)
 	}
+	f.sendEnd(p)
 	_ = p.Sync() // GetResults repeats its error.
+	call.stream.startErr = f.receiveStart(p)
 }
 
 // readAhead copies the call's results, unless they are large or the pool holds too many. sent is the size of its request.

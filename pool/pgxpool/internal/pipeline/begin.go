@@ -1,10 +1,13 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/local"
 )
 
 // An opener makes transactions with one set of options.
@@ -31,7 +34,7 @@ func (c *Conn) EndedTx() pgx.Tx { return pgx.FailedBatchResults(&c.opener.batch,
 
 // A Begin is the unsent start of a transaction.
 type Begin interface {
-	// Statement returns the BEGIN, and the context under which it is traced.
+	// Statement returns the BEGIN, and the context under which it is traced. That has the transaction's settings.
 	Statement() (context.Context, string)
 	// Send sends it by itself.
 	Send(context.Context) error
@@ -40,12 +43,14 @@ type Begin interface {
 }
 
 // RunFirst runs the first statement of a transaction, in one write with its BEGIN if it can. They share one Sync, so the
-// server skips the statement if BEGIN fails. The rows stream. If the outcome is Withdrawn, pgx must run the statement.
+// server skips the statement if BEGIN fails. The rows stream. If the outcome is Withdrawn, the transaction must run the statement.
 func (c *Conn) RunFirst(call *Call, begin Begin) {
 	if c.usedByTracer || !c.canRun(call) {
 		call.Outcome = Withdrawn
 		return
 	}
+	beginCtx, beginSQL := begin.Statement()
+	call.settings, call.inTx = local.From(beginCtx), true
 	// Preparing must happen inside the transaction, so that a failure aborts it.
 	carriesBegin := c.lookUp(call)
 	if !carriesBegin {
@@ -55,15 +60,21 @@ func (c *Conn) RunFirst(call *Call, begin Begin) {
 	if call.err == nil && c.setUp(call) {
 		c.encodeAlone(call)
 	}
-	if call.Outcome != Sent {
+	switch {
+	case call.Outcome != Sent:
 		return
-	}
-	call.lender = c
-	if carriesBegin {
-		call.err = c.sendWithBegin(call, begin)
-	} else {
+	case carriesBegin:
+		call.err = c.sendBegin(call.ctx, beginCtx, beginSQL, call)
+		begin.Sent(call.err)
+	default:
 		c.sendAlone(call, c.pg.StartPipeline(call.ctx))
 	}
+	c.lend(call)
+}
+
+// lend has a call that was sent read its rows straight from the connection, which its caller holds.
+func (c *Conn) lend(call *Call) {
+	call.lender = c
 	if call.err != nil {
 		call.Outcome = Refused
 	}
@@ -72,22 +83,45 @@ func (c *Conn) RunFirst(call *Call, begin Begin) {
 	}
 }
 
-func (c *Conn) sendWithBegin(call *Call, begin Begin) error {
-	ctx, sql := begin.Statement()
+// sendBegin begins a transaction, with the settings of beginCtx, and traces that as pgx does.
+// The statement of first, unless that is nil, goes in the same write.
+func (c *Conn) sendBegin(ctx, beginCtx context.Context, sql string, first *Call) error {
+	settings := local.From(beginCtx)
 	if c.tracer != nil {
-		ctx = c.tracer.TraceQueryStart(ctx, c.conn, pgx.TraceQueryStartData{SQL: sql})
+		beginCtx = c.tracer.TraceQueryStart(beginCtx, c.conn, pgx.TraceQueryStartData{SQL: sql})
 	}
-	p := c.pg.StartPipeline(call.ctx)
+	tag, err := c.beginUnder(ctx, sql, settings, first)
+	if c.tracer != nil {
+		c.tracer.TraceQueryEnd(beginCtx, c.conn, pgx.TraceQueryEndData{CommandTag: tag, Err: err})
+	}
+	return err
+}
+
+// beginUnder is sendBegin without a trace. After an error the connection has no transaction.
+func (c *Conn) beginUnder(ctx context.Context, sql string, settings *local.Settings, first *Call) (tag pgconn.CommandTag, err error) {
+	p := c.pg.StartPipeline(ctx)
 	p.SendQueryParams(sql, nil, nil, nil, nil)
-	c.sendAlone(call, p)
-	var tag pgconn.CommandTag
+	sendSettings(p, settings, first != nil && first.isNamed())
+	if first != nil {
+		c.sendAlone(first, p)
+	} else {
+		_ = p.Sync() // GetResults repeats its error.
+	}
 	reader, err := nextReader(p)
 	if err == nil {
 		tag, err = reader.Close()
 	}
-	begin.Sent(err)
-	if c.tracer != nil {
-		c.tracer.TraceQueryEnd(ctx, c.conn, pgx.TraceQueryEndData{CommandTag: tag, Err: err})
+	if err == nil {
+		err = receiveSettings(p, settings)
 	}
-	return err
+	if err != nil || first == nil {
+		err = cmp.Or(err, p.Close())
+	}
+	if err != nil {
+		if first != nil {
+			first.stream = stream{} // pgconn reuses the pipeline.
+		}
+		c.abortFrame(err)
+	}
+	return tag, err
 }

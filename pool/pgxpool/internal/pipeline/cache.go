@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"container/list"
 	"crypto/sha256"
 	"fmt"
@@ -12,38 +13,49 @@ import (
 // A cache has the descriptions of the statements that a connection has used last. pgx keeps its own to itself.
 type cache struct {
 	capacity int
-	byText   map[string]*list.Element
-	recent   list.List // of descriptions, the latest first
+	byKey    map[cacheKey]*list.Element
+	recent   list.List // of *cached, the latest first
 	// unwanted has the names of statements that have left the cache, and are still on the server.
 	unwanted []string
 }
 
-func (c *cache) get(text string) *pgconn.StatementDescription {
-	e := c.byText[text]
+// A cacheKey has the scope of the settings under which the text was prepared. Another
+// search_path may give the same parameter another type, and so store another value.
+type cacheKey struct{ scope, text string }
+
+type cached struct {
+	key         cacheKey
+	description *pgconn.StatementDescription
+}
+
+func (c *Call) keyOf(text string) cacheKey { return cacheKey{c.settings.Scope(), text} }
+
+func (c *cache) get(key cacheKey) *pgconn.StatementDescription {
+	e := c.byKey[key]
 	if e == nil {
 		return nil
 	}
 	c.recent.MoveToFront(e)
-	return e.Value.(*pgconn.StatementDescription)
+	return e.Value.(*cached).description
 }
 
-func (c *cache) put(d *pgconn.StatementDescription) {
-	if c.byText == nil {
-		c.byText = map[string]*list.Element{}
+func (c *cache) put(key cacheKey, d *pgconn.StatementDescription) {
+	if c.byKey == nil {
+		c.byKey = map[cacheKey]*list.Element{}
 	}
-	c.byText[d.SQL] = c.recent.PushFront(d)
+	c.byKey[key] = c.recent.PushFront(&cached{key, d})
 	if c.recent.Len() > c.capacity {
-		c.forget(c.recent.Back().Value.(*pgconn.StatementDescription).SQL)
+		c.forget(c.recent.Back().Value.(*cached).key)
 	}
 }
 
-func (c *cache) forget(text string) {
-	e := c.byText[text]
+func (c *cache) forget(key cacheKey) {
+	e := c.byKey[key]
 	if e == nil {
 		return
 	}
-	delete(c.byText, text)
-	c.discard(c.recent.Remove(e).(*pgconn.StatementDescription).Name)
+	delete(c.byKey, key)
+	c.discard(c.recent.Remove(e).(*cached).description.Name)
 }
 
 // discard has a statement closed before the next one is prepared.
@@ -54,18 +66,26 @@ func (c *cache) discard(name string) {
 }
 
 func (c *cache) forgetAll() {
-	for text := range c.byText {
-		c.forget(text)
+	for key := range c.byKey {
+		c.forget(key)
 	}
 }
 
-// nameFor returns the name under which the connection prepares text. It depends on the text alone,
-// so a pooler that mixes sessions up cannot make it stand for another statement.
-func (c *Conn) nameFor(text string) string {
-	if c.mode != pgx.QueryExecModeCacheStatement {
+// modeOf returns the query mode in which the connection runs a call.
+func (c *Conn) modeOf(call *Call) pgx.QueryExecMode { return cmp.Or(call.options.mode, c.mode) }
+
+func (c *Conn) caches(call *Call) bool {
+	mode := c.modeOf(call)
+	return mode == pgx.QueryExecModeCacheStatement || mode == pgx.QueryExecModeCacheDescribe
+}
+
+// nameFor returns the name under which the connection prepares a call's text. It depends on the cache's
+// key alone, so a pooler that mixes sessions up cannot make it stand for another statement.
+func (c *Conn) nameFor(call *Call, text string) string {
+	if c.modeOf(call) != pgx.QueryExecModeCacheStatement {
 		return ""
 	}
-	digest := sha256.Sum256([]byte(text))
+	digest := sha256.Sum256([]byte(call.settings.Scope() + "\x00" + text))
 	return fmt.Sprintf("tidemark_%x", digest[:20])
 }
 
@@ -75,14 +95,15 @@ func (c *Conn) lookUp(call *Call) (ready bool) {
 		c.deallocations = c.monitor.Deallocations()
 		c.forgetStatements()
 	}
+	needsNone := c.modeOf(call) == pgx.QueryExecModeExec || call.isSimpleQuery()
 	ready = true
 	for i := range call.statements {
 		s := &call.statements[i]
 		s.description = nil
-		if c.mode != pgx.QueryExecModeExec && !call.isSimpleQuery() {
-			s.description = c.cache.get(s.text)
-			ready = ready && s.description != nil
+		if !needsNone && c.caches(call) {
+			s.description = c.cache.get(call.keyOf(s.text))
 		}
+		ready = ready && (needsNone || s.description != nil)
 	}
 	return ready
 }
@@ -90,7 +111,7 @@ func (c *Conn) lookUp(call *Call) (ready bool) {
 // forgetStatements is for a session that has lost its prepared statements.
 func (c *Conn) forgetStatements() {
 	c.cache.forgetAll()
-	c.linksPrepared = false
+	c.linksPrepared, c.framePrepared = false, false
 }
 
 // forgetIfStale drops a call's statements from the cache if the schema may have changed under them.
@@ -100,7 +121,7 @@ func (c *Conn) forgetIfStale(call *Call, failed bool) {
 	for i := range call.statements {
 		s := &call.statements[i]
 		if s.description != nil && (failed || s.hasOtherColumns()) {
-			c.cache.forget(s.text)
+			c.cache.forget(call.keyOf(s.text))
 		}
 	}
 }

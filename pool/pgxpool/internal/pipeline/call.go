@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/batch"
+	"github.com/tidemark-pool/tidemark/pool/internal/local"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/sqltext"
 )
 
@@ -54,6 +55,10 @@ type Call struct {
 	args  []any
 	batch *pgx.Batch
 
+	settings *local.Settings
+	inTx     bool    // it runs in a transaction that has the settings already
+	options  options // zero for a call that may share
+
 	// The runner sets these under a Hold, so a caller that has left may read them.
 	ctx      context.Context //nolint:containedctx // the trace ends when the rows are closed
 	first    *Conn           // that of the call's first turn
@@ -90,7 +95,7 @@ type statement struct {
 	result
 }
 
-// NewCall returns a call, or nil for a statement that pgx must run itself.
+// NewCall returns a call under the settings of ctx, or nil for a statement that must run as on the pool.
 func (c *Common) NewCall(ctx context.Context, kind Kind, sql string, args []any) *Call {
 	text, vals, ok := rewrite(ctx, sql, args)
 	if !ok || plainSize(vals) > maxWrite {
@@ -106,7 +111,7 @@ func (c *Common) NewCall(ctx context.Context, kind Kind, sql string, args []any)
 	return call
 }
 
-// NewBatchCall returns a call, or nil for a batch that pgx must run itself.
+// NewBatchCall is NewCall for a batch.
 func (c *Common) NewBatchCall(ctx context.Context, b *pgx.Batch) *Call {
 	if b.Len() == 0 || b.Len() > maxStatements {
 		return nil
@@ -131,7 +136,7 @@ func (c *Common) emptyCall(ctx context.Context, kind Kind, statements int) *Call
 		call = &Call{common: c}
 		call.Member = batch.NewMember(call, &c.Load)
 	}
-	call.ctx, call.kind = ctx, kind
+	call.ctx, call.kind, call.settings = ctx, kind, local.From(ctx)
 	call.statements = slices.Grow(call.statements, statements)[:statements]
 	return call
 }
@@ -183,7 +188,8 @@ func plainSize(vals []any) (size int) {
 	return size
 }
 
-// isSimpleQuery reports whether pgx would send the call without preparing it, in the simple protocol.
+// isSimpleQuery reports whether pgx would send the call without preparing it, in the simple protocol. Only a
+// call that is alone in its write goes so here: after a failure ahead of it, the server would never answer.
 func (c *Call) isSimpleQuery() bool { return c.kind == Exec && len(c.statements[0].vals) == 0 }
 
 // Context is the one under which the call waits and runs. A tracer may have replaced the caller's.

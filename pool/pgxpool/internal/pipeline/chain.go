@@ -52,7 +52,7 @@ func (c *chain) send(ctx context.Context) bool {
 	c.pg.Frontend().Send(&c.buffer)
 	b := newBound(at, c.common.limit)
 	for _, i := range c.links {
-		c.sendLink(c.pipeline, c.calls[i].statements, b)
+		c.sendLink(c.pipeline, c.calls[i].settings, c.calls[i].statements, b)
 	}
 	c.sendOwn(c.pipeline, readClock)
 	err := c.pipeline.Sync()
@@ -86,7 +86,7 @@ func (c *chain) admit(call *Call) {
 func (c *chain) receive() serverTime {
 	for _, c.current = range c.links {
 		call := c.calls[c.current]
-		opened, err := receiveOpening(c.pipeline)
+		opened, err := receiveOpening(c.pipeline, call.settings)
 		if err != nil {
 			end := c.estimateEnd()
 			c.notStarted(call, err, end)

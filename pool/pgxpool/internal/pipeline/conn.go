@@ -28,10 +28,13 @@ type Conn struct {
 	conn    *pgx.Conn
 	pg      *pgconn.PgConn
 	tracer  pgx.QueryTracer
-	mode    pgx.QueryExecMode
+	mode    pgx.QueryExecMode // zero if statements cannot be pipelined in the default one
 	timeout error
 	monitor *monitor.Monitor
 	release func(sound bool)
+
+	defaultMode pgx.QueryExecMode
+	cannotShare error // says why mode is zero
 
 	// users counts the runner, and the calls whose rows need the connection. Those take
 	// turns with its type map under scanning.
@@ -41,6 +44,7 @@ type Conn struct {
 	cache         cache
 	deallocations int // what the monitor had counted when the cache was last used
 	linksPrepared bool
+	framePrepared bool // it is whenever the cache has a named statement that was prepared under settings
 	clock         serverClock
 	buffer        writeBuffer
 	opener        opener
@@ -57,12 +61,11 @@ func (c *Common) NewConn(conn *pgx.Conn, m *monitor.Monitor, release func(sound 
 		common: c, conn: conn, pg: conn.PgConn(), monitor: m, release: release,
 		tracer: config.Tracer, mode: config.DefaultQueryExecMode, timeout: timeoutError(conn.PgConn()),
 	}
-	own.Fits = own.fits
+	own.Fits, own.defaultMode = own.fits, config.DefaultQueryExecMode
 	own.clock.roundTrip = time.Duration(c.roundTrip.Load())
 	own.cache.capacity = cacheCapacity(config)
-	if err := CheckConfig(config); err != nil {
+	if own.cannotShare = CheckConfig(config); own.cannotShare != nil {
 		own.mode = 0
-		c.Stop(err)
 	}
 	return own
 }
@@ -99,14 +102,18 @@ func (c *Conn) done() {
 
 // canRun reports whether the call means here what it would to pgx.
 func (c *Conn) canRun(call *Call) bool {
-	if c.mode == 0 || call.forPgx {
+	if c.cannotShare != nil {
+		c.common.Stop(c.cannotShare)
+		return false
+	}
+	if call.forPgx {
 		return false
 	}
 	if c.mode != pgx.QueryExecModeExec && len(call.statements) > c.cache.capacity {
 		return false // Its statements would push each other out of the cache.
 	}
 	for i := range call.statements {
-		if c.monitor.IsStatementName(call.statements[i].text) {
+		if _, isName := c.monitor.StatementNamed(call.statements[i].text); isName {
 			return false
 		}
 	}
@@ -125,9 +132,10 @@ func (c *Conn) fits(m *batch.Member) bool {
 
 // encode runs the caller's encoders, and returns about how many bytes the call's statements will take.
 func (c *Conn) encode(call *Call) (size int, err error) {
+	size = settingsSize(call.settings)
 	for i := range call.statements {
 		s := &call.statements[i]
-		if err := c.encodeStatement(call.kind, s); err != nil {
+		if err := c.encodeStatement(call, s); err != nil {
 			c.forgetIfStale(call, true)
 			return 0, err
 		}
@@ -143,13 +151,17 @@ func (c *Conn) encode(call *Call) (size int, err error) {
 }
 
 // encodeStatement words its errors as pgx does for each kind of call.
-func (c *Conn) encodeStatement(kind Kind, s *statement) error {
-	d, isQuery := s.description, kind == Query || kind == QueryRow
+func (c *Conn) encodeStatement(call *Call, s *statement) error {
+	d, isQuery := s.description, call.kind == Query || call.kind == QueryRow
 	if isQuery && d != nil && len(d.ParamOIDs) != len(s.vals) {
 		return fmt.Errorf("expected %d arguments, got %d", len(d.ParamOIDs), len(s.vals))
 	}
 	err := s.encoded.Build(c.conn.TypeMap(), d, s.vals)
-	if err != nil && kind == sendBatch && d != nil {
+	switch {
+	case d == nil:
+	case err == nil:
+		call.options.setResultFormats(s)
+	case call.kind == sendBatch:
 		return fmt.Errorf("error preprocessing batch (build): %w", err)
 	}
 	return err

@@ -11,6 +11,9 @@
 //     error (stopped.go). A runner takes the batch's members through that, and sends back to the queue those
 //     that have not run (run.go).
 //
+// A call that has settings runs in a transaction that makes them (frame.go). So do the statements of a
+// connection's holder, whether or not the pool shares any (local.go, options.go, bracket.go).
+//
 // Either way small replies are copied (result.go), and the caller scans its copy (rows.go,
 // batchresults.go). By then the connection may be someone else's, so it scans with a type map of
 // its own (types.go). Text that proves slow or large runs alone for a while (outliers.go).

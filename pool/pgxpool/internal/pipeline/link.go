@@ -10,11 +10,14 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/tidemark-pool/tidemark/pool/internal/local"
 )
 
 // Each call is one link of a chain, and the whole chain has one Sync:
 //
 //	BEGIN
+//	  the call's settings, if it has any. They come first, since one may be statement_timeout.
 //	  the opening          fails past the chain's bound, and sets a short statement_timeout
 //	  the call's statement, or each of its batch with another opening between them
 //	  SET CONSTRAINTS      brings deferred checks, which can wait for a lock, under that timeout
@@ -28,7 +31,7 @@ import (
 //   - SET LOCAL would lift a shorter timeout of the user's.
 //   - A SELECT needs SET CONSTRAINTS too, since it may call a function that writes.
 
-// An ownStatement is one that a chain adds to those of its callers.
+// An ownStatement is one that a chain or a frame adds to those of its callers.
 type ownStatement struct{ pgconn.StatementDescription }
 
 func newOwnStatement(sql string, params ...uint32) *ownStatement {
@@ -49,18 +52,25 @@ var (
 	inBinary = []int16{pgx.BinaryFormatCode}
 )
 
+const tooLate = "too late for this pipelined batch"
+
 // The opening returns the server's clock, and NULL if a timeout is in force that is short enough.
 // It fails by an invalid value, which tells the reader of the server's log what happened.
 func newOpening(timeout time.Duration) *ownStatement {
 	return newOwnStatement(fmt.Sprintf(`select pg_catalog.clock_timestamp(), case
-when pg_catalog.clock_timestamp() > $1 then pg_catalog.set_config('statement_timeout', 'too late for this pipelined batch', true)
+when pg_catalog.clock_timestamp() > $1 then pg_catalog.set_config('statement_timeout', '%[2]s', true)
 when pg_catalog.current_setting('statement_timeout')::pg_catalog.interval not between '1ms' and '%[1]dms'
-then pg_catalog.set_config('statement_timeout', '%[1]d', true) end`, timeout.Milliseconds()), pgtype.TimestamptzOID)
+then pg_catalog.set_config('statement_timeout', '%[1]d', true) end`, timeout.Milliseconds(), tooLate), pgtype.TimestamptzOID)
 }
 
+// sendOwn is for a chain, which has had its own statements prepared if the query mode allows.
 func (c *Conn) sendOwn(p *pgconn.Pipeline, s *ownStatement, params ...[]byte) {
-	formats := inBinary[:len(params)]
-	if c.mode == pgx.QueryExecModeCacheStatement {
+	s.send(p, c.mode == pgx.QueryExecModeCacheStatement, params...)
+}
+
+func (s *ownStatement) send(p *pgconn.Pipeline, byName bool, params ...[]byte) {
+	formats := inBinary[:min(len(params), 1)] // One format stands for all.
+	if byName {
 		p.SendQueryStatement(&s.StatementDescription, params, formats, inBinary)
 	} else {
 		p.SendQueryParams(s.SQL, params, s.ParamOIDs, formats, inBinary)
@@ -76,8 +86,9 @@ func newBound(t serverTime, limit time.Duration) bound {
 }
 
 // sendLink buffers a link of statements that have been encoded.
-func (c *Conn) sendLink(p *pgconn.Pipeline, statements []statement, b bound) {
+func (c *Conn) sendLink(p *pgconn.Pipeline, settings *local.Settings, statements []statement, b bound) {
 	c.sendOwn(p, begin)
+	sendSettings(p, settings, c.mode == pgx.QueryExecModeCacheStatement)
 	c.sendOwn(p, c.common.opening, b.first...)
 	for i := range statements {
 		if i > 0 {
@@ -96,8 +107,8 @@ type reading struct {
 }
 
 // receiveOpening reads the replies to a link up to its first statement.
-func receiveOpening(p *pgconn.Pipeline) (reading, error) {
-	if err := skipReply(p); err != nil {
+func receiveOpening(p *pgconn.Pipeline, settings *local.Settings) (reading, error) {
+	if err := receiveBegin(p, settings); err != nil {
 		return reading{}, err
 	}
 	return receiveReading(p)

@@ -49,21 +49,18 @@ func isRefusal(err error) bool {
 func (c *Conn) tryLink(ctx context.Context) error {
 	var unprepared []*ownStatement
 	if !c.linksPrepared && c.mode == pgx.QueryExecModeCacheStatement {
-		unprepared = []*ownStatement{begin, c.common.opening, setConstraints, commit, readClock}
+		unprepared = []*ownStatement{begin, setLocal, c.common.opening, setConstraints, commit, readClock}
 	}
 	p, sent := c.pg.StartPipeline(ctx), time.Now()
-	for _, s := range unprepared {
-		p.SendDeallocate(s.Name) // The session may have lost only some of them.
-		p.SendPrepare(s.Name, s.SQL, s.ParamOIDs)
-	}
-	c.sendLink(p, nil, bound{first: [][]byte{serverTime(math.MaxInt64).encode()}})
+	sendPrepares(p, unprepared)
+	c.sendLink(p, nil, nil, bound{first: [][]byte{serverTime(math.MaxInt64).encode()}})
 	err := p.Sync()
-	for i := 0; i < 2*len(unprepared) && err == nil; i++ {
-		_, err = p.GetResults()
+	if err == nil {
+		err = skipResults(p, 2*len(unprepared))
 	}
 	var opened reading
 	if err == nil {
-		opened, err = receiveOpening(p)
+		opened, err = receiveOpening(p, nil)
 	}
 	err = cmp.Or(err, p.Close())
 	if err == nil {

@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// No caller's context covers what follows a failed chain, so it has a limit of its own.
+// No caller's context covers what follows a failure, so it has a limit of its own.
 const cleanUpTimeout = 5 * time.Second
 
 const failedTransaction = 'E'
@@ -17,7 +17,7 @@ const failedTransaction = 'E'
 const releaseAdvisoryLocks = `select pg_catalog.pg_advisory_unlock_all() from pg_catalog.pg_locks
 where locktype = 'advisory' and pid = pg_catalog.pg_backend_pid() limit 1`
 
-// rollBack ends the transaction that a failed chain has left open, if any.
+// rollBack ends the transaction that a failed chain or frame has left open, if any.
 func (c *Conn) rollBack() {
 	if c.pg.TxStatus() == failedTransaction {
 		c.cleanUp(func(p *pgconn.Pipeline) error {

@@ -228,8 +228,9 @@ func (r *rows) decode(raw [][]byte) ([]any, error) {
 
 type row rows
 
-func (r *row) Scan(dest ...any) error {
-	rows := (*rows)(r)
+func (r *row) Scan(dest ...any) error { return scanFirst((*rows)(r), dest) }
+
+func scanFirst(rows pgx.Rows, dest []any) error {
 	defer rows.Close()
 	if err := rows.Err(); err != nil {
 		return err

@@ -40,10 +40,15 @@ func (c *chain) notStarted(call *Call, err error, end serverTime) {
 	if sqlState(err) == unknownStatement {
 		c.forgetStatements()
 	}
-	call.alone = c.current == c.links[0] // so that the queue moves even if every chain is late
+	// The first call runs alone, so that the queue moves even if every chain is late. One whose
+	// setting may have been refused does too, and gets its error there.
+	call.alone = c.current == c.links[0] || call.settings != nil && !isLate(err)
 	c.sendBack(0)
 	c.rollBack()
 }
+
+// isLate reports whether err is that of an opening past its bound.
+func isLate(err error) bool { return strings.Contains(err.Error(), tooLate) }
 
 // failed settles a chain that failed within a link. A call that is to run again
 // alone is left unfinished, for the run's end to send back.

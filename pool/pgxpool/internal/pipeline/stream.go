@@ -13,6 +13,7 @@ type stream struct {
 	reader     *pgconn.ResultReader // that of the statement opened last, until it has ended
 	opened     int                  // how many statements' replies have begun
 	unreadRow  bool                 // the reader is at a row that the caller has yet to get
+	startErr   error                // that of the frame's start, which the first statement reports
 	cutCommits int                  // what the monitor had counted at the start
 }
 
@@ -36,7 +37,9 @@ func (c *Call) copyReplies(most int) (all bool) {
 func (c *Call) open(i int) *statement {
 	s, st := &c.statements[i], &c.stream
 	if st.pipeline != nil && st.opened == i {
-		st.reader = s.open(st.pipeline)
+		if s.err = st.startErr; s.err == nil {
+			st.reader = s.open(st.pipeline)
+		}
 		st.opened++
 	}
 	return s
@@ -83,6 +86,9 @@ func (c *Call) endStream() {
 		c.statements[0].tag = pgconn.CommandTag{}
 	}
 	conn.forgetIfStale(c, c.hasFailed())
+	if c.isFramed() && c.hasFailed() {
+		conn.abortFrame(cmp.Or(st.startErr, c.err))
+	}
 }
 
 func (c *Call) hasFailed() bool {

@@ -3,7 +3,7 @@ package sqltext
 
 import "strings"
 
-const space = " \t\n\r\f"
+const space = " \t\n\r\f\v"
 
 // Shareable reports whether sql is certainly a single statement that can neither control a
 // transaction nor start a COPY. It does not parse: it wants one of a few first words, and
@@ -24,28 +24,11 @@ func Shareable(sql string) bool {
 	return false
 }
 
-// skipToFirstWord drops leading space, comments and parentheses. It returns "" if a
-// comment is unfinished or has another inside it.
+// skipToFirstWord drops leading space, comments and parentheses. It returns "" if a comment is unfinished.
 func skipToFirstWord(sql string) string {
-	for sql != "" {
-		switch {
-		case strings.IndexByte(space+"(", sql[0]) >= 0:
-			sql = sql[1:]
-		case strings.HasPrefix(sql, "--"):
-			end := strings.IndexAny(sql, "\r\n")
-			if end < 0 {
-				return ""
-			}
-			sql = sql[end:]
-		case strings.HasPrefix(sql, "/*"):
-			end := strings.Index(sql[2:], "*/") + 2
-			if end < 2 || strings.Contains(sql[2:end+1], "/*") {
-				return ""
-			}
-			sql = sql[end+2:]
-		default:
-			return sql
-		}
+	for opened := true; opened; {
+		sql, _ = skipComments(sql)
+		sql, opened = strings.CutPrefix(sql, "(")
 	}
-	return ""
+	return sql
 }

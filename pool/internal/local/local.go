@@ -1,0 +1,138 @@
+// Package local carries, in a context, the PostgreSQL settings that a statement must run under.
+package local
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// A Setting is a name and a value, as the two parameters of set_config.
+type Setting [2][]byte
+
+// Settings are those of one context. They never change. A nil *Settings has none.
+type Settings struct {
+	earlier     *Settings
+	name, value string
+
+	// The rest is worked out at the first use, so that adding a setting takes constant time.
+	once   sync.Once
+	list   []Setting
+	values map[string]string // by the name in lower case
+	scope  string
+	size   int
+}
+
+type key struct{}
+
+// With returns a context that has the settings of ctx, and then this one.
+func With(ctx context.Context, name, value string) context.Context {
+	return context.WithValue(ctx, key{}, &Settings{earlier: From(ctx), name: name, value: value})
+}
+
+// Without returns a context that has the other values of ctx, but no settings.
+func Without(ctx context.Context) context.Context {
+	if From(ctx) == nil {
+		return ctx
+	}
+	return context.WithValue(ctx, key{}, nil)
+}
+
+// From returns the settings of ctx, or nil.
+func From(ctx context.Context) *Settings {
+	s, _ := ctx.Value(key{}).(*Settings)
+	return s
+}
+
+// List returns the last value of each name, in the order in which those were given.
+func (s *Settings) List() []Setting {
+	if s == nil {
+		return nil
+	}
+	s.once.Do(s.resolve)
+	return s.list
+}
+
+// Size returns how many bytes the names and values take.
+func (s *Settings) Size() int {
+	if s == nil {
+		return 0
+	}
+	s.once.Do(s.resolve)
+	return s.size
+}
+
+// CustomScope is the scope of settings none of which changes what a statement means.
+const CustomScope = "custom"
+
+// Scope is the same for two sets of settings only if a statement that was prepared under
+// one means the same under the other. It is empty only for nil.
+func (s *Settings) Scope() string {
+	if s == nil {
+		return ""
+	}
+	s.once.Do(s.resolve)
+	return s.scope
+}
+
+// Lacks returns the name of a setting of other that s does not have with the same value, if there is one.
+func (s *Settings) Lacks(other *Settings) (name string, found bool) {
+	if other == nil || other == s {
+		return "", false
+	}
+	if s == nil {
+		return other.name, true
+	}
+	s.once.Do(s.resolve)
+	for _, setting := range other.List() {
+		name := string(setting[0])
+		if value, ok := s.values[lowerASCII(name)]; !ok || value != string(setting[1]) {
+			return name, true
+		}
+	}
+	return "", false
+}
+
+func (s *Settings) resolve() {
+	s.values = map[string]string{}
+	var scope []byte
+	for each := s; each != nil; each = each.earlier {
+		name := lowerASCII(each.name)
+		if _, replaced := s.values[name]; replaced {
+			continue
+		}
+		s.values[name] = each.value
+		s.list = append(s.list, Setting{[]byte(each.name), []byte(each.value)})
+		s.size += len(each.name) + len(each.value)
+		if mayChangeMeaning(name) {
+			scope = fmt.Appendf(scope, "%q=%q", name, each.value)
+		}
+	}
+	slices.Reverse(s.list)
+	s.scope = CustomScope
+	if scope != nil {
+		digest := sha256.Sum256(scope)
+		s.scope = string(digest[:])
+	}
+}
+
+// mayChangeMeaning reports whether the server may read a setting when it prepares a statement. Not only
+// search_path and role count: TimeZone and DateStyle, for example, fix the value of a literal. So all the
+// server's own do, but for the harmless ones that a program is likely to change with each request.
+func mayChangeMeaning(name string) bool {
+	isCustom := strings.Contains(name, ".")
+	return !isCustom && name != "application_name" && !strings.HasSuffix(name, "_timeout")
+}
+
+// lowerASCII folds a name as the server does, which leaves other letters alone.
+func lowerASCII(name string) string {
+	return strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r + 'a' - 'A'
+		}
+		return r
+	}, name)
+}

@@ -1,0 +1,51 @@
+//go:build go1.27
+
+package sqlrows
+
+import (
+	"database/sql"
+	"database/sql/driver"
+	"reflect"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+var _ driver.RowsColumnScanner = (*rows)(nil)
+
+// ScanColumn leaves to database/sql what that can convert. pgx scans the rest, such as slices and ranges.
+func (r *rows) ScanColumn(ctx driver.ScanContext, i int, dest any) error {
+	if target := reflect.ValueOf(dest); target.Kind() == reflect.Pointer && !target.IsNil() && needsPgx(target.Type()) {
+		return r.types.Scan(r.fields[i].DataTypeOID, r.fields[i].Format, r.source.RawValues()[i], dest)
+	}
+	value, err := r.value(i)
+	if err != nil {
+		return err
+	}
+	return sql.ConvertAssign(ctx, dest, value)
+}
+
+// A type can point to itself, so the search for what a destination points to has an end.
+const maxPointers = 8
+
+func needsPgx(t reflect.Type) bool {
+	for range maxPointers {
+		switch {
+		case t.Implements(reflect.TypeFor[sql.Scanner]()):
+			return false
+		case t.Implements(reflect.TypeFor[pgtype.ArraySetter]()), t.Implements(reflect.TypeFor[pgtype.BytesScanner]()):
+			return true
+		}
+		switch t.Kind() {
+		case reflect.Pointer:
+			t = t.Elem()
+		case reflect.Slice:
+			return t.Elem().Kind() != reflect.Uint8
+		case reflect.Struct:
+			return !t.ConvertibleTo(reflect.TypeFor[time.Time]())
+		default:
+			return t.Kind() == reflect.Map || t.Kind() == reflect.Array
+		}
+	}
+	return true
+}
