@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-pool/tidemark/pool/internal/clock"
 	"github.com/tidemark-pool/tidemark/pool/internal/quota"
 	"github.com/tidemark-pool/tidemark/pool/internal/setting"
+	"github.com/tidemark-pool/tidemark/wm"
 )
 
 // GroupConfig describes a group of pools, one for each route of type K.
@@ -37,6 +38,7 @@ type GroupConfig[K comparable, T any] struct {
 type Group[K comparable, T any] struct {
 	routes *xsync.MapOf[K, groupEntry[T]]
 	cfg    GroupConfig[K, T]
+	wrap   func(K, *Pool[T]) Front[T]
 	env    *environment
 	quota  *quota.Quota
 	clock  clock.Clock
@@ -49,6 +51,19 @@ type Group[K comparable, T any] struct {
 	pruner    clock.Alarm
 }
 
+// ManagedGroup is what every group offers to operators and to metrics, whatever its types.
+type ManagedGroup interface {
+	// Stats adds up the routes.
+	Stats() Stats
+	// Pools yields the pools of the routes that exist.
+	Pools() iter.Seq[Managed]
+	// Observe and Listen cover all routes, present and future, until stop is called.
+	Observe(o Observer) (stop func())
+	Listen(listener func(wm.Event)) (stop func())
+}
+
+var _ ManagedGroup = (*Group[string, struct{}])(nil)
+
 // A groupEntry is one route. Apart from a prefetch, the group uses the pool as any user would, and member for the rest.
 // With a string as its key an entry takes 32 bytes, so it never straddles two cache lines.
 type groupEntry[T any] struct {
@@ -58,6 +73,27 @@ type groupEntry[T any] struct {
 
 // NewGroup returns a group with no routes yet. Its error names the field of cfg that is wrong.
 func NewGroup[K comparable, T any](cfg GroupConfig[K, T]) (*Group[K, T], error) {
+	dial := cfg.Dial
+	if dial == nil || cfg.Route.Dial != nil {
+		return nil, errors.New("pool: a group needs Dial, which takes the route, and no Route.Dial")
+	}
+	return NewFrontGroup(cfg, func(route K, p *Pool[T]) Front[T] {
+		return Front[T]{Managed: p, Dial: func(ctx context.Context) (T, error) { return dial(ctx, route) }}
+	})
+}
+
+// A Front is a front end's wrapper of one route's pool. It is for Tidemark's own front ends.
+type Front[T any] struct {
+	// Managed stands for the route in the group's methods.
+	Managed
+	Dial func(context.Context) (T, error)
+	// Closing, if set, is called when the route is dropped or its group is closed. It must not call the group.
+	Closing func()
+}
+
+// NewFrontGroup is [NewGroup] with wrap in place of cfg.Dial. That is called for each new route before its pool
+// starts, and must not call the group. It is for Tidemark's own front ends.
+func NewFrontGroup[K comparable, T any](cfg GroupConfig[K, T], wrap func(route K, p *Pool[T]) Front[T]) (*Group[K, T], error) {
 	cfg, err := cfg.resolved()
 	if err != nil {
 		return nil, err
@@ -65,6 +101,7 @@ func NewGroup[K comparable, T any](cfg GroupConfig[K, T]) (*Group[K, T], error) 
 	g := &Group[K, T]{
 		routes: xsync.NewMapOf[K, groupEntry[T]](),
 		cfg:    cfg,
+		wrap:   wrap,
 		env:    newEnvironment(cfg.Route),
 		quota:  quota.New(cfg.MaxConns),
 		clock:  clock.New(),
@@ -82,8 +119,6 @@ func (c GroupConfig[K, T]) resolved() (GroupConfig[K, T], error) {
 		c.Route.MaxConns = min(c.Route.MaxConns, c.MaxConns)
 	}
 	switch {
-	case c.Dial == nil || c.Route.Dial != nil:
-		return c, errors.New("pool: a group needs Dial, which takes the route, and no Route.Dial")
 	case c.MaxConns < 1:
 		return c, fmt.Errorf("pool: the group's MaxConns is %d, and must be at least 1", c.MaxConns)
 	case c.Route.MaxConns > c.MaxConns:
@@ -94,16 +129,10 @@ func (c GroupConfig[K, T]) resolved() (GroupConfig[K, T], error) {
 	}
 	c.DropAfter = cmp.Or(c.DropAfter, 10*time.Minute)
 	c.Route.MaxConns = cmp.Or(c.Route.MaxConns, min(c.MaxConns, cmp.Or(c.Route.MaxCapacity, MaxSize)))
-	var someRoute K
-	c.Route.Dial = c.dialer(someRoute)
+	c.Route.Dial = func(context.Context) (none T, _ error) { return none, errors.ErrUnsupported } // Each route has its own.
 	var err error
 	c.Route, err = c.Route.resolved()
 	return c, err
-}
-
-func (c *GroupConfig[K, T]) dialer(route K) func(context.Context) (T, error) {
-	dial := c.Dial
-	return func(ctx context.Context) (T, error) { return dial(ctx, route) }
 }
 
 // Acquire is [Pool.Acquire] on the route's pool.
@@ -127,17 +156,20 @@ func (g *Group[K, T]) Acquire(ctx context.Context, route K) (Lease[T], error) {
 // Route returns the route's pool, to read or steer it, and makes it if need be.
 // Once the route has been dropped, its methods return [ErrClosed].
 func (g *Group[K, T]) Route(route K) (Managed, error) {
+	if r, ok := g.routes.Load(route); ok && !r.member.isClosed() {
+		return r.member.front, nil
+	}
 	r, err := g.open(route)
 	if err != nil {
 		return nil, err
 	}
-	return r.pool, nil
+	return r.member.front, nil
 }
 
 // Routes yields the routes that exist.
 func (g *Group[K, T]) Routes() iter.Seq2[K, Managed] {
 	return func(yield func(K, Managed) bool) {
-		g.routes.Range(func(route K, r groupEntry[T]) bool { return yield(route, r.pool) })
+		g.routes.Range(func(route K, r groupEntry[T]) bool { return yield(route, r.member.front) })
 	}
 }
 
@@ -153,12 +185,12 @@ func (g *Group[K, T]) open(route K) (groupEntry[T], error) {
 	if r, ok := g.routes.Load(route); ok {
 		return r, nil
 	}
-	p, err := build(&g.cfg.Route, name, g.cfg.dialer(route), g.env)
+	p, err := build(&g.cfg.Route, name, nil, g.env)
 	if err != nil {
 		return groupEntry[T]{}, err
 	}
 	now := g.clock.Now()
-	r := newRoute(p, g.quota, g.observers, now)
+	r := newRoute(p, g.wrap(route, p), g.quota, g.observers, now)
 	g.routes.Store(route, r)
 	g.schedulePrune(now)
 	return r, nil
@@ -183,7 +215,8 @@ func (g *Group[K, T]) prune() {
 	for route, r := range g.routes.Range {
 		if r.member.closeIfUnused(now, g.cfg.DropAfter) {
 			g.routes.Delete(route)
-			g.dropped.add(r.pool.Stats())
+			g.dropped.add(r.member.front.Stats())
+			r.member.tellFront()
 		}
 	}
 	if g.routes.Size() > 0 {
@@ -221,6 +254,7 @@ func (g *Group[K, T]) Shutdown(ctx context.Context) error {
 	g.closed = true
 	g.pruner.Clear()
 	for _, r := range g.routes.Range {
+		r.member.tellFront()
 		r.member.beginClose()
 	}
 	g.mu.Unlock()

@@ -10,7 +10,7 @@ func (g *Group[K, T]) Stats() Stats {
 	defer g.mu.Unlock()
 	all := Stats{Name: g.cfg.Route.Name, MaxCapacity: g.cfg.MaxConns, Totals: g.dropped.Totals, ByPriority: g.dropped.ByPriority}
 	for _, r := range g.routes.Range {
-		s := r.pool.Stats()
+		s := r.member.front.Stats()
 		all.Watermark, all.Peak = g.sum(all.Watermark, s.Watermark), g.sum(all.Peak, s.Peak)
 		all.Opening += s.Opening
 		all.Closing += s.Closing

@@ -14,6 +14,8 @@ import (
 type route[T any] struct {
 	pool    *Pool[T]
 	account *quota.Member
+	front   Managed
+	closing func() // may be nil
 
 	// Pool.mu guards these. They tell closeIfUnused how long the route has been unused.
 	calls  int64
@@ -21,10 +23,10 @@ type route[T any] struct {
 }
 
 // newRoute starts a pool that has just been built as a route.
-func newRoute[T any](p *Pool[T], q *quota.Quota, observers []*Observer, now clock.Instant) groupEntry[T] {
-	r := &route[T]{pool: p, usedAt: now}
+func newRoute[T any](p *Pool[T], front Front[T], q *quota.Quota, observers []*Observer, now clock.Instant) groupEntry[T] {
+	r := &route[T]{pool: p, front: front.Managed, closing: front.Closing, usedAt: now}
 	r.account = q.Join(r)
-	p.share = r.account
+	p.share, p.dial = r.account, front.Dial
 	for _, o := range observers {
 		r.addObserver(o)
 	}
@@ -69,6 +71,12 @@ func (r *route[T]) addObserver(o *Observer) { r.pool.observers.add(o) }
 func (r *route[T]) removeObserver(o *Observer) { r.pool.observers.remove(o) }
 
 func (r *route[T]) isClosed() bool { return r.pool.gate.has(closed) }
+
+func (r *route[T]) tellFront() {
+	if r.closing != nil {
+		r.closing()
+	}
+}
 
 // beginClose is Close without the wait.
 func (r *route[T]) beginClose() {

@@ -24,7 +24,7 @@ type Config struct {
 	Authorize func(*http.Request) bool
 }
 
-// A Group is a [pool.Group] of any types.
+// A Group is a [pool.Group] of any types, or a front end's.
 type Group interface {
 	Stats() pool.Stats
 	Pools() iter.Seq[pool.Managed]

@@ -31,7 +31,7 @@ func Register(provider metric.MeterProvider, p pool.Managed) (unregister func() 
 // RegisterGroup is [Register] for a group. It reports the totals as one pool,
 // and connections, waiters and the breaker for each route. At most maxRoutes
 // routes have a label of their own at a time, and the rest share "_OTHER".
-func RegisterGroup[K comparable, T any](provider metric.MeterProvider, g *pool.Group[K, T], maxRoutes int) (unregister func() error, err error) {
+func RegisterGroup(provider metric.MeterProvider, g pool.ManagedGroup, maxRoutes int) (unregister func() error, err error) {
 	if err := setting.NotNegative("maxRoutes", maxRoutes); err != nil {
 		return nil, fmt.Errorf("otelpool: %w", err)
 	}
@@ -42,7 +42,7 @@ func RegisterGroup[K comparable, T any](provider metric.MeterProvider, g *pool.G
 		r.activity(totals)
 		r.levels(totals)
 		var routes []pool.Stats
-		for _, p := range g.Routes() {
+		for p := range g.Pools() {
 			if !isClosed(ctx, p) {
 				routes = append(routes, p.Stats())
 			}

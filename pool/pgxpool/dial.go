@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 
@@ -102,13 +101,11 @@ func connectByOptions(c *Config) connector {
 	}
 }
 
-// A dialer opens and closes a pool's sessions.
+// A dialer opens a pool's sessions.
 type dialer struct {
-	owner        *Pool
-	connect      connector
-	timeout      time.Duration // It bounds the whole dial, unless it is zero.
-	afterConnect func(context.Context, *pgx.Conn) error
-	beforeClose  func(*pgx.Conn)
+	owner   *Pool
+	connect connector
+	timeout time.Duration // It bounds the whole dial, unless it is zero.
 }
 
 func (d *dialer) open(ctx context.Context) (*session, error) {
@@ -167,8 +164,8 @@ func (d *dialer) setUp(ctx context.Context, s *session) (err error) {
 			pgfault.Close(s.pg, d.owner.recovery.Grace())
 		}
 	}()
-	if d.afterConnect != nil {
-		err = runHook(ctx, d.afterConnect, s.conn)
+	if hook := d.owner.afterConnect; hook != nil {
+		err = runHook(ctx, hook, s.conn)
 	}
 	if err == nil && d.timeout > 0 {
 		err = ctx.Err()
@@ -177,7 +174,7 @@ func (d *dialer) setUp(ctx context.Context, s *session) (err error) {
 	return err
 }
 
-func (d *dialer) close(s *session) error {
+func (s *session) close() error {
 	if s.sql != nil {
 		defer s.sql.Close() // It runs last, so that its statements cost no round trip
 	}
@@ -185,11 +182,11 @@ func (d *dialer) close(s *session) error {
 		if s.monitor.FailedPing() {
 			pgfault.Close(s.pg, terminateGrace) // The core is checking the other connections already.
 		} else {
-			d.owner.recovery.Close(s.pg)
+			s.owner.recovery.Close(s.pg)
 		}
 	}()
-	if d.beforeClose != nil {
-		d.beforeClose(s.conn)
+	if hook := s.owner.beforeClose; hook != nil {
+		hook(s.conn)
 	}
 	return nil
 }

@@ -6,6 +6,6 @@
 // A [Pool] can also be measured and steered: it implements [pool.Managed]. The
 // watermark controller and the circuit breaker are off until [Config] or the
 // connection string switches them on. [Pool.Pipelined] lets statements share a
-// round trip, and [Pool.OpenDB] serves database/sql. docs/settings.md lists the
-// settings, and docs/migration.md the differences from pgx's pool.
+// round trip, and [Pool.OpenDB] serves database/sql. [WithLocal] and [NewGroup]
+// serve many tenants. docs/settings.md lists the settings, and docs/migration.md the differences from pgx's pool.
 package pgxpool

@@ -29,7 +29,7 @@ var ErrResultTooLarge = errors.New("pgxpool: a pipelined result is too large")
 // 100 ms at most. By then the server has run the statement, or will refuse to start it.
 type Pipelined struct {
 	pool   *Pool
-	common *pipeline.Common
+	common *pipeline.Common // nil if the pool stands for one of a group
 }
 
 // Pipelined returns the pool's [Pipelined]. It needs no closing, and changes nothing
@@ -40,9 +40,20 @@ func (p *Pool) Pipelined() *Pipelined {
 }
 
 func newPipelined(p *Pool) *Pipelined {
+	if p.group != nil {
+		return &Pipelined{pool: p}
+	}
 	q := &Pipelined{pool: p, common: p.pipelines()}
 	if err := p.checkSharing(); err != nil {
 		q.common.Stop(err)
+	}
+	return q
+}
+
+// live returns the Pipelined of the pool that has the core.
+func (q *Pipelined) live() *Pipelined {
+	if q.common == nil {
+		return q.pool.live().Pipelined()
 	}
 	return q
 }
@@ -100,6 +111,7 @@ func (q *Pipelined) QueryRow(ctx context.Context, sql string, args ...any) pgx.R
 // SendBatch is [Pool.SendBatch] on a connection that it may share. The batch is one transaction, as on the
 // pool. It returns once the results are in, unless they are large.
 func (q *Pipelined) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
+	q = q.live()
 	call, c, err := q.do(ctx, q.common.NewBatchCall(ctx, b), b.Len())
 	switch {
 	case err != nil:
@@ -116,5 +128,6 @@ func (q *Pipelined) CopyFrom(ctx context.Context, tableName pgx.Identifier, colu
 }
 
 func (q *Pipelined) doOne(ctx context.Context, kind pipeline.Kind, sql string, args []any) (*pipeline.Call, *Conn, error) {
+	q = q.live()
 	return q.do(ctx, q.common.NewCall(ctx, kind, sql, args), 1)
 }

@@ -2,6 +2,7 @@ package pgxpool
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -25,6 +26,9 @@ func (q *Pipelined) do(ctx context.Context, call *pipeline.Call, statements int)
 	}
 	if call != nil {
 		lease, err := q.share(ctx, call)
+		if q.pool.public != q.pool && errors.Is(err, pool.ErrClosed) { // Its group may just have dropped it as unused.
+			return q.acquireAlone(ctx, statements)
+		}
 		if err != nil {
 			return nil, nil, err
 		}
@@ -41,7 +45,11 @@ func (q *Pipelined) do(ctx context.Context, call *pipeline.Call, statements int)
 			return call, nil, nil
 		}
 	}
-	c, err := q.pool.Acquire(ctx)
+	return q.acquireAlone(ctx, statements)
+}
+
+func (q *Pipelined) acquireAlone(ctx context.Context, statements int) (*pipeline.Call, *Conn, error) {
+	c, err := q.pool.public.Acquire(ctx)
 	if err == nil {
 		q.common.Lone.Add(int64(statements))
 	}
@@ -138,7 +146,7 @@ func (q *Pipelined) runBatch(conn *pipeline.Conn, b *batch.Batch) {
 // traceLoan shows the pool's tracers a loan for each call, shared or not. endWait closes the
 // trace of a call that never got a connection.
 func (q *Pipelined) traceLoan(ctx context.Context, call *pipeline.Call) (_ context.Context, endWait func(error)) {
-	p := q.pool
+	p := q.pool.public
 	if p.releaseTracer != nil {
 		call.OnRelease = func(conn *pgx.Conn) { p.releaseTracer.TraceRelease(p, TraceReleaseData{Conn: conn}) }
 	}

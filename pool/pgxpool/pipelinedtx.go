@@ -33,7 +33,7 @@ func (q *Pipelined) BeginTx(ctx context.Context, txOptions pgx.TxOptions) (pgx.T
 	}
 	s := c.session
 	unsent, begin := s.pipelineConn().UnsentTx(txOptions)
-	tx := &lazyTx{guarded: guardedTx{Tx: unsent}, common: q.common, pgxConn: s.conn, unsent: true, ctx: ctx, begin: begin}
+	tx := &lazyTx{guarded: guardedTx{Tx: unsent}, common: s.owner.Pipelined().common, pgxConn: s.conn, unsent: true, ctx: ctx, begin: begin}
 	tx.Tx = Tx{&tx.guarded, c}
 	if settings := local.From(ctx); settings != nil {
 		tx.guarded.local = s.pipeline.Under(settings)

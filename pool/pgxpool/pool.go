@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/puddle/v2"
 
 	"github.com/tidemark-pool/tidemark/pool"
@@ -20,20 +21,35 @@ import (
 
 // A Pool lends PostgreSQL connections. All its methods are safe for concurrent use.
 type Pool struct {
-	core          *pool.Pool[*session]
-	acquireTracer AcquireTracer
-	releaseTracer ReleaseTracer
-	keepOnCancel  bool
-	hasLoanHook   bool // as the core was told: the program may change its Config afterwards
+	// A pool that [Group.Pool] returns has no core. It stands for whichever pool its key has at the time: see live.
+	core *pool.Pool[*session]
+	// isDirect says that Acquire needs nothing but the core.
+	isDirect bool
+	settled
 
-	config *Config
-	// These are the sizes as the user gave them, which may be above the core's ceiling.
-	maxConns, maxCapacity int32
-	recovery              *pgfault.Recovery
+	config   *Config
+	dialer   dialer
+	recovery *pgfault.Recovery
+
+	group  *Group
+	key    string
+	public *Pool // the one that the program knows: itself, or the one that stands for it
 
 	pipelines     func() *pipeline.Common // It makes that at its first call.
 	pipelinedOnce sync.Once
 	pipelined     atomic.Pointer[Pipelined]
+}
+
+// settled is what a pool takes from its Config at the start. The program may change that afterwards.
+type settled struct {
+	acquireTracer AcquireTracer
+	releaseTracer ReleaseTracer
+	keepOnCancel  bool
+	hasLoanHook   bool
+	afterConnect  func(context.Context, *pgx.Conn) error
+	beforeClose   func(*pgx.Conn)
+	// These are the sizes as the user gave them, which may be above the core's ceiling.
+	maxConns, maxCapacity int32
 }
 
 // New is [ParseConfig] and [NewWithConfig].
@@ -49,53 +65,100 @@ func New(ctx context.Context, connString string) (*Pool, error) {
 // whether the server answers. Background dials get the values of ctx, whose
 // cancellation has no effect. It panics unless config came from [ParseConfig].
 func NewWithConfig(ctx context.Context, config *Config) (*Pool, error) {
-	if !config.parsed {
-		panic("config must be created by ParseConfig")
-	}
-	for _, key := range slices.Sorted(maps.Keys(config.ConnConfig.RuntimeParams)) {
-		if err := config.source.checkServerParameter(key); err != nil {
-			return nil, fmt.Errorf("pgxpool: %w", err)
-		}
+	if err := config.checkParsed(); err != nil {
+		return nil, err
 	}
 	return start(ctx, config, connectByConfig(config), 0)
 }
 
-func start(ctx context.Context, given *Config, connect connector, dialTimeout time.Duration) (*Pool, error) {
-	c := given.inForce()
-	p := &Pool{config: given, keepOnCancel: c.KeepOnCancel, maxConns: c.MaxConns, maxCapacity: cmp.Or(c.MaxCapacity, c.MaxConns)}
-	p.recovery = pgfault.NewRecovery()
-	p.pipelines = sync.OnceValue(func() *pipeline.Common { return pipeline.NewCommon(p.logger) })
-	err := cmp.Or(c.checkRequired(), c.checkCapacity())
-	if err == nil {
-		p.acquireTracer, p.releaseTracer, err = findTracers(ctx, c)
+func (c *Config) checkParsed() error {
+	if !c.parsed {
+		panic("config must be created by ParseConfig")
 	}
-	if err != nil {
-		return nil, fmt.Errorf("pgxpool: %w", err)
+	for _, key := range slices.Sorted(maps.Keys(c.ConnConfig.RuntimeParams)) {
+		if err := c.source.checkServerParameter(key); err != nil {
+			return fmt.Errorf("pgxpool: %w", err)
+		}
 	}
+	return nil
+}
 
-	d := &dialer{owner: p, connect: connect, timeout: dialTimeout, afterConnect: c.AfterConnect, beforeClose: c.BeforeClose}
-	core := c.coreConfig(ctx)
-	p.hasLoanHook = core.Prepare != nil || core.AfterRelease != nil
-	core.Dial, core.Close = d.open, d.close
-	p.recovery.CanMeetTarget = func(running context.Context) bool { return d.canMeetTarget(ctx, running) }
-	if p.core, err = pool.New(core); err != nil {
+func start(ctx context.Context, given *Config, connect connector, dialTimeout time.Duration) (*Pool, error) {
+	s, coreConfig, err := given.inForce().settle(ctx)
+	if err != nil {
 		return nil, err
 	}
-	p.recovery.Attach(p.core.Driver(), p.core.Stats)
+	p := newPool(ctx, given, s, connect, dialTimeout)
+	coreConfig.Dial = p.dialer.open
+	core, err := pool.New(coreConfig)
+	if err != nil {
+		return nil, err
+	}
+	p.attach(core)
 	return p, nil
+}
+
+// settle checks c, and returns what a pool keeps of it. The core's Config still needs its Dial.
+func (c *Config) settle(ctx context.Context) (s settled, core pool.Config[*session], err error) {
+	err = cmp.Or(c.checkRequired(), c.checkCapacity())
+	if err == nil {
+		s.acquireTracer, s.releaseTracer, err = findTracers(ctx, c)
+	}
+	if err != nil {
+		return s, core, fmt.Errorf("pgxpool: %w", err)
+	}
+	core = c.coreConfig(ctx)
+	s.keepOnCancel, s.hasLoanHook = c.KeepOnCancel, core.Prepare != nil || core.AfterRelease != nil
+	s.afterConnect, s.beforeClose = c.AfterConnect, c.BeforeClose
+	s.maxConns, s.maxCapacity = c.MaxConns, cmp.Or(c.MaxCapacity, c.MaxConns)
+	return s, core, nil
+}
+
+// newPool returns a pool that can dial, and has yet to be attached to its core.
+func newPool(ctx context.Context, config *Config, s settled, connect connector, dialTimeout time.Duration) *Pool {
+	p := &Pool{isDirect: s.acquireTracer == nil, settled: s, config: config, recovery: pgfault.NewRecovery()}
+	p.public, p.dialer = p, dialer{p, connect, dialTimeout}
+	p.pipelines = sync.OnceValue(func() *pipeline.Common { return pipeline.NewCommon(p.logger) })
+	p.recovery.CanMeetTarget = func(running context.Context) bool { return p.dialer.canMeetTarget(ctx, running) }
+	return p
+}
+
+func (p *Pool) attach(core *pool.Pool[*session]) {
+	p.core = core
+	p.recovery.Attach(core.Driver(), core.Stats)
+}
+
+// live returns the pool that has the core.
+func (p *Pool) live() *Pool {
+	if p.group != nil {
+		return p.group.live(p.key)
+	}
+	return p
 }
 
 // Acquire lends a connection, which the caller must Release. A cancellation is
 // returned as it is; the pool's own refusals are a [*pool.Error].
 func (p *Pool) Acquire(ctx context.Context) (c *Conn, err error) {
-	if p.acquireTracer != nil {
+	var lease pool.Lease[*session]
+	switch {
+	case p.isDirect:
+		lease, err = p.core.Acquire(ctx)
+	case p.acquireTracer != nil:
 		return p.acquireTraced(ctx)
+	default:
+		lease, err = p.lease(ctx)
 	}
-	lease, err := p.core.Acquire(ctx)
 	if err != nil {
 		return nil, translateError(err)
 	}
 	return newConn(lease), nil
+}
+
+func (p *Pool) lease(ctx context.Context) (pool.Lease[*session], error) {
+	if p.group != nil {
+		return p.group.core.Acquire(ctx, p.key)
+	}
+	return p.core.Acquire(ctx)
 }
 
 // AcquireFunc lends a connection for the length of f, and returns f's error.
@@ -111,7 +174,7 @@ func (p *Pool) AcquireFunc(ctx context.Context, f func(*Conn) error) error {
 
 // AcquireAllIdle lends every idle connection, for a caller's own checks. It is not counted in [Stat].
 func (p *Pool) AcquireAllIdle(ctx context.Context) []*Conn {
-	leases := p.core.AcquireIdle(ctx)
+	leases := p.live().core.AcquireIdle(ctx)
 	conns := make([]*Conn, 0, len(leases))
 	for _, lease := range leases {
 		conns = append(conns, newConn(lease))
@@ -124,25 +187,30 @@ func (p *Pool) Config() *Config { return p.config.Copy() }
 
 // Reset closes every connection but leaves the pool open: idle ones now, the
 // others when they come back.
-func (p *Pool) Reset() { p.core.Reset() }
+func (p *Pool) Reset() { p.live().core.Reset() }
 
 // Ready waits until the pool's minimum is open, or one connection if it has none: see [pool.Pool.Ready].
-func (p *Pool) Ready(ctx context.Context) error { return translateError(p.core.Ready(ctx)) }
+func (p *Pool) Ready(ctx context.Context) error { return translateError(p.live().core.Ready(ctx)) }
 
 // Inspector returns the means to see who holds the pool's connections, and why it is in trouble.
-func (p *Pool) Inspector() *pool.Inspector { return p.core.Inspector() }
+func (p *Pool) Inspector() *pool.Inspector { return p.live().core.Inspector() }
 
 // Close fails the waiters and all later calls, and returns once every
 // connection has come back and been closed, and the cancel requests of
 // interrupted statements are out. It can be called again.
+//
+// A pool of a [Group] has other users, and closes with its group. For it, Close is Reset.
 func (p *Pool) Close() {
-	p.recovery.Stop()
-	p.core.Close()
+	_ = p.Shutdown(context.Background()) // It fails only when its context ends.
 }
 
 // Shutdown is Close with a deadline. If ctx ends first it returns a
 // [*pool.ShutdownError], and what is still out is closed when it comes back.
 func (p *Pool) Shutdown(ctx context.Context) error {
+	if p.public.group != nil {
+		p.Reset()
+		return nil
+	}
 	p.recovery.Stop()
 	return p.core.Shutdown(ctx)
 }

@@ -93,7 +93,7 @@ func (s *session) ping(ctx context.Context) error {
 func (s *session) releaseSlow() {
 	if s.tracer != nil {
 		defer s.endLease() // It runs also if the tracer panics.
-		s.tracer.TraceRelease(s.owner, TraceReleaseData{Conn: s.conn})
+		s.tracer.TraceRelease(s.owner.public, TraceReleaseData{Conn: s.conn})
 		return
 	}
 	s.endLease()

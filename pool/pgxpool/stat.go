@@ -20,7 +20,7 @@ func (p *Pool) Stat() *Stat {
 }
 
 func (s *Stat) read(p *Pool) {
-	s.stats = p.core.Stats()
+	s.stats = p.live().core.Stats()
 	if s.maxConns = int32(s.stats.MaxConnections); s.maxConns == pool.MaxSize {
 		s.maxConns = max(s.maxConns, p.maxConns)
 	}

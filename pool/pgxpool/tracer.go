@@ -49,7 +49,7 @@ func (p *Pool) acquireTraced(ctx context.Context) (*Conn, error) {
 		traced = true
 	}()
 
-	lease, err = p.core.Acquire(ctx)
+	lease, err = p.lease(ctx)
 	if err != nil {
 		end.Err = translateError(err)
 		return nil, end.Err

@@ -37,11 +37,12 @@ func (c *Config) checkCapacity() error {
 	return nil
 }
 
-// coreConfig translates c. The caller adds the functions that open and close a connection.
+// coreConfig translates c. The caller adds the function that opens a connection.
 func (c *Config) coreConfig(background context.Context) pool.Config[*session] {
 	limit := min(int(c.MaxConns), pool.MaxSize)
 	core := pool.Config[*session]{
 		Ping:       func(ctx context.Context, s *session) error { return s.ping(ctx) },
+		Close:      (*session).close,
 		Socket:     (*session).socket,
 		Classify:   classify,
 		BackendPID: func(s *session) uint32 { return s.pg.PID() },

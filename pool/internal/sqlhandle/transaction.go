@@ -97,6 +97,9 @@ func (h *handle) checkTransaction() error {
 	if h.bad || c.sessionClosed() {
 		return nil
 	}
+	if c.PG != nil && c.PG.IsBusy() {
+		return nil // Its rows are open, so the status is not yet this statement's.
+	}
 	if !c.inTransaction() {
 		c.carriedFor = nil
 		return nil

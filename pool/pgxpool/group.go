@@ -1,0 +1,170 @@
+package pgxpool
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/wm"
+)
+
+// GroupConfig describes a [Group].
+type GroupConfig struct {
+	// MaxConns is the limit for all keys together. It is required.
+	MaxConns int
+	// Configure says where a key's connections go. It is required. It runs before each dial and before
+	// [Config.BeforeConnect], on a copy of ConnConfig. An error fails the dial.
+	Configure func(ctx context.Context, key string, c *pgx.ConnConfig) error
+	// DropAfter is how long a key may go unused before the group forgets it. The default is 10 minutes.
+	DropAfter time.Duration
+}
+
+// A Group keeps a pool for each key, such as a customer's database, under one overall limit. At that limit a busy
+// key takes over the idle connections of others, and busy keys tend to equal shares. All its methods are safe for concurrent use.
+type Group struct {
+	core      *pool.Group[string, *session]
+	config    *Config
+	settled   settled
+	configure func(context.Context, string, *pgx.ConnConfig) error
+	// closed returns the pool that stands behind every key once the group is closed.
+	closed func() *Pool
+}
+
+var _ pool.ManagedGroup = (*Group)(nil)
+
+// NewGroup returns a group that has no connection yet. config has the settings of each key's pool, whose sizes stop at
+// the group's limit. Like [NewWithConfig], it panics unless that came from [ParseConfig].
+func NewGroup(ctx context.Context, config *Config, groupConfig GroupConfig) (*Group, error) {
+	if err := config.checkParsed(); err != nil {
+		return nil, err
+	}
+	switch {
+	case groupConfig.MaxConns < 1:
+		return nil, fmt.Errorf("pgxpool: the group's MaxConns is %d, and must be at least 1", groupConfig.MaxConns)
+	case groupConfig.Configure == nil:
+		return nil, errors.New("pgxpool: a group needs Configure, or every key would reach the same database")
+	}
+	limit := int32(min(groupConfig.MaxConns, pool.MaxSize))
+	each := config.Copy().inForce()
+	each.MaxConns, each.MaxCapacity = min(each.MaxConns, limit), min(each.MaxCapacity, limit)
+	s, route, err := each.settle(ctx)
+	if err != nil {
+		return nil, err
+	}
+	g := &Group{config: each, settled: s, configure: groupConfig.Configure}
+	g.closed = sync.OnceValue(g.newClosed)
+	core := pool.GroupConfig[string, *session]{Route: route, MaxConns: groupConfig.MaxConns, DropAfter: groupConfig.DropAfter}
+	g.core, err = pool.NewFrontGroup(core, func(key string, core *pool.Pool[*session]) pool.Front[*session] {
+		p := g.newRoute(ctx, key, core)
+		return pool.Front[*session]{Managed: p, Dial: p.dialer.open, Closing: p.recovery.Stop}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+// Pool returns the pool of a key. It is cheap to call for each request. The result may also be kept:
+// it still works after the group has dropped the key as unused, and its counts then start again.
+func (g *Group) Pool(key string) *Pool {
+	route, err := g.core.Route(key)
+	if err != nil {
+		return g.newStandIn(key, g.configOf(key))
+	}
+	return route.(*Pool).public
+}
+
+func (g *Group) live(key string) *Pool {
+	route, err := g.core.Route(key)
+	if err != nil {
+		return g.closed()
+	}
+	return route.(*Pool)
+}
+
+func (g *Group) newRoute(ctx context.Context, key string, core *pool.Pool[*session]) *Pool {
+	config := g.configOf(key)
+	p := newPool(ctx, config, g.settled, connectByConfig(config), 0)
+	p.public = g.newStandIn(key, config)
+	p.attach(core)
+	return p
+}
+
+// newStandIn returns the pool that the program gets. It keeps nothing of a route alive.
+func (g *Group) newStandIn(key string, config *Config) *Pool {
+	p := &Pool{settled: g.settled, config: config, group: g, key: key}
+	p.public = p
+	return p
+}
+
+func (g *Group) newClosed() *Pool {
+	p := newPool(context.Background(), g.config, g.settled, nil, 0)
+	core, _ := pool.New(pool.Config[*session]{ // These settings are valid.
+		Name: g.config.Name, MaxConns: int(g.config.MaxConns), Dial: p.dialer.open, Close: (*session).close,
+	})
+	p.attach(core)
+	p.Close()
+	return p
+}
+
+// configOf returns the settings of a key's pool, with Configure as a part of BeforeConnect.
+func (g *Group) configOf(key string) *Config {
+	config := *g.config
+	config.BeforeConnect = func(ctx context.Context, c *pgx.ConnConfig) error {
+		host, port, fallbacks := c.Host, c.Port, slices.Clone(c.Fallbacks)
+		if err := g.configure(ctx, key, c); err != nil {
+			return err
+		}
+		if (c.Host != host || c.Port != port) && slices.Equal(c.Fallbacks, fallbacks) {
+			followHost(&c.Config, host, port)
+		}
+		if next := g.config.BeforeConnect; next != nil {
+			return next(ctx, c)
+		}
+		return nil
+	}
+	return &config
+}
+
+// followHost moves what still names the old address to the new one. Under sslmode=prefer pgx has a fallback for
+// each host, and a key's dial would otherwise end on the old server whenever the new one had no TLS or was down.
+func followHost(c *pgconn.Config, oldHost string, oldPort uint16) {
+	rename := func(t *tls.Config) {
+		if t != nil && t.ServerName == oldHost {
+			t.ServerName = c.Host
+		}
+	}
+	rename(c.TLSConfig)
+	c.Fallbacks = slices.DeleteFunc(c.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.Host != oldHost || f.Port != oldPort })
+	for _, f := range c.Fallbacks {
+		f.Host, f.Port = c.Host, c.Port
+		rename(f.TLSConfig)
+	}
+}
+
+// Close is [Pool.Close] for all keys.
+func (g *Group) Close() { g.core.Close() }
+
+// Shutdown is [Pool.Shutdown] for all keys.
+func (g *Group) Shutdown(ctx context.Context) error { return g.core.Shutdown(ctx) }
+
+// Stats is [pool.Group.Stats].
+func (g *Group) Stats() pool.Stats { return g.core.Stats() }
+
+// Pools is [pool.Group.Pools].
+func (g *Group) Pools() iter.Seq[pool.Managed] { return g.core.Pools() }
+
+// Observe is [pool.Group.Observe].
+func (g *Group) Observe(o pool.Observer) (stop func()) { return g.core.Observe(o) }
+
+// Listen is [pool.Group.Listen].
+func (g *Group) Listen(listener func(wm.Event)) (stop func()) { return g.core.Listen(listener) }
