@@ -124,7 +124,8 @@ func (p *Pool[T]) refill(now clock.Instant) {
 
 // dialAhead starts a dial that nobody waits for, or returns nil if the pool is in no state to.
 func (p *Pool[T]) dialAhead(now clock.Instant) *dial[T] {
-	if !p.dials.MayDialAhead(p.room()) || p.circuit.State() == wm.CircuitOpen || !p.share.TakeSpare() {
+	isStopped := p.suspendedFor != nil || p.circuit.State() == wm.CircuitOpen
+	if isStopped || !p.dials.MayDialAhead(p.room()) || !p.share.TakeSpare() {
 		return nil
 	}
 	return p.startDial(p.cfg.Background, defaultDialTimeout, now)

@@ -87,6 +87,8 @@ type Front[T any] struct {
 	// Managed stands for the route in the group's methods.
 	Managed
 	Dial func(context.Context) (T, error)
+	// Suspended, if set, starts the pool as after [DriverControls.Suspend].
+	Suspended error
 	// Closing, if set, is called when the route is dropped or its group is closed. It must not call the group.
 	Closing func()
 }

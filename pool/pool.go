@@ -61,6 +61,8 @@ type Pool[T any] struct {
 	share      quota.Share
 	shutdowns  []clock.Signal // calls of Shutdown that are waiting
 
+	suspendedFor error // see DriverControls.Suspend
+
 	keepsSurplus   bool // connections above the limit stay open: see resize
 	settingBreaker bool // the breaker's present move is an operator's
 }
@@ -164,6 +166,9 @@ func (p *Pool[T]) balance(now clock.Instant) {
 	}
 	p.gate.set(capped, p.keepsSurplus && p.room() < 0)
 	for p.serveNext(now) {
+	}
+	if p.suspendedFor != nil && p.queue.Len() > 0 {
+		p.queue.FailAll(p.gauges.newError(errDialFailed, p.suspendedFor))
 	}
 	if !p.gate.has(closed) {
 		p.dialForQueue(now)

@@ -26,7 +26,7 @@ type route[T any] struct {
 func newRoute[T any](p *Pool[T], front Front[T], q *quota.Quota, observers []*Observer, now clock.Instant) groupEntry[T] {
 	r := &route[T]{pool: p, front: front.Managed, closing: front.Closing, usedAt: now}
 	r.account = q.Join(r)
-	p.share, p.dial = r.account, front.Dial
+	p.share, p.dial, p.suspendedFor = r.account, front.Dial, front.Suspended
 	for _, o := range observers {
 		r.addObserver(o)
 	}

@@ -94,14 +94,14 @@ func (g *Group) live(key string) *Pool {
 func (g *Group) newRoute(ctx context.Context, key string, core *pool.Pool[*session]) *Pool {
 	config := g.configOf(key)
 	p := newPool(ctx, config, g.settled, connectByConfig(config), 0)
-	p.public = g.newStandIn(key, config)
+	p.public, p.isPart = g.newStandIn(key, config), true
 	p.attach(core)
 	return p
 }
 
 // newStandIn returns the pool that the program gets. It keeps nothing of a route alive.
 func (g *Group) newStandIn(key string, config *Config) *Pool {
-	p := &Pool{settled: g.settled, config: config, group: g, key: key}
+	p := &Pool{settled: g.settled, config: config, isPart: true, group: g, key: key}
 	p.public = p
 	return p
 }

@@ -31,6 +31,7 @@ type Pool struct {
 	dialer   dialer
 	recovery *pgfault.Recovery
 
+	isPart bool // of a group or a cluster, which alone can close it
 	group  *Group
 	key    string
 	public *Pool // the one that the program knows: itself, or the one that stands for it
@@ -199,7 +200,7 @@ func (p *Pool) Inspector() *pool.Inspector { return p.live().core.Inspector() }
 // connection has come back and been closed, and the cancel requests of
 // interrupted statements are out. It can be called again.
 //
-// A pool of a [Group] has other users, and closes with its group. For it, Close is Reset.
+// A pool of a [Group] or a [Cluster] has other users, and closes with that. For it, Close is Reset.
 func (p *Pool) Close() {
 	_ = p.Shutdown(context.Background()) // It fails only when its context ends.
 }
@@ -207,7 +208,7 @@ func (p *Pool) Close() {
 // Shutdown is Close with a deadline. If ctx ends first it returns a
 // [*pool.ShutdownError], and what is still out is closed when it comes back.
 func (p *Pool) Shutdown(ctx context.Context) error {
-	if p.public.group != nil {
+	if p.isPart {
 		p.Reset()
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -49,16 +50,25 @@ func (d *dialer) canMeetTarget(values, running context.Context) bool {
 }
 
 func targetOf(validate pgconn.ValidateConnectFunc) pgfault.Target {
-	is := func(known pgconn.ValidateConnectFunc) bool {
-		return reflect.ValueOf(validate).Pointer() == reflect.ValueOf(known).Pointer()
-	}
 	switch {
-	case is(pgconn.ValidateConnectTargetSessionAttrsStandby), is(pgconn.ValidateConnectTargetSessionAttrsPreferStandby):
+	case isOneOf(validate, pgconn.ValidateConnectTargetSessionAttrsStandby, pgconn.ValidateConnectTargetSessionAttrsPreferStandby):
 		return pgfault.StandbyTarget
-	case is(pgconn.ValidateConnectTargetSessionAttrsReadOnly):
+	case isOneOf(validate, pgconn.ValidateConnectTargetSessionAttrsReadOnly):
 		return pgfault.ReadOnlyTarget
 	}
 	return pgfault.NoTarget
+}
+
+// isTargetCheck reports whether validate comes from target_session_attrs, and is not the program's own.
+func isTargetCheck(validate pgconn.ValidateConnectFunc) bool {
+	return targetOf(validate) != pgfault.NoTarget ||
+		isOneOf(validate, pgconn.ValidateConnectTargetSessionAttrsPrimary, pgconn.ValidateConnectTargetSessionAttrsReadWrite)
+}
+
+func isOneOf(validate pgconn.ValidateConnectFunc, known ...pgconn.ValidateConnectFunc) bool {
+	return slices.ContainsFunc(known, func(f pgconn.ValidateConnectFunc) bool {
+		return reflect.ValueOf(validate).Pointer() == reflect.ValueOf(f).Pointer()
+	})
 }
 
 var keywordEscapes = strings.NewReplacer(`\`, `\\`, `'`, `\'`)

@@ -17,6 +17,7 @@ type Setting [2][]byte
 type Settings struct {
 	earlier     *Settings
 	name, value string
+	check       [][]byte
 
 	// The rest is worked out at the first use, so that adding a setting takes constant time.
 	once   sync.Once
@@ -31,6 +32,22 @@ type key struct{}
 // With returns a context that has the settings of ctx, and then this one.
 func With(ctx context.Context, name, value string) context.Context {
 	return context.WithValue(ctx, key{}, &Settings{earlier: From(ctx), name: name, value: value})
+}
+
+// ForReader returns a context whose statements are read-only, and run only if the server passes the
+// check of package topology with these parameters. The check has a transaction of its own, ahead of theirs.
+func ForReader(ctx context.Context, check [][]byte) context.Context {
+	return context.WithValue(ctx, key{}, &Settings{earlier: From(ctx), name: readOnly, value: "on", check: check})
+}
+
+const readOnly = "transaction_read_only"
+
+// Check returns the parameters of ForReader, if that made s.
+func (s *Settings) Check() [][]byte {
+	if s == nil {
+		return nil
+	}
+	return s.check
 }
 
 // Without returns a context that has the other values of ctx, but no settings.
@@ -124,7 +141,8 @@ func (s *Settings) resolve() {
 // server's own do, but for the harmless ones that a program is likely to change with each request.
 func mayChangeMeaning(name string) bool {
 	isCustom := strings.Contains(name, ".")
-	return !isCustom && name != "application_name" && !strings.HasSuffix(name, "_timeout")
+	isHarmless := name == "application_name" || name == readOnly || strings.HasSuffix(name, "_timeout")
+	return !isCustom && !isHarmless
 }
 
 // lowerASCII folds a name as the server does, which leaves other letters alone.

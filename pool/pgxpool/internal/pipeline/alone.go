@@ -114,7 +114,7 @@ func (c *Conn) pgxShouldRepeat(call *Call) bool {
 // sendAlone adds the call's statements to p in their frame, and writes them.
 func (c *Conn) sendAlone(call *Call, p *pgconn.Pipeline) {
 	call.stream = stream{conn: c, pipeline: p, cutCommits: c.monitor.CutCommits()}
-	f := call.frame()
+	f := c.frameOf(call)
 	f.sendStart(p)
 	for i := range call.statements {
 		call.statements[i].send(p)

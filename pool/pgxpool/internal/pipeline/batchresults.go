@@ -35,6 +35,22 @@ func (c *Call) BatchResults() pgx.BatchResults {
 	return b
 }
 
+// Failure returns an error that is known before any result has been read.
+func (b *batchResults) Failure() error {
+	if b.call == nil {
+		return b.err
+	}
+	for i := range b.call.statements {
+		if err := b.call.errOf(&b.call.statements[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Discard makes Close skip the batch's callbacks. It is for results whose Failure is not nil.
+func (b *batchResults) Discard() { b.err = b.Failure() }
+
 func (b *batchResults) Tx() pgx.Tx { return nil }
 
 func (b *batchResults) Exec() (pgconn.CommandTag, error) {

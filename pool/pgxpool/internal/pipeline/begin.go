@@ -100,19 +100,24 @@ func (c *Conn) sendBegin(ctx, beginCtx context.Context, sql string, first *Call)
 // beginUnder is sendBegin without a trace. After an error the connection has no transaction.
 func (c *Conn) beginUnder(ctx context.Context, sql string, settings *local.Settings, first *Call) (tag pgconn.CommandTag, err error) {
 	p := c.pg.StartPipeline(ctx)
+	c.noteDeallocations()
+	c.sendCheck(p, settings, c.framePrepared)
 	p.SendQueryParams(sql, nil, nil, nil, nil)
-	sendSettings(p, settings, first != nil && first.isNamed())
+	sendSettings(p, settings, c.framePrepared)
 	if first != nil {
 		c.sendAlone(first, p)
 	} else {
 		_ = p.Sync() // GetResults repeats its error.
 	}
-	reader, err := nextReader(p)
+	var reader *pgconn.ResultReader
+	if err = receiveCheck(p, settings); err == nil {
+		reader, err = nextReader(p)
+	}
 	if err == nil {
 		tag, err = reader.Close()
 	}
 	if err == nil {
-		err = receiveSettings(p, settings)
+		err = skipReplies(p, len(settings.List()))
 	}
 	if err != nil || first == nil {
 		err = cmp.Or(err, p.Close())

@@ -57,6 +57,9 @@ func (r *bracketRows) closeIf(err error) error {
 	return err
 }
 
+// FirstRow returns the row that QueryRow would, for the rows of the same query.
+func FirstRow(rows pgx.Rows) pgx.Row { return firstRow{rows} }
+
 type firstRow struct{ rows pgx.Rows }
 
 func (r firstRow) Scan(dest ...any) error { return scanFirst(r.rows, dest) }
@@ -65,6 +68,10 @@ type bracketBatch struct {
 	pgx.BatchResults
 	bracket
 }
+
+// Failure is as for batchResults. pgx shows no error until a result is read.
+func (*bracketBatch) Failure() error { return nil }
+func (*bracketBatch) Discard()       {}
 
 func (b *bracketBatch) Close() (err error) {
 	defer func() { // A callback may panic.

@@ -91,10 +91,7 @@ func (c *Conn) nameFor(call *Call, text string) string {
 
 // lookUp sets the descriptions with which pgx would run the call, and reports whether all are at hand.
 func (c *Conn) lookUp(call *Call) (ready bool) {
-	if c.deallocations != c.monitor.Deallocations() {
-		c.deallocations = c.monitor.Deallocations()
-		c.forgetStatements()
-	}
+	c.noteDeallocations()
 	needsNone := c.modeOf(call) == pgx.QueryExecModeExec || call.isSimpleQuery()
 	ready = true
 	for i := range call.statements {
@@ -106,6 +103,13 @@ func (c *Conn) lookUp(call *Call) (ready bool) {
 		ready = ready && (needsNone || s.description != nil)
 	}
 	return ready
+}
+
+func (c *Conn) noteDeallocations() {
+	if c.deallocations != c.monitor.Deallocations() {
+		c.deallocations = c.monitor.Deallocations()
+		c.forgetStatements()
+	}
 }
 
 // forgetStatements is for a session that has lost its prepared statements.

@@ -18,6 +18,8 @@ const limit = 50 * time.Millisecond
 // Common is what the calls and connections of one pool have in common.
 type Common struct {
 	Load batch.Load
+	// HasReaders is set before any call if the pool is a cluster's. No other prepares the readers' check.
+	HasReaders bool
 	// These count statements, as the fields of pool.Stats do.
 	Shared, Lone, Overstayed atomic.Int64
 

@@ -132,7 +132,7 @@ func (c *Conn) fits(m *batch.Member) bool {
 
 // encode runs the caller's encoders, and returns about how many bytes the call's statements will take.
 func (c *Conn) encode(call *Call) (size int, err error) {
-	size = settingsSize(call.settings)
+	size = c.settingsSize(call.settings)
 	for i := range call.statements {
 		s := &call.statements[i]
 		if err := c.encodeStatement(call, s); err != nil {

@@ -1,10 +1,12 @@
 package pipeline
 
 import (
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/local"
+	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/topology"
 )
 
 // A frame is the transaction that gives a call its settings, in the same write and under one Sync:
@@ -17,17 +19,27 @@ import (
 // If the server refuses a setting it skips the rest. Nothing is set on the session, so nothing can leak. The
 // implicit transaction of a Sync would not do: a procedure may commit that, and go on without the settings.
 //
+// A reader's check comes first, and is committed first: under REPEATABLE READ it would otherwise fix a snapshot that is
+// older than what it has seen. Its BEGIN follows it, so that a check that fails leaves nothing to roll back.
+//
 // The zero frame sends nothing.
 type frame struct {
+	conn     *Conn
 	settings *local.Settings
 	byName   bool
 }
 
-var (
-	// It does not return the value, which may be large.
-	setLocal        = newOwnStatement("select pg_catalog.set_config($1, $2, true) is null", pgtype.TextOID, pgtype.TextOID)
-	frameStatements = []*ownStatement{begin, setLocal, commit}
-)
+// It does not return the value, which may be large.
+var setLocal = newOwnStatement("select pg_catalog.set_config($1, $2, true) is null", pgtype.TextOID, pgtype.TextOID)
+
+var check = newOwnStatement(topology.CheckSQL, topology.CheckParams...)
+
+func (c *Common) frameStatements() []*ownStatement {
+	if c.HasReaders {
+		return []*ownStatement{check, begin, setLocal, commit}
+	}
+	return []*ownStatement{begin, setLocal, commit}
+}
 
 func (c *Call) isFramed() bool { return c.settings != nil && !c.inTx }
 
@@ -37,15 +49,16 @@ func (c *Call) isNamed() bool {
 	return d != nil && d.Name != ""
 }
 
-func (c *Call) frame() frame {
-	if !c.isFramed() {
+func (c *Conn) frameOf(call *Call) frame {
+	if !call.isFramed() {
 		return frame{}
 	}
-	return frame{c.settings, c.isNamed()}
+	return frame{c, call.settings, call.isNamed()}
 }
 
 func (f frame) sendStart(p *pgconn.Pipeline) {
 	if f.settings != nil {
+		f.conn.sendCheck(p, f.settings, f.byName)
 		begin.send(p, f.byName)
 		sendSettings(p, f.settings, f.byName)
 	}
@@ -73,6 +86,28 @@ func (c *Conn) abortFrame(err error) {
 	c.rollBack()
 }
 
+func (c *Conn) sendCheck(p *pgconn.Pipeline, settings *local.Settings, byName bool) {
+	if params := settings.Check(); params != nil {
+		check.send(p, byName && c.common.HasReaders, params...)
+		begin.send(p, byName)
+		commit.send(p, byName)
+	}
+}
+
+func receiveCheck(p *pgconn.Pipeline, settings *local.Settings) error {
+	if settings.Check() == nil {
+		return nil
+	}
+	return skipReplies(p, 3)
+}
+
+func skipReplies(p *pgconn.Pipeline, n int) (err error) {
+	for ; n > 0 && err == nil; n-- {
+		err = skipReply(p)
+	}
+	return err
+}
+
 func sendSettings(p *pgconn.Pipeline, settings *local.Settings, byName bool) {
 	list := settings.List()
 	for i := range list {
@@ -80,24 +115,19 @@ func sendSettings(p *pgconn.Pipeline, settings *local.Settings, byName bool) {
 	}
 }
 
-// receiveBegin reads the replies to a BEGIN and the settings that follow it.
+// receiveBegin reads the replies to any check, a BEGIN, and the settings that follow it.
 func receiveBegin(p *pgconn.Pipeline, settings *local.Settings) error {
-	if err := skipReply(p); err != nil {
+	if err := receiveCheck(p, settings); err != nil {
 		return err
 	}
-	return receiveSettings(p, settings)
-}
-
-func receiveSettings(p *pgconn.Pipeline, settings *local.Settings) error {
-	for range settings.List() {
-		if err := skipReply(p); err != nil {
-			return err
-		}
-	}
-	return nil
+	return skipReplies(p, 1+len(settings.List()))
 }
 
 // settingsSize returns about how many bytes the settings take in a write, in any query mode.
-func settingsSize(settings *local.Settings) int {
-	return settings.Size() + len(settings.List())*2*len(setLocal.SQL)
+func (c *Conn) settingsSize(settings *local.Settings) int {
+	size := settings.Size() + len(settings.List())*2*len(setLocal.SQL)
+	if settings.Check() != nil && c.mode != pgx.QueryExecModeCacheStatement {
+		size += len(check.SQL)
+	}
+	return size
 }

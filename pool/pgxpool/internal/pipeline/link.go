@@ -87,8 +87,10 @@ func newBound(t serverTime, limit time.Duration) bound {
 
 // sendLink buffers a link of statements that have been encoded.
 func (c *Conn) sendLink(p *pgconn.Pipeline, settings *local.Settings, statements []statement, b bound) {
+	byName := c.mode == pgx.QueryExecModeCacheStatement
+	c.sendCheck(p, settings, byName)
 	c.sendOwn(p, begin)
-	sendSettings(p, settings, c.mode == pgx.QueryExecModeCacheStatement)
+	sendSettings(p, settings, byName)
 	c.sendOwn(p, c.common.opening, b.first...)
 	for i := range statements {
 		if i > 0 {

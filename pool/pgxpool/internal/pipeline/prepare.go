@@ -84,9 +84,9 @@ func (c *Conn) prepareBatch(call *Call) error {
 func (c *Conn) describe(ctx context.Context, call *Call, descriptions []*pgconn.StatementDescription) (done int, err error) {
 	var own []*ownStatement
 	if call.settings != nil && !c.framePrepared && c.modeOf(call) == pgx.QueryExecModeCacheStatement {
-		own = frameStatements
+		own = c.common.frameStatements()
 	}
-	f := call.frame()
+	f := c.frameOf(call)
 	f.byName = false
 	p := c.pg.StartPipeline(ctx)
 	c.sendCloses(p)

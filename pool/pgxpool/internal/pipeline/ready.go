@@ -49,7 +49,7 @@ func isRefusal(err error) bool {
 func (c *Conn) tryLink(ctx context.Context) error {
 	var unprepared []*ownStatement
 	if !c.linksPrepared && c.mode == pgx.QueryExecModeCacheStatement {
-		unprepared = []*ownStatement{begin, setLocal, c.common.opening, setConstraints, commit, readClock}
+		unprepared = append(c.common.frameStatements(), c.common.opening, setConstraints, readClock)
 	}
 	p, sent := c.pg.StartPipeline(ctx), time.Now()
 	sendPrepares(p, unprepared)
