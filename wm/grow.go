@@ -27,6 +27,7 @@ type growRule struct {
 	lastStep, lastJump time.Time
 
 	latest       holds // those since measuredFrom; without a queue, only the last few
+	ordinary     int   // how many of latest are not of a slow kind; stale while latest is empty
 	measuredFrom time.Time
 	reference    typical // what latest is compared with
 	beforeJump   typical
@@ -96,13 +97,14 @@ func (r *growRule) judgeTrial(o *observation, present typical, tracker *holdTrac
 func (r *growRule) measure(o *observation, tracker *holdTracker) typical {
 	keep := holdsKept
 	if len(r.latest) > 0 && o.excess() == 0 && r.beforeTrial == 0 {
-		keep = min(keep, minLoans*len(r.latest)/r.latest.typical().loans+1)
+		keep = min(keep, minLoans*len(r.latest)/r.ordinary+1)
 	}
 	// Loans that began before a jump do not show what it did.
 	if o.since(r.lastJump).Seconds() >= r.beforeJump.hold {
 		r.latest = r.latest.with(o.holds, keep)
 	}
 	present := r.latest.typical()
+	r.ordinary = present.loans
 
 	if present.known() && tracker.usual.hold == 0 { // The pool has had a queue from its start.
 		tracker.adopt(present)

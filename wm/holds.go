@@ -32,8 +32,18 @@ type holds []float64
 
 // with returns the latest n of h and more.
 func (h holds) with(more holds, n int) holds {
-	all := slices.Concat(h, more)
+	all := h
+	if len(more) > 0 {
+		all = slices.Concat(h, more)
+	}
 	return all[max(0, len(all)-n):]
+}
+
+// sorted returns a sorted copy. It allocates once, where slices.Sorted would grow its result step by step.
+func (h holds) sorted() holds {
+	sorted := slices.Clone(h)
+	slices.Sort(sorted)
+	return sorted
 }
 
 // A typical is the hold time of a pool's ordinary statements: the geometric mean, without those of a slow kind.
@@ -47,7 +57,7 @@ func (h holds) typical() typical {
 	if len(h) == 0 {
 		return typical{}
 	}
-	sorted := slices.Sorted(slices.Values(h))
+	sorted := h.sorted()
 	ordinary, _ := slices.BinarySearch(sorted, slowFactor*sorted[len(h)/quickPart])
 	var sum, squares float64
 	for _, hold := range sorted[:ordinary] {
@@ -77,7 +87,7 @@ func (h holds) spread() spread {
 	if len(h) == 0 {
 		return spread{}
 	}
-	h = slices.Sorted(slices.Values(h))[:len(h)-len(h)/rarePart]
+	h = h.sorted()[:len(h)-len(h)/rarePart]
 	var sum, squares float64
 	for _, hold := range h {
 		sum, squares = sum+hold, squares+hold*hold
