@@ -14,7 +14,7 @@ import (
 const Password = "throwaway-secret"
 
 // PostgresOptions adjusts a new server. The zero value is a server with SCRAM,
-// fsync off and PostgreSQL's defaults otherwise.
+// fsync and wal_init_zero off, and PostgreSQL's defaults otherwise.
 type PostgresOptions struct {
 	// Settings go in postgresql.conf.
 	Settings map[string]string
@@ -96,6 +96,10 @@ func startCluster(bin string, fill func(*Postgres) error) (*Postgres, error) {
 func (pg *Postgres) configure(options PostgresOptions) error {
 	var conf strings.Builder
 	conf.WriteString("fsync = off\ntimezone = UTC\nlog_timezone = UTC\n")
+	if options.Settings["fsync"] != "on" {
+		// Filling each 16 MB log file with zeros pays only when commits wait for the disk.
+		conf.WriteString("wal_init_zero = off\n")
+	}
 	if options.TLS {
 		if err := pg.writeCertificate(); err != nil {
 			return err
