@@ -9,48 +9,69 @@ in_each_module = failed=; for module in $(MODULES); do \
 	done; \
 	test -z "$$failed" || { echo "FAILED in:$$failed"; exit 1; }
 
-# Most of a first run's time goes into compiling. Tests need no debug information, and lint
-# runs the checks of go test's own vet.
-NO_DWARF := -gcflags=all=-dwarf=false
+# Most of a first run's time goes into compiling, and each set of flags compiles everything
+# anew. So the checks share one set, without debug information. As GOFLAGS it also reaches
+# the go commands that tests, compat and golangci-lint run.
+CHECK_FLAGS := $(shell go env GOFLAGS) -gcflags=all=-dwarf=false -ldflags=-w
+
+# The race detector would spend its time in two places that it cannot help: the 4,096 rounds of
+# hashing in each login, and SQLite's translated C, whose memory is outside Go's heap. The
+# drivers that call them stay instrumented.
+UNINSTRUMENTED := crypto/pbkdf2 crypto/internal/fips140/pbkdf2 crypto/internal/fips140/hmac \
+	crypto/internal/fips140/sha256 modernc.org/sqlite/lib
+CHECK_FLAGS += $(foreach package,$(UNINSTRUMENTED),'-gcflags=$(package)=-dwarf=false -race=false')
+
+test-virtual test-race test-386 servers lint compat: export GOFLAGS := $(CHECK_FLAGS)
+test-go-%: export GOFLAGS := $(CHECK_FLAGS)
+
+# Lint runs the checks of go test's own vet.
 GO_TEST := go test -vet=off -count=1
 
 LINT_VERSION := 2.15.0
 LINT := $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)/golangci-lint
 
-.PHONY: help test test-386 test-go servers lint compat compare demo drill picture scenarios pipelining bench explore mutants fuzz soak out/demo
+.PHONY: help test test-virtual test-race test-386 test-go servers lint compat compare demo drill picture scenarios pipelining bench explore mutants fuzz soak out/demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
 
-# The simulator judges a policy over hours of virtual time, which the race detector would only slow.
-test: servers ## Run every test, on real servers and with the race detector
+test: test-virtual test-race ## Run every test, on real servers and with the race detector
+
+# These run in virtual time or under the explorer's scheduler, and need no server. The race
+# detector would only slow them.
+test-virtual:
 	$(GO_TEST) $(ARGS) ./bench/sim
-	@$(call in_each_module,$(GO_TEST) -race $(NO_DWARF) $(ARGS) $$(go list ./... | grep -v '/bench/sim$$'))
+	cd fuzz && $(GO_TEST) $(ARGS) ./explore ./policy
+
+test-race: servers
+	@$(call in_each_module,$(GO_TEST) -race $(ARGS) $$(go list ./... | grep -Ev '/(bench/sim|fuzz/explore|fuzz/policy)$$'))
 
 test-386: ## Run the core's tests as 32-bit code
-	GOARCH=386 go test $(NO_DWARF) $(ARGS) ./ring ./breaker ./wm ./pool ./pool/internal/idle ./pool/internal/waitq
+	GOARCH=386 go test $(ARGS) ./ring ./breaker ./wm ./pool ./pool/internal/idle ./pool/internal/waitq
 
 # The oldest Go that the README promises, and the newest release. The front ends depend on how
-# database/sql behaves in each. GOFLAGS also reaches the go commands that the tests run.
+# database/sql behaves in each.
 GO_VERSIONS ?= 1.25.0 1.27.5
 FRONT_ENDS := ./pool/pgxpool/... ./pool/sqlpool/... ./pool/internal/sqlhandle
 test-go: $(GO_VERSIONS:%=test-go-%) ## Run the front ends' tests on the oldest and the newest Go (GO_VERSIONS='1.25.0 1.27.5')
 test-go-%: servers
-	GOTOOLCHAIN=go$* GOFLAGS="$$(go env GOFLAGS) $(NO_DWARF)" $(GO_TEST) $(ARGS) $(FRONT_ENDS)
+	GOTOOLCHAIN=go$* $(GO_TEST) $(ARGS) $(FRONT_ENDS)
 
 servers: ## Install the servers that the tests need, if any is missing
 	@go run ./internal/testserver/install
 
-# vet compiles every dependency for its types alone, so the code need not be good.
-VET := go vet -gcflags='all=-N -l -dwarf=false'
-lint: ## Run golangci-lint, and go vet for the other platforms
+# golangci-lint compiles every package and test for its types. With -race it finds them in the
+# build cache, where make test left them. Both linters spend much of their time collecting garbage.
+lint: export GOGC := 300
+lint: ## Run golangci-lint, and go vet's analyzers for the other platforms
 	@"$(LINT)" version --short 2>/dev/null | grep -qx $(LINT_VERSION) || { \
 		echo "Installing golangci-lint $(LINT_VERSION)"; \
 		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION); }
-	@$(call in_each_module,"$(LINT)" run --allow-parallel-runners ./...)
-	GOOS=linux GOARCH=arm64 $(VET) ./...
-	GOOS=darwin GOARCH=arm64 $(VET) ./...
-	GOOS=windows GOARCH=amd64 $(VET) ./...
+	@$(call in_each_module,GOFLAGS="$$GOFLAGS -race" "$(LINT)" run --allow-parallel-runners ./...)
+	go -C internal/vet build -o ../../out/vet .
+	GOOS=linux GOARCH=arm64 out/vet ./...
+	GOOS=darwin GOARCH=arm64 out/vet ./...
+	GOOS=windows GOARCH=amd64 out/vet ./...
 
 compat: ## Run pgx's own tests against the drop-in and sqlpool (ARGS='-run Name -v')
 	@go run ./internal/compat $(ARGS)

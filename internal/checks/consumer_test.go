@@ -23,7 +23,8 @@ func TestAProgramOutsideTheCheckoutRunsAQuery(t *testing.T) {
 		"GOMODCACHE=" + filepath.Join(scratch, "modules"),
 		"GOPROXY=file://" + repository.run("go", "env", "GOMODCACHE") + "/cache/download",
 		"GOSUMDB=off",
-		"GOFLAGS=-modcacherw -mod=mod -buildvcs=false",
+		// With other compiler flags than the caller's, the standard library would be compiled again.
+		"GOFLAGS=" + repository.run("go", "env", "GOFLAGS") + " -modcacherw -mod=mod -buildvcs=false",
 		"GOTOOLCHAIN=local",
 		"DATABASE_URL=" + pg.DSN(),
 	}

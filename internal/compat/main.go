@@ -102,8 +102,9 @@ func (s suite) run(ctx context.Context, dir, dsn string) error {
 		}
 	}
 
-	// Run by test2json itself, the tests would ignore Ctrl-C.
-	convert := exec.CommandContext(ctx, "go", "tool", "test2json")
+	// Run by test2json itself, the tests would ignore Ctrl-C. go tool would build it
+	// without the compiler flags in GOFLAGS, and so compile its dependencies again.
+	convert := exec.CommandContext(ctx, "go", "run", "cmd/test2json")
 	convert.Stdin = bytes.NewReader(printed)
 	events, err := convert.Output()
 	if err != nil {
