@@ -38,10 +38,10 @@ help: ## List these targets
 test: test-virtual test-race ## Run every test, on real servers and with the race detector
 
 # These run in virtual time or under the explorer's scheduler, and need no server. The race
-# detector would only slow them.
+# detector would only slow them. No delay can upset them, so with --jobs they give way to the others.
 test-virtual:
-	$(GO_TEST) $(ARGS) ./bench/sim
-	cd fuzz && $(GO_TEST) $(ARGS) ./explore ./policy
+	nice -n 19 $(GO_TEST) $(ARGS) ./bench/sim
+	cd fuzz && nice -n 19 $(GO_TEST) $(ARGS) ./explore ./policy
 
 test-race: servers
 	@$(call in_each_module,$(GO_TEST) -race $(ARGS) $$(go list ./... | grep -Ev '/(bench/sim|fuzz/explore|fuzz/policy)$$'))

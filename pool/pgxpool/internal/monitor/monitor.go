@@ -22,7 +22,7 @@ type Monitor struct {
 	refusedWrite, failedPing bool
 	target                   pgfault.Target
 
-	statements statements
+	statements *statements // those of the latest tap: a dial may still be closing a host that it has given up on
 	cutCommits int
 
 	reads   atomic.Uint32
@@ -58,7 +58,9 @@ func (m *Monitor) Install(h Hooks, keepOnCancel bool) {
 		if m.conn.Load() != nil {
 			return frontend(r, w)
 		}
-		var stream io.ReadWriter = &tap{m, r, w}
+		t := &tap{monitor: m, r: r, w: w}
+		m.statements = &t.statements
+		var stream io.ReadWriter = t
 		if keepOnCancel {
 			stream = &commitGuard{monitor: m, stream: stream}
 		}
@@ -179,6 +181,8 @@ type tap struct {
 	monitor *Monitor
 	r       io.Reader
 	w       io.Writer
+
+	statements statements
 }
 
 func (t *tap) Read(b []byte) (int, error) {
@@ -191,7 +195,7 @@ func (t *tap) Read(b []byte) (int, error) {
 }
 
 func (t *tap) Write(b []byte) (int, error) {
-	t.monitor.statements.noteWrite(b)
+	t.statements.noteWrite(b)
 	n, err := t.w.Write(b)
 	if err != nil {
 		t.monitor.noteFault(err)
