@@ -58,7 +58,7 @@ func (f frame) receiveStart(p *pgconn.Pipeline) error {
 	return receiveBegin(p, f.settings)
 }
 
-// sendEnd leaves its reply, and any error of the commit, to the pipeline's Close.
+// sendEnd leaves its reply, and any error of the commit, to drain.
 func (f frame) sendEnd(p *pgconn.Pipeline) {
 	if f.settings != nil {
 		commit.send(p, f.byName)

@@ -110,7 +110,7 @@ func (c *Conn) describe(ctx context.Context, call *Call, descriptions []*pgconn.
 			done++
 		}
 	}
-	err = cmp.Or(err, p.Close())
+	err = cmp.Or(err, drain(p))
 	if err != nil && call.isFramed() {
 		c.abortFrame(err)
 	}

@@ -81,13 +81,23 @@ func (c *Call) endStream() {
 	c.endReply()
 	p, conn := st.pipeline, st.conn
 	st.pipeline = nil
-	c.err = cmp.Or(c.err, p.Close(), conn.checkCommit(st.cutCommits))
+	c.err = cmp.Or(c.err, drain(p), conn.checkCommit(st.cutCommits))
 	if c.err != nil && conn.pg.IsClosed() && c.kind != sendBatch {
 		c.statements[0].tag = pgconn.CommandTag{}
 	}
 	conn.forgetIfStale(c, c.hasFailed())
 	if c.isFramed() && c.hasFailed() {
 		conn.abortFrame(cmp.Or(st.startErr, c.err))
+	}
+}
+
+// drain closes a pipeline, and returns the first error among its unread replies. Close
+// returns the last, so it would hide a fatal error of a frame's commit behind "conn closed".
+func drain(p *pgconn.Pipeline) error {
+	for {
+		if reply, err := p.GetResults(); err != nil || reply == nil {
+			return cmp.Or(err, p.Close())
+		}
 	}
 }
 
