@@ -145,8 +145,10 @@ func (l *Local) runOne(ctx context.Context, kind Kind, sql string, args []any) *
 func (l *Local) newCall(ctx context.Context, kind Kind, statements int, o options) *Call {
 	c := l.conn
 	// The connection has one cache at most. Any other mode that needs a description gets a new one each time.
+	// So does a failed transaction, where caching would also try to prepare the frame's statements, and fail.
 	o.mode = cmp.Or(o.mode, c.defaultMode)
-	if o.mode != c.mode && o.mode != pgx.QueryExecModeExec {
+	usesCache := o.mode == c.mode && c.pg.TxStatus() != failedTransaction
+	if !usesCache && o.mode != pgx.QueryExecModeExec {
 		o.mode = pgx.QueryExecModeDescribeExec
 	}
 	call := c.common.emptyCall(ctx, kind, statements)
