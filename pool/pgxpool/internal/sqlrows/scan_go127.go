@@ -15,7 +15,9 @@ var _ driver.RowsColumnScanner = (*rows)(nil)
 
 // ScanColumn leaves to database/sql what that can convert. pgx scans the rest, such as slices and ranges.
 func (r *rows) ScanColumn(ctx driver.ScanContext, i int, dest any) error {
-	if target := reflect.ValueOf(dest); target.Kind() == reflect.Pointer && !target.IsNil() && needsPgx(target.Type()) {
+	target := reflect.ValueOf(dest)
+	isNil := dest == nil || target.Kind() == reflect.Pointer && target.IsNil()
+	if !isNil && needsPgx(target.Type()) {
 		return r.types.Scan(r.fields[i].DataTypeOID, r.fields[i].Format, r.source.RawValues()[i], dest)
 	}
 	value, err := r.value(i)
@@ -43,8 +45,10 @@ func needsPgx(t reflect.Type) bool {
 			return t.Elem().Kind() != reflect.Uint8
 		case reflect.Struct:
 			return !t.ConvertibleTo(reflect.TypeFor[time.Time]())
+		case reflect.Map, reflect.Array, reflect.Func, reflect.Chan:
+			return true
 		default:
-			return t.Kind() == reflect.Map || t.Kind() == reflect.Array
+			return false
 		}
 	}
 	return true
