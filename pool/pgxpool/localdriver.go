@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/pipeline"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/sqlrows"
 )
 
@@ -30,7 +31,11 @@ func (d *localDriver) ExecContext(ctx context.Context, query string, args []driv
 	if d.isPlain(ctx) {
 		return d.Conn.ExecContext(ctx, query, args)
 	}
-	tag, err := d.loan.runner(ctx).Exec(ctx, query, appendValues(nil, args)...)
+	return d.exec(ctx, d.loan.runner(ctx), query, args)
+}
+
+func (*localDriver) exec(ctx context.Context, r runner, query string, args []driver.NamedValue) (driver.Result, error) {
+	tag, err := r.Exec(ctx, query, appendValues(nil, args)...)
 	if err != nil {
 		return nil, driverError(err)
 	}
@@ -41,7 +46,11 @@ func (d *localDriver) QueryContext(ctx context.Context, query string, args []dri
 	if d.isPlain(ctx) {
 		return d.Conn.QueryContext(ctx, query, args)
 	}
-	rows, _ := d.loan.runner(ctx).Query(ctx, query, appendValues([]any{sqlrows.Formats}, args)...)
+	return d.query(ctx, d.loan.runner(ctx), query, args)
+}
+
+func (d *localDriver) query(ctx context.Context, r runner, query string, args []driver.NamedValue) (driver.Rows, error) {
+	rows, _ := r.Query(ctx, query, appendValues([]any{sqlrows.Formats}, args)...)
 	converted, err := sqlrows.New(rows, d.loan.session.conn.TypeMap())
 	return converted, driverError(err)
 }
@@ -110,11 +119,11 @@ func (d *localDriver) PrepareContext(ctx context.Context, query string) (driver.
 	if err != nil {
 		return nil, err
 	}
-	inputs, err := l.Describe(ctx, query)
+	description, err := l.Prepare(ctx, "", query)
 	if err != nil {
 		return nil, err
 	}
-	return &driverStmt{d, query, inputs, nil}, nil
+	return &driverStmt{d, query, len(description.ParamOIDs), nil}, nil
 }
 
 // A driverStmt runs its text, as pgx's does, under the settings of each use.
@@ -122,7 +131,7 @@ type driverStmt struct {
 	driver   *localDriver
 	query    string
 	inputs   int
-	prepared driver.Stmt // nil if it was prepared under settings
+	prepared driver.Stmt // nil until it is prepared or used without settings
 }
 
 func (s *driverStmt) NumInput() int { return s.inputs }
@@ -135,11 +144,40 @@ func (s *driverStmt) Close() error {
 }
 
 func (s *driverStmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	return s.driver.ExecContext(ctx, s.query, args)
+	if !s.driver.isPlain(ctx) {
+		return s.driver.exec(ctx, s.runner(ctx), s.query, args)
+	}
+	if err := s.prepareForPgx(ctx); err != nil {
+		return nil, err
+	}
+	return s.driver.Conn.ExecContext(ctx, s.query, args)
 }
 
 func (s *driverStmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	return s.driver.QueryContext(ctx, s.query, args)
+	if !s.driver.isPlain(ctx) {
+		return s.driver.query(ctx, s.runner(ctx), s.query, args)
+	}
+	if err := s.prepareForPgx(ctx); err != nil {
+		return nil, err
+	}
+	return s.driver.Conn.QueryContext(ctx, s.query, args)
+}
+
+// runner and prepareForPgx have the text count as prepared. Under some query modes its arguments would otherwise have no types.
+
+func (s *driverStmt) runner(ctx context.Context) runner {
+	r := s.driver.loan.runner(ctx)
+	if l, ok := r.(*pipeline.Local); ok {
+		l.Name(s.query, s.query)
+	}
+	return r
+}
+
+func (s *driverStmt) prepareForPgx(ctx context.Context) (err error) {
+	if s.prepared == nil {
+		s.prepared, err = s.driver.Conn.PrepareContext(ctx, s.query)
+	}
+	return err
 }
 
 // Exec and Query complete driver.Stmt. A handle never calls them.

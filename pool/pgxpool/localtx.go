@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/tidemark-pool/tidemark/pool/internal/local"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool/internal/pipeline"
 )
 
@@ -58,9 +59,13 @@ func (t *guardedTx) CopyFrom(ctx context.Context, tableName pgx.Identifier, colu
 	return t.runner(ctx).CopyFrom(ctx, tableName, columnNames, rowSrc)
 }
 
+// Prepare keeps a statement from pgx if the settings may decide its types: the connection's next holder would get those.
 func (t *guardedTx) Prepare(ctx context.Context, name, sql string) (*pgconn.StatementDescription, error) {
-	if err := checkInTx(ctx, t.local); err != nil {
-		return nil, err
+	if r, isRefused := t.runner(ctx).(refusal); isRefused {
+		return nil, r.err
+	}
+	if t.local != nil && t.local.Settings().Scope() != local.CustomScope {
+		return t.local.Prepare(ctx, name, sql)
 	}
 	return t.Tx.Prepare(ctx, name, sql)
 }

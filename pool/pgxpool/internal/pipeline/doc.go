@@ -12,7 +12,7 @@
 //     that have not run (run.go).
 //
 // A call that has settings runs in a transaction that makes them (frame.go). So do the statements of a
-// connection's holder, whether or not the pool shares any (local.go, options.go, bracket.go).
+// connection's holder, whether or not the pool shares any (local.go, options.go, names.go, bracket.go).
 //
 // Either way small replies are copied (result.go), and the caller scans its copy (rows.go,
 // batchresults.go). By then the connection may be someone else's, so it scans with a type map of

@@ -34,6 +34,7 @@ type Local struct {
 	settings  *local.Settings
 	inTx      bool
 	inBracket bool
+	names     map[string]string // of statements that only it knows: see names.go
 }
 
 // Under returns a Local for settings that are not nil.
@@ -108,28 +109,9 @@ func (l *Local) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	call.batch = b
 	c.startTrace(call)
 	for i := 0; i < b.Len() && call.err == nil; i++ {
-		s, queued := &call.statements[i], b.QueuedQueries[i]
-		s.text, s.vals, call.err = l.resolve(call.ctx, sendBatch, queued.SQL, queued.Arguments)
+		l.setStatement(call, i, b.QueuedQueries[i].SQL, b.QueuedQueries[i].Arguments)
 	}
 	return l.run(call).BatchResults()
-}
-
-// Describe prepares a statement as Query would, and returns how many parameters it has.
-func (l *Local) Describe(ctx context.Context, sql string) (params int, err error) {
-	call := l.newCall(ctx, Query, 1, options{})
-	defer call.free()
-	if !l.conn.caches(call) {
-		call.options.mode = pgx.QueryExecModeDescribeExec
-	}
-	s := &call.statements[0]
-	s.text, _, err = l.resolve(ctx, Query, sql, nil)
-	if err == nil {
-		err = l.getReady(call)
-	}
-	if err != nil {
-		return 0, err
-	}
-	return len(s.description.ParamOIDs), nil
 }
 
 func (l *Local) runOne(ctx context.Context, kind Kind, sql string, args []any) *Call {
@@ -137,9 +119,16 @@ func (l *Local) runOne(ctx context.Context, kind Kind, sql string, args []any) *
 	call := l.newCall(ctx, kind, 1, o)
 	call.sql, call.args = sql, args
 	l.conn.startTrace(call)
-	s := &call.statements[0]
-	s.text, s.vals, call.err = l.resolve(call.ctx, kind, sql, args)
+	l.setStatement(call, 0, sql, args)
 	return l.run(call)
+}
+
+func (l *Local) setStatement(call *Call, i int, sql string, args []any) {
+	s := &call.statements[i]
+	s.text, s.vals, call.err = l.resolve(call.ctx, call.kind, sql, args)
+	if call.options.mode == pgx.QueryExecModeExec && l.isPrepared(sql) {
+		call.options.mode = pgx.QueryExecModeDescribeExec
+	}
 }
 
 func (l *Local) newCall(ctx context.Context, kind Kind, statements int, o options) *Call {
@@ -163,7 +152,7 @@ func (l *Local) resolve(ctx context.Context, kind Kind, sql string, args []any) 
 	if err != nil {
 		return "", nil, err
 	}
-	if named, isName := l.conn.monitor.StatementNamed(text); isName {
+	if named, isName := l.statementNamed(text); isName {
 		text = named
 	}
 	if err := sqltext.CheckConfined(text); err != nil {
