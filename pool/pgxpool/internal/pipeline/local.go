@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -21,6 +22,7 @@ const (
 var (
 	errBatchBegins = errors.New("pgxpool: a batch cannot begin a transaction under WithLocal: send it inside one from BeginTx")
 	errEnded       = errors.New("pgxpool: the transaction has been ended on the bare connection, and WithLocal's settings with it")
+	errTooManyArgs = errors.New("pgxpool: a statement can have 65535 arguments at most")
 	errNotBegun    = errors.New("pgxpool: BeginQuery has begun no transaction, so WithLocal's settings cannot hold")
 )
 
@@ -126,6 +128,9 @@ func (l *Local) runOne(ctx context.Context, kind Kind, sql string, args []any) *
 func (l *Local) setStatement(call *Call, i int, sql string, args []any) {
 	s := &call.statements[i]
 	s.text, s.vals, call.err = l.resolve(call.ctx, call.kind, sql, args)
+	if len(s.vals) > math.MaxUint16 { // A pipeline would find out as it writes, and close the connection.
+		call.err = errTooManyArgs
+	}
 	if call.options.mode == pgx.QueryExecModeExec && l.isPrepared(sql) {
 		call.options.mode = pgx.QueryExecModeDescribeExec
 	}
