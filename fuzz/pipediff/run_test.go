@@ -1,12 +1,9 @@
 package pipediff_test
 
 import (
-	"cmp"
 	"context"
-	"flag"
 	"log"
 	"log/slog"
-	"math/rand/v2"
 	"strconv"
 	"sync"
 	"testing"
@@ -14,6 +11,7 @@ import (
 
 	upstream "github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/tidemark-pool/tidemark/fuzz/internal/seeded"
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
@@ -51,25 +49,11 @@ func createDatabase(server *testserver.Postgres, name string) (testserver.Login,
 	return db, admin
 }
 
-// A script takes so long that the fuzzer's small changes get through few. New seeds vary more.
-var (
-	scripts   = flag.Int("scripts", 0, "how many seeded scripts to play, if not the usual few")
-	firstSeed = flag.Int("seed", 0, "the seed of the first script")
-)
-
 // A play runs one script, and returns the figures of our pool.
 type play func(t *testing.T, settings byte, script []byte) pool.Stats
 
-func seededScript(seed int) []byte {
-	random, script := rand.New(rand.NewPCG(uint64(seed), 0)), make([]byte, 300)
-	for i := range script {
-		script[i] = byte(random.Uint32())
-	}
-	return script
-}
-
 func fuzz(f *testing.F, play play) {
-	f.Add(byte(100), seededScript(100))
+	f.Add(byte(100), seeded.Script(100))
 	f.Fuzz(func(t *testing.T, settings byte, script []byte) {
 		play(t, settings, script[:min(len(script), 600)])
 	})
@@ -78,15 +62,12 @@ func fuzz(f *testing.F, play play) {
 // playSeeds also shows that scripts reach what they are meant to check, which no single one must.
 func playSeeds(t *testing.T, seeds int, play play) {
 	var shared, lone, overstayed int64
-	for i := range cmp.Or(*scripts, seeds) {
-		seed := *firstSeed + i
-		t.Run(strconv.Itoa(seed), func(t *testing.T) {
-			s := play(t, byte(seed), seededScript(seed))
-			shared += s.SharedStatements
-			lone += s.LoneStatements
-			overstayed += s.OverstayedStatements
-		})
-	}
+	seeded.Run(t, seeds, func(t *testing.T, seed int) {
+		s := play(t, byte(seed), seeded.Script(seed))
+		shared += s.SharedStatements
+		lone += s.LoneStatements
+		overstayed += s.OverstayedStatements
+	})
 	t.Logf("%d statements shared, %d ran alone and %d overstayed", shared, lone, overstayed)
 	if shared == 0 || lone == 0 || overstayed == 0 {
 		t.Error("some statements must do each")
