@@ -41,8 +41,13 @@ func newStrictPipe(t *testing.T, settings string, edits ...edit) *pipe {
 }
 
 func pipeOn(t *testing.T, db testserver.Login, settings string, edits ...edit) *pipe {
-	p := &pipe{t: t, db: db}
 	ok(t, db.Exec("create table t (n int unique deferrable initially deferred)"))
+	return countingPipe(t, db, settings, edits...)
+}
+
+// countingPipe adds nothing to its database, which may be shared.
+func countingPipe(t *testing.T, db testserver.Login, settings string, edits ...edit) *pipe {
+	p := &pipe{t: t, db: db}
 	count := func(c *pgxpool.Config) {
 		c.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // it would count as a write
 		dial := c.ConnConfig.DialFunc
