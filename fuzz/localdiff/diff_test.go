@@ -70,6 +70,7 @@ func (r *run) killBefore(c call) {
 where datname = current_database() and usename = 'app'`
 	c.step, c.who = askWho, acme
 	want := r.want(c)
+	r.compare(c, r.take(c), want) // Afterwards no dial is under way, which the kill could hit instead.
 	r.text(ourAdmin, kill)
 	got := r.take(c)
 	if got == killed || strings.HasPrefix(got, lost) {

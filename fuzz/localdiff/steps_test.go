@@ -174,7 +174,7 @@ var steps = []step{
 	{name: "write another's note", do: exec("insert into notes values ('other', $1, $2)", both)},
 	{name: "write a price", do: queryRow[string](writePrice, price)},
 	{name: "write a price unseen", do: exec(writePrice, price)},
-	{name: "read a price", do: queryRow[float64]("select amount from prices where caller = $1", own)},
+	{name: "read a price", do: queryRow[float32]("select amount from prices where caller = $1", own)},
 	{name: "a literal's zone", do: queryRow[string]("select extract(epoch from timestamptz '2020-01-01')::text", none)},
 	{name: "no arguments", do: exec("select from generate_series(1, length(whoami()))", none)},
 	{name: "leave rows unread", do: query("select whoami() from generate_series(1, 5)", none, 2)},
