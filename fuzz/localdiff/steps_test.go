@@ -152,7 +152,8 @@ func (do action) survive(ctx context.Context, db querier, caller, n int) (seen s
 }
 
 const (
-	whoami     = "select whoami()"
+	// A literal gets its value when it is prepared, by the TimeZone of that moment.
+	whoami     = "select whoami() || extract(epoch from timestamptz '2020-01-01')"
 	writeNote  = "insert into notes values (default, $1, $2) on conflict (tenant, caller) do update set n = excluded.n"
 	writePrice = `insert into prices values ($1, $2, $3) on conflict (caller) do update set amount = excluded.amount
 returning concat(amount, enum_first(mood))`
@@ -175,7 +176,7 @@ var steps = []step{
 	{name: "write a price", do: queryRow[string](writePrice, price)},
 	{name: "write a price unseen", do: exec(writePrice, price)},
 	{name: "read a price", do: queryRow[float32]("select amount from prices where caller = $1", own)},
-	{name: "a literal's zone", do: queryRow[string]("select extract(epoch from timestamptz '2020-01-01')::text", none)},
+	{name: "a literal's zone", do: query(whoami, none, 9)},
 	{name: "no arguments", do: exec("select from generate_series(1, length(whoami()))", none)},
 	{name: "leave rows unread", do: query("select whoami() from generate_series(1, 5)", none, 2)},
 	{name: "large rows", do: query("select rpad(whoami(), 100000) from generate_series(1, 4)", none, 9)},
