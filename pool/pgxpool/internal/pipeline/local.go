@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -21,6 +22,7 @@ const (
 var (
 	errBatchBegins = errors.New("pgxpool: a batch cannot begin a transaction under WithLocal: send it inside one from BeginTx")
 	errEnded       = errors.New("pgxpool: the transaction has been ended on the bare connection, and WithLocal's settings with it")
+	errTooManyArgs = errors.New("pgxpool: a statement can have 65535 arguments at most")
 	errNotBegun    = errors.New("pgxpool: BeginQuery has begun no transaction, so WithLocal's settings cannot hold")
 )
 
@@ -34,6 +36,7 @@ type Local struct {
 	settings  *local.Settings
 	inTx      bool
 	inBracket bool
+	names     map[string]string // of statements that only it knows: see names.go
 }
 
 // Under returns a Local for settings that are not nil.
@@ -108,28 +111,9 @@ func (l *Local) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	call.batch = b
 	c.startTrace(call)
 	for i := 0; i < b.Len() && call.err == nil; i++ {
-		s, queued := &call.statements[i], b.QueuedQueries[i]
-		s.text, s.vals, call.err = l.resolve(call.ctx, sendBatch, queued.SQL, queued.Arguments)
+		l.setStatement(call, i, b.QueuedQueries[i].SQL, b.QueuedQueries[i].Arguments)
 	}
 	return l.run(call).BatchResults()
-}
-
-// Describe prepares a statement as Query would, and returns how many parameters it has.
-func (l *Local) Describe(ctx context.Context, sql string) (params int, err error) {
-	call := l.newCall(ctx, Query, 1, options{})
-	defer call.free()
-	if !l.conn.caches(call) {
-		call.options.mode = pgx.QueryExecModeDescribeExec
-	}
-	s := &call.statements[0]
-	s.text, _, err = l.resolve(ctx, Query, sql, nil)
-	if err == nil {
-		err = l.getReady(call)
-	}
-	if err != nil {
-		return 0, err
-	}
-	return len(s.description.ParamOIDs), nil
 }
 
 func (l *Local) runOne(ctx context.Context, kind Kind, sql string, args []any) *Call {
@@ -137,16 +121,28 @@ func (l *Local) runOne(ctx context.Context, kind Kind, sql string, args []any) *
 	call := l.newCall(ctx, kind, 1, o)
 	call.sql, call.args = sql, args
 	l.conn.startTrace(call)
-	s := &call.statements[0]
-	s.text, s.vals, call.err = l.resolve(call.ctx, kind, sql, args)
+	l.setStatement(call, 0, sql, args)
 	return l.run(call)
+}
+
+func (l *Local) setStatement(call *Call, i int, sql string, args []any) {
+	s := &call.statements[i]
+	s.text, s.vals, call.err = l.resolve(call.ctx, call.kind, sql, args)
+	if len(s.vals) > math.MaxUint16 { // A pipeline would find out as it writes, and close the connection.
+		call.err = errTooManyArgs
+	}
+	if call.options.mode == pgx.QueryExecModeExec && l.isPrepared(sql) {
+		call.options.mode = pgx.QueryExecModeDescribeExec
+	}
 }
 
 func (l *Local) newCall(ctx context.Context, kind Kind, statements int, o options) *Call {
 	c := l.conn
 	// The connection has one cache at most. Any other mode that needs a description gets a new one each time.
+	// So does a failed transaction, where caching would also try to prepare the frame's statements, and fail.
 	o.mode = cmp.Or(o.mode, c.defaultMode)
-	if o.mode != c.mode && o.mode != pgx.QueryExecModeExec {
+	usesCache := o.mode == c.mode && c.pg.TxStatus() != failedTransaction
+	if !usesCache && o.mode != pgx.QueryExecModeExec {
 		o.mode = pgx.QueryExecModeDescribeExec
 	}
 	call := c.common.emptyCall(ctx, kind, statements)
@@ -161,7 +157,7 @@ func (l *Local) resolve(ctx context.Context, kind Kind, sql string, args []any) 
 	if err != nil {
 		return "", nil, err
 	}
-	if named, isName := l.conn.monitor.StatementNamed(text); isName {
+	if named, isName := l.statementNamed(text); isName {
 		text = named
 	}
 	if err := sqltext.CheckConfined(text); err != nil {
