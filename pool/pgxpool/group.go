@@ -2,16 +2,13 @@ package pgxpool
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/wm"
@@ -22,7 +19,8 @@ type GroupConfig struct {
 	// MaxConns is the limit for all keys together. It is required.
 	MaxConns int
 	// Configure says where a key's connections go. It is required. It runs before each dial and before
-	// [Config.BeforeConnect], on a copy of ConnConfig. An error fails the dial.
+	// [Config.BeforeConnect], on a copy of ConnConfig. An error fails the dial. If it changes Host or Port, the TLS name
+	// and the fallbacks follow. It must not use the group: its dial already holds a part of the limit.
 	Configure func(ctx context.Context, key string, c *pgx.ConnConfig) error
 	// DropAfter is how long a key may go unused before the group forgets it. The default is 10 minutes.
 	DropAfter time.Duration
@@ -120,35 +118,19 @@ func (g *Group) newClosed() *Pool {
 func (g *Group) configOf(key string) *Config {
 	config := *g.config
 	config.BeforeConnect = func(ctx context.Context, c *pgx.ConnConfig) error {
-		host, port, fallbacks := c.Host, c.Port, slices.Clone(c.Fallbacks)
+		before := planOf(&c.Config)
 		if err := g.configure(ctx, key, c); err != nil {
 			return err
 		}
-		if (c.Host != host || c.Port != port) && slices.Equal(c.Fallbacks, fallbacks) {
-			followHost(&c.Config, host, port)
-		}
+		before.followHost(&c.Config)
 		if next := g.config.BeforeConnect; next != nil {
-			return next(ctx, c)
+			if err := next(ctx, c); err != nil {
+				return err
+			}
 		}
-		return nil
+		return before.checkTLS(&c.Config, g.config.source)
 	}
 	return &config
-}
-
-// followHost moves what still names the old address to the new one. Under sslmode=prefer pgx has a fallback for
-// each host, and a key's dial would otherwise end on the old server whenever the new one had no TLS or was down.
-func followHost(c *pgconn.Config, oldHost string, oldPort uint16) {
-	rename := func(t *tls.Config) {
-		if t != nil && t.ServerName == oldHost {
-			t.ServerName = c.Host
-		}
-	}
-	rename(c.TLSConfig)
-	c.Fallbacks = slices.DeleteFunc(c.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.Host != oldHost || f.Port != oldPort })
-	for _, f := range c.Fallbacks {
-		f.Host, f.Port = c.Host, c.Port
-		rename(f.TLSConfig)
-	}
 }
 
 // Close is [Pool.Close] for all keys.
