@@ -108,6 +108,8 @@ func (r *route[T]) closeIfUnused(now clock.Instant, unusedFor time.Duration) boo
 	case p.size() > 0:
 		p.closeOldest(p.slots.Open(), closeUnused, nil)
 		return false
+	case p.cleanups > 0: // The group's Close could not wait for those of a route that it had forgotten.
+		return false
 	}
 	p.beginClose()
 	return true
