@@ -89,6 +89,36 @@ func (g *Group) live(key string) *Pool {
 	return route.(*Pool)
 }
 
+// readyPause lies between two tries of ready.
+const readyPause = 100 * time.Millisecond
+
+// ready borrows a connection, unless the key has one out. The core's Ready dials only while the group has
+// room to spare, and the idle connections of other keys can take that up for good.
+func (g *Group) ready(ctx context.Context, key string) error {
+	var obstacle error
+	for {
+		if s := g.live(key).core.Stats(); s.ActiveConnections > 0 && s.Circuit != wm.CircuitOpen {
+			return nil
+		}
+		lease, err := g.core.Acquire(ctx, key)
+		if err == nil {
+			lease.Release()
+			return nil
+		}
+		if errors.Is(err, pool.ErrClosed) {
+			return err
+		}
+		if obstacle == nil || ctx.Err() == nil {
+			obstacle = err
+		}
+		select {
+		case <-time.After(readyPause):
+		case <-ctx.Done():
+			return fmt.Errorf("pgxpool: not ready: %w: %w", ctx.Err(), obstacle)
+		}
+	}
+}
+
 func (g *Group) newRoute(ctx context.Context, key string, core *pool.Pool[*session]) *Pool {
 	config := g.configOf(key)
 	p := newPool(ctx, config, g.settled, connectByConfig(config), 0)

@@ -190,7 +190,13 @@ func (p *Pool) Config() *Config { return p.config.Copy() }
 func (p *Pool) Reset() { p.live().core.Reset() }
 
 // Ready waits until the pool's minimum is open, or one connection if it has none: see [pool.Pool.Ready].
-func (p *Pool) Ready(ctx context.Context) error { return translateError(p.live().core.Ready(ctx)) }
+// A pool of a [Group] waits for one connection only.
+func (p *Pool) Ready(ctx context.Context) error {
+	if public := p.public; public.group != nil {
+		return translateError(public.group.ready(ctx, public.key))
+	}
+	return translateError(p.core.Ready(ctx))
+}
 
 // Inspector returns the means to see who holds the pool's connections, and why it is in trouble.
 func (p *Pool) Inspector() *pool.Inspector { return p.live().core.Inspector() }
