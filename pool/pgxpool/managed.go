@@ -2,6 +2,7 @@ package pgxpool
 
 import (
 	"context"
+	"errors"
 
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/wm"
@@ -11,12 +12,12 @@ var _ pool.Managed = (*Pool)(nil)
 
 // CurrentWatermark returns the pool's present figures.
 func (p *Pool) CurrentWatermark(ctx context.Context) (*wm.Watermark, error) {
-	return translated(p.live().core.CurrentWatermark(ctx))
+	return onLive(p, func(live *Pool) (*wm.Watermark, error) { return live.core.CurrentWatermark(ctx) })
 }
 
 // PeakWatermark returns the maximum of each figure since ResetPeak.
 func (p *Pool) PeakWatermark(ctx context.Context) (*wm.Watermark, error) {
-	return translated(p.live().core.PeakWatermark(ctx))
+	return onLive(p, func(live *Pool) (*wm.Watermark, error) { return live.core.PeakWatermark(ctx) })
 }
 
 // ResetPeak starts a new period for PeakWatermark.
@@ -28,7 +29,7 @@ func (p *Pool) ResizePool(ctx context.Context, newSize int) (int, error) {
 	if newSize <= int(p.maxCapacity) {
 		newSize = min(newSize, pool.MaxSize)
 	}
-	return translated(p.live().core.ResizePool(ctx, newSize))
+	return onLive(p, func(live *Pool) (int, error) { return live.core.ResizePool(ctx, newSize) })
 }
 
 // ResumeControl hands a limit that ResizePool set back to the controller.
@@ -40,17 +41,18 @@ func (p *Pool) ForController() wm.PoolWatermarker { return p.live().core.ForCont
 // DrainIdleConnections closes idle connections, coldest first, until at most
 // targetIdle are left, and returns how many.
 func (p *Pool) DrainIdleConnections(ctx context.Context, targetIdle int) (int, error) {
-	return translated(p.live().core.DrainIdleConnections(ctx, targetIdle))
+	return onLive(p, func(live *Pool) (int, error) { return live.core.DrainIdleConnections(ctx, targetIdle) })
 }
 
 // CircuitBreakerState returns the breaker's state.
 func (p *Pool) CircuitBreakerState(ctx context.Context) (wm.CircuitState, error) {
-	return translated(p.live().core.CircuitBreakerState(ctx))
+	return onLive(p, func(live *Pool) (wm.CircuitState, error) { return live.core.CircuitBreakerState(ctx) })
 }
 
 // SetCircuitBreaker moves the breaker, whether or not [Config.Breaker] is set.
 func (p *Pool) SetCircuitBreaker(ctx context.Context, state wm.CircuitState) error {
-	return translateError(p.live().core.SetCircuitBreaker(ctx, state))
+	_, err := onLive(p, func(live *Pool) (none struct{}, _ error) { return none, live.core.SetCircuitBreaker(ctx, state) })
+	return err
 }
 
 // Stats returns all that the pool counts, of which [Pool.Stat] has a part.
@@ -68,4 +70,13 @@ func (p *Pool) Stats() pool.Stats {
 // Observe reports timings to o until stop is called.
 func (p *Pool) Observe(o pool.Observer) (stop func()) { return p.live().core.Observe(o) }
 
-func translated[T any](result T, err error) (T, error) { return result, translateError(err) }
+// onLive calls f on the pool that has the core, and again on the next if its group has just dropped that one.
+func onLive[T any](p *Pool, f func(live *Pool) (T, error)) (T, error) {
+	for {
+		live := p.live()
+		result, err := f(live)
+		if !errors.Is(err, pool.ErrClosed) || p.live() == live {
+			return result, translateError(err)
+		}
+	}
+}
