@@ -36,6 +36,11 @@ func (p Plan) Print(ctx context.Context, out io.Writer, server *testserver.Postg
 	if err := server.Exec(schema); err != nil {
 		return err
 	}
+	if slices.ContainsFunc(shapes, func(s Shape) bool { return s.tenancy != nil }) {
+		if err := server.Exec(tenantSchema); err != nil {
+			return err
+		}
+	}
 	fmt.Fprintf(out, "%d connections. Each pair is pgxpool | Pipelined, and CPU is the client's.\n%-41s %15s %6s %15s %13s %11s\n",
 		Conns, "", "requests/s", "ratio", "p99 ms", "CPU µs each", "allocs each")
 	for _, s := range shapes {
@@ -82,14 +87,20 @@ func (p Plan) compare(ctx context.Context, server *testserver.Postgres, s Shape)
 			return bouncer.DSN(append(params, "default_query_exec_mode=cache_describe")...)
 		}
 	}
+	if s.tenancy != nil {
+		dsn = func(params ...string) string { return server.DSN(append(params, tenantRole)...) }
+	}
 	size := func(n int) string { return dsn(fmt.Sprint("pool_max_conns=", n), fmt.Sprint("pool_min_conns=", n)) }
-	theirConns := cmp.Or(s.TheirConns, Conns)
+	theirConns, ourConns := cmp.Or(s.TheirConns, Conns), cmp.Or(s.OurConns, Conns)
 	theirConfig, theirErr := upstream.ParseConfig(size(theirConns))
-	ourConfig, ourErr := pgxpool.ParseConfig(size(Conns))
+	ourConfig, ourErr := pgxpool.ParseConfig(size(ourConns))
 	if err := errors.Join(theirErr, ourErr); err != nil {
 		return sides, err
 	}
 	theirConfig.ConnConfig.DialFunc, ourConfig.ConnConfig.DialFunc = s.dial, s.dial
+	if s.tenancy != nil {
+		s.tenancy.configure(theirConfig)
+	}
 	theirs, err := upstream.NewWithConfig(ctx, theirConfig)
 	if err != nil {
 		return sides, err
@@ -100,11 +111,20 @@ func (p Plan) compare(ctx context.Context, server *testserver.Postgres, s Shape)
 		return sides, err
 	}
 	defer ours.Close()
-	if err := errors.Join(fill(ctx, theirs.Acquire, theirConns), fill(ctx, ours.Acquire, Conns)); err != nil {
+	if err := errors.Join(fill(ctx, theirs.Acquire, theirConns), fill(ctx, ours.Acquire, ourConns)); err != nil {
 		return sides, err
 	}
 
 	pools := [2]database{theirs, ours.Pipelined()}
+	if s.tenancy != nil {
+		var closeAll func()
+		pools, closeAll = s.tenancy.sides(theirs, ours)
+		defer closeAll()
+	}
+	return p.takeTurns(ctx, s, pools)
+}
+
+func (p Plan) takeTurns(ctx context.Context, s Shape, pools [2]database) (sides [2]tally, err error) {
 	for turn := range 1 + p.Turns {
 		if turn == 1 {
 			sides = [2]tally{}

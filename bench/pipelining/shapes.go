@@ -17,12 +17,14 @@ type Shape struct {
 	// Callers each send one request after another. With a Rate, requests arrive at random instead.
 	Callers int
 	Rate    float64
-	// TheirConns is the size of pgx's pool, if it is not [Conns].
+	// TheirConns and OurConns are the sizes of pgx's pool and of Tidemark's, if they are not [Conns].
 	TheirConns int
+	OurConns   int
 	TLS        bool
 	// PgBouncer puts both pools behind one in transaction mode, with as many connections to the server.
 	PgBouncer bool
 	request   func(ctx context.Context, db database, n int) error
+	tenancy   *tenancy // nil if the requests have no tenant
 }
 
 // Conns is the size of the pools.
@@ -54,6 +56,12 @@ var Shapes = []Shape{
 	{Name: "open loop, 20,000/s, 1 ms", Rate: 20_000, RoundTrip: ms, request: read},
 	{Name: "open loop, 40,000/s, 1 ms", Rate: 40_000, RoundTrip: ms, request: read},
 	{Name: "open loop, 80,000/s, 1 ms", Rate: 80_000, RoundTrip: ms, request: read},
+	tenantShape("tenants, Pool, one caller, 1 ms", 1, tenancy{via: viaPool}),
+	tenantShape("tenants, 256 callers, 1 ms", 256, tenancy{via: viaPipelined}),
+	tenantShape("tenants, Pool, one caller, 1 ms, batch", 1, tenancy{via: viaPool, byBatch: true}),
+	tenantShape("tenants, 256 callers, 1 ms, batch", 256, tenancy{via: viaPipelined, byBatch: true}),
+	tenantShape("tenants' schemas, 256 callers, 1 ms", 256, tenancy{via: viaPipelined, schemas: true}),
+	tenantShape("tenants, OpenDB, one caller, 1 ms", 1, tenancy{via: viaOpenDB}),
 }
 
 type database interface {
