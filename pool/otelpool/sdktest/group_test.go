@@ -1,12 +1,18 @@
 package sdktest_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tidemark-pool/tidemark/internal/fakepg"
+	"github.com/tidemark-pool/tidemark/pool/otelpool"
+	"github.com/tidemark-pool/tidemark/pool/pgxpool"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
@@ -45,6 +51,31 @@ func TestAGroupReportsItsTotalsAndEachRoute(t *testing.T) {
 		})
 		got.expectNo(t, "_OTHER")
 		check(t, must(g.Route("visa"))(t).SetCircuitBreaker(t.Context(), wm.CircuitOpen)) // ends the wait
+	})
+}
+
+func TestTheDropInsGroupReportsItsTotalsAndEachKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var server fakepg.Server
+		defer server.Close()
+		configure := func(_ context.Context, _ string, c *pgx.ConnConfig) error {
+			server.Wire(&c.Config)
+			return nil
+		}
+		b, cfg := newBackend(), must(pgxpool.ParseConfig(fakepg.DSN+"pool_name=db"))(t)
+		g := must(pgxpool.NewGroup(t.Context(), cfg, pgxpool.GroupConfig{MaxConns: 5, Configure: configure}))(t)
+		defer g.Close()
+		must(otelpool.RegisterGroup(b, g, 10))(t)
+		defer must(g.Pool("acme").Acquire(t.Context()))(t).Release()
+		must(g.Pool("globex").Pipelined().Exec(t.Context(), "select 1"))(t)
+		b.points(t).expect(t, points{
+			"db.client.connection.max db":               5,
+			"db.client.connection.wait_time db count":   2,
+			"tidemark.pipelined.statements db alone":    1,
+			"tidemark.route.count db":                   2,
+			"tidemark.route.connections db used acme":   1,
+			"tidemark.route.connections db idle globex": 1,
+		})
 	})
 }
 
