@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
+	"github.com/tidemark-pool/tidemark/pool/internal/metrics"
 	"github.com/tidemark-pool/tidemark/pool/otelpool/internal/histogram"
 )
 
@@ -24,7 +25,7 @@ type Producer struct {
 
 // seriesOf holds the series of one histogram.
 type seriesOf struct {
-	histogram.Metric
+	*metrics.Metric
 	byAttributes map[attribute.Distinct]*series
 }
 
@@ -43,7 +44,7 @@ type keeper struct {
 var _ histogram.Keeper = keeper{}
 
 // Series gives pools of the same name the same series, as the SDK does.
-func (k keeper) Series(m histogram.Metric, attrs attribute.Set) func(time.Duration) {
+func (k keeper) Series(m *metrics.Metric, attrs attribute.Set) func(time.Duration) {
 	p := k.producer
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -55,14 +56,14 @@ func (k keeper) Series(m histogram.Metric, attrs attribute.Set) func(time.Durati
 	if all[attrs.Equivalent()] == nil {
 		all[attrs.Equivalent()] = newSeries(attrs)
 	}
-	return all[attrs.Equivalent()].add
+	return all[attrs.Equivalent()].Add
 }
 
 // Produce is called by the SDK's readers. It leaves out the series that have no measurement yet.
 func (p *Producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var metrics []metricdata.Metrics
+	var produced []metricdata.Metrics
 	for _, h := range p.histograms {
 		data := metricdata.Histogram[float64]{Temporality: metricdata.CumulativeTemporality}
 		for _, s := range h.byAttributes {
@@ -71,11 +72,11 @@ func (p *Producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 			}
 		}
 		if len(data.DataPoints) > 0 {
-			metrics = append(metrics, metricdata.Metrics{Name: h.Name, Description: h.Description, Unit: h.Unit, Data: data})
+			produced = append(produced, metricdata.Metrics{Name: h.Name, Description: h.Description, Unit: h.Unit, Data: data})
 		}
 	}
-	if len(metrics) == 0 {
+	if len(produced) == 0 {
 		return nil, nil
 	}
-	return []metricdata.ScopeMetrics{{Scope: instrumentation.Scope{Name: histogram.Scope, SchemaURL: histogram.SchemaURL}, Metrics: metrics}}, nil
+	return []metricdata.ScopeMetrics{{Scope: instrumentation.Scope{Name: histogram.Scope, SchemaURL: histogram.SchemaURL}, Metrics: produced}}, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"go.opentelemetry.io/otel/semconv/v1.43.0/dbconv"
 
 	"github.com/tidemark-pool/tidemark/internal/fakeconn"
 	"github.com/tidemark-pool/tidemark/pool"
@@ -45,6 +46,31 @@ func TestInstrumentsAreThoseOfTheSemanticConventions(t *testing.T) {
 	}
 	if len(want) > 0 {
 		t.Errorf("missing: %v", want)
+	}
+}
+
+// The table cannot import the conventions, since prompool shares it.
+func TestDescriptionsAreThoseOfTheSemanticConventions(t *testing.T) {
+	b, p := newBackend(), newPool(t, healthy(t), config{Name: "db"})
+	must(otelpool.Register(b, p))(t)
+	must(p.Acquire(t.Context()))(t).Release()
+	got := map[string]string{}
+	for _, m := range b.metrics(t) {
+		got[m.Name] = m.Description
+	}
+	type convention interface {
+		Name() string
+		Description() string
+	}
+	for _, want := range []convention{
+		dbconv.ClientConnectionCountObservable{}, dbconv.ClientConnectionMaxObservable{},
+		dbconv.ClientConnectionIdleMinObservable{}, dbconv.ClientConnectionIdleMaxObservable{},
+		dbconv.ClientConnectionPendingRequestsObservable{}, dbconv.ClientConnectionTimeoutsObservable{},
+		dbconv.ClientConnectionWaitTime{}, dbconv.ClientConnectionUseTime{}, dbconv.ClientConnectionCreateTime{},
+	} {
+		if got[want.Name()] != want.Description() {
+			t.Errorf("%s: got %q, want %q", want.Name(), got[want.Name()], want.Description())
+		}
 	}
 }
 

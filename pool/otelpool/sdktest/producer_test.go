@@ -21,8 +21,8 @@ import (
 
 	"github.com/tidemark-pool/tidemark/internal/fakeconn"
 	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/metrics"
 	"github.com/tidemark-pool/tidemark/pool/otelpool"
-	"github.com/tidemark-pool/tidemark/pool/otelpool/internal/histogram"
 	"github.com/tidemark-pool/tidemark/pool/otelpool/producer"
 )
 
@@ -36,7 +36,7 @@ func newProducing() (backend, metric.MeterProvider) {
 // Each pool is registered twice, so that the SDK and the producer get the same measurements.
 func TestAProducerExportsWhatTheSDKWould(t *testing.T) {
 	holds := []time.Duration{0, 1, time.Hour}
-	for _, bound := range histogram.Bounds {
+	for _, bound := range metrics.Bounds {
 		holds = append(holds, bound, bound+1)
 	}
 	synctest.Test(t, func(t *testing.T) {

@@ -1,4 +1,4 @@
-package otelpool
+package metrics
 
 import (
 	"cmp"
@@ -15,11 +15,18 @@ const otherRoutes = "_OTHER"
 // label until it is dropped: choosing the busiest at each collection would bound
 // one scrape, but not the number of series that a backend has to store.
 type routeLabels struct {
-	group string
-	limit int
+	prefix string // of the name of each route's pool
+	limit  int
 
-	mu  sync.Mutex // each reader collects on its own goroutine
+	mu  sync.Mutex // collections may overlap
 	own map[string]bool
+}
+
+func newRouteLabels(group string, limit int) *routeLabels {
+	if group == "" {
+		return &routeLabels{limit: limit}
+	}
+	return &routeLabels{prefix: group + "/", limit: limit}
 }
 
 // A routeSum adds up the routes under one label.
@@ -31,7 +38,7 @@ type routeSum struct {
 // sum gives free labels to the busiest routes, and adds up the routes by label.
 func (l *routeLabels) sum(routes []pool.Stats) map[string]*routeSum {
 	for i := range routes {
-		routes[i].Name = labelValue(strings.TrimPrefix(routes[i].Name, l.group+"/"))
+		routes[i].Name = LabelValue(strings.TrimPrefix(routes[i].Name, l.prefix))
 	}
 	own := l.assign(routes)
 	sums := map[string]*routeSum{}
