@@ -1,8 +1,8 @@
-// Package otelpool reports a pool, or a group of pools, as OpenTelemetry metrics.
+// Package otelpool reports a pool, a group of pools or a cluster as OpenTelemetry metrics.
 //
 // The db.client.connection.* metrics follow version 1.43.0 of the semantic
 // conventions. Those named tidemark.* add the marks, peaks, breaker, shed
-// requests, leaks and routes. The file alerts.yml has Prometheus rules for them.
+// requests, leaks, routes and hosts. The file alerts.yml has Prometheus rules for them.
 //
 // Gauges and counters are read from the pool's statistics at each collection, and
 // cost callers nothing. The histograms get every acquire, release and dial, in

@@ -24,6 +24,8 @@ func Register(provider metric.MeterProvider, p pool.Managed) (unregister func() 
 // RegisterGroup is [Register] for a group. It reports the totals as one pool,
 // and connections, waiters and the breaker for each route. At most maxRoutes
 // routes have a label of their own at a time, and the rest share "_OTHER".
+//
+// For a [pool.ManagedCluster] it also reports each host's role, lag and reads, and whether it is in use.
 func RegisterGroup(provider metric.MeterProvider, g pool.ManagedGroup, maxRoutes int) (unregister func() error, err error) {
 	if err := setting.NotNegative("maxRoutes", maxRoutes); err != nil {
 		return nil, fmt.Errorf("otelpool: %w", err)

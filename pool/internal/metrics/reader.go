@@ -24,21 +24,37 @@ func PoolReader(p interface{ Stats() pool.Stats }) Reader {
 	}
 }
 
-// GroupReader reads the totals of g as one pool, and its routes, of which at most maxRoutes have a label of their own.
+// GroupReader reads the totals of g as one pool, its routes, and its hosts if it is a cluster.
+// At most maxRoutes routes have a label of their own.
 func GroupReader(g pool.ManagedGroup, maxRoutes int) Reader {
 	labels := newRouteLabels(g.Stats().Name, maxRoutes)
+	cluster, isCluster := g.(pool.ManagedCluster)
 	return func(ctx context.Context, r Report) {
 		totals := g.Stats()
+		routes, anyClosed := openRoutes(ctx, g)
+		// A cluster drops no route, so its routes are closed only when it is.
+		clusterIsClosed := isCluster && anyClosed && len(routes) == 0
+
 		r.activity(totals)
-		r.levels(totals)
-		var routes []pool.Stats
-		for p := range g.Pools() {
-			if !isClosed(ctx, p) {
-				routes = append(routes, p.Stats())
-			}
+		if !clusterIsClosed {
+			r.levels(totals)
 		}
 		r.routes(len(routes), labels.sum(routes))
+		if isCluster {
+			r.hosts(cluster.Hosts(), clusterIsClosed)
+		}
 	}
+}
+
+func openRoutes(ctx context.Context, g pool.ManagedGroup) (open []pool.Stats, anyClosed bool) {
+	for p := range g.Pools() {
+		if isClosed(ctx, p) {
+			anyClosed = true
+		} else {
+			open = append(open, p.Stats())
+		}
+	}
+	return open, anyClosed
 }
 
 func isClosed(ctx context.Context, p pool.Managed) bool {

@@ -29,10 +29,12 @@ const PoolKey Key = "db.client.connection.pool.name"
 const (
 	connectionStateKey Key = "db.client.connection.state"
 	breakerStateKey    Key = "tidemark.state"
+	hostKey            Key = "tidemark.host"
 	markKey            Key = "tidemark.mark"
 	modeKey            Key = "tidemark.mode"
 	priorityKey        Key = "tidemark.priority"
 	reasonKey          Key = "tidemark.reason"
+	roleKey            Key = "tidemark.role"
 	routeKey           Key = "tidemark.route"
 )
 
@@ -107,4 +109,18 @@ var (
 		"A route's connections in each state.", routeKey, connectionStateKey)
 	routePending = define(Level, "tidemark.route.pending_requests", "{request}",
 		"Callers waiting for a route's connections.", routeKey)
+)
+
+// Those of a cluster.
+var (
+	hostRole = define(Level, "tidemark.host.role", "{host}",
+		"1 for the role that a host last gave, and 0 for the others.", hostKey, roleKey)
+	hostInUse = define(Level, "tidemark.host.in_use", "{host}",
+		"1 if the cluster may send reads to a host, and 0 if not.", hostKey)
+	hostLag = define(FloatGauge, "tidemark.host.lag", "s",
+		"For how long a host had lacked a part of the primary's log, when it was last asked.", hostKey)
+	hostReads = define(Counter, "tidemark.host.reads", "{read}",
+		"The calls of readers that a host has run.", hostKey)
+	hostReadShare = define(FloatGauge, "tidemark.host.read_share", "1",
+		"A host's part of the reads of the last few seconds.", hostKey)
 )

@@ -48,8 +48,16 @@ func newPool(t *testing.T, server *fakeconn.Server, cfg config) *pool.Pool[*fake
 
 func healthy(t *testing.T) *fakeconn.Server { return fakeconn.NewServer(t, fakeconn.Behaviour{}) }
 
-// newGroup returns a group named "rpc" that drops routes after a minute.
+// newGroup returns a group that reports to provider.
 func newGroup(t *testing.T, provider metric.MeterProvider, maxRoutes int) *group {
+	t.Helper()
+	g := unregisteredGroup(t)
+	must(otelpool.RegisterGroup(provider, g, maxRoutes))(t)
+	return g
+}
+
+// unregisteredGroup returns a group named "rpc" that drops routes after a minute.
+func unregisteredGroup(t *testing.T) *group {
 	t.Helper()
 	server := healthy(t)
 	g := must(pool.NewGroup(pool.GroupConfig[string, *fakeconn.Conn]{
@@ -59,7 +67,6 @@ func newGroup(t *testing.T, provider metric.MeterProvider, maxRoutes int) *group
 		DropAfter: time.Minute,
 	}))(t)
 	t.Cleanup(g.Close)
-	must(otelpool.RegisterGroup(provider, g, maxRoutes))(t)
 	return g
 }
 

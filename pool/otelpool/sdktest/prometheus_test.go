@@ -16,6 +16,7 @@ import (
 
 	"github.com/tidemark-pool/tidemark/internal/testserver"
 	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/pool/internal/metrics"
 	"github.com/tidemark-pool/tidemark/pool/otelpool"
 )
 
@@ -104,11 +105,8 @@ func TestPromtoolAcceptsTheAlertRules(t *testing.T) {
 }
 
 func TestTheManualListsEveryMetric(t *testing.T) {
-	b, p := newBackend(), newPool(t, healthy(t), config{Name: "db"})
-	must(otelpool.Register(b, p))(t)
-	use(t, newGroup(t, b, 1), "visa", 1)
 	page := string(must(os.ReadFile(manual))(t))
-	for _, m := range b.metrics(t) {
+	for _, m := range metrics.Table {
 		if !strings.Contains(page, "| `"+m.Name+"` |") {
 			t.Errorf("%s has no row", m.Name)
 		}
