@@ -140,7 +140,7 @@ linters:
             - go.uber.org/atomic$
         # Waiting, dialling and expiry are written once: a front end reaches them through pool.
         front-ends:
-          files: ["${base-path}/pool/pgxpool/**", "${base-path}/pool/sqlpool/**", "${base-path}/pool/otelpool/**", "${base-path}/pool/dashboard/**"]
+          files: ["${base-path}/pool/pgxpool/**", "${base-path}/pool/sqlpool/**", "${base-path}/pool/otelpool/**", "${base-path}/pool/prompool/**", "${base-path}/pool/dashboard/**"]
           deny:
             - {pkg: github.com/tidemark-pool/tidemark/pool/internal/circuit, desc: a part of the core}
             - {pkg: github.com/tidemark-pool/tidemark/pool/internal/dialplan, desc: a part of the core}
@@ -198,3 +198,12 @@ linters:
           deny:
             - pkg: go.opentelemetry.io/otel/sdk
               desc: the application chooses the SDK
+        # Nothing here may lead to OpenTelemetry. The rule for pool keeps it out of internal/metrics.
+        prompool:
+          list-mode: strict
+          files: ["${base-path}/pool/prompool/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/prometheus/client_golang/prometheus$
+            - github.com/tidemark-pool/tidemark/pool$
+            - github.com/tidemark-pool/tidemark/pool/internal/metrics$

@@ -1,4 +1,4 @@
-# Prometheus alert rules for pools that report through otelpool.
+# Prometheus alert rules for pools that report through otelpool or prompool.
 groups:
   - name: tidemark
     rules:
