@@ -1,5 +1,5 @@
-// Package testserver runs throwaway PostgreSQL, PgBouncer, MariaDB and Redis
-// servers for tests, benchmarks and demos.
+// Package testserver runs throwaway PostgreSQL, PgBouncer, MariaDB, Redis and
+// Prometheus servers for tests, benchmarks and demos.
 //
 // Each server listens on a free loopback port and keeps its files in a folder
 // of its own. Close removes both. If the program dies first, by a signal, a

@@ -8,6 +8,7 @@ import (
 	"github.com/exaring/otelpgx"
 	"github.com/jackc/pgx/v5"
 	upstream "github.com/jackc/pgx/v5/pgxpool"
+	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/metric"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
@@ -17,6 +18,7 @@ import (
 	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/pool/otelpool"
 	"github.com/tidemark-pool/tidemark/pool/pgxpool"
+	"github.com/tidemark-pool/tidemark/pool/prompool"
 )
 
 // shapes are one goroutine, and one a core.
@@ -27,31 +29,55 @@ func shapes() []cycle.Shape { return cycle.Shapes()[:2] }
 // and keeps pace with the loop: with -cpu 1 the figure is the whole CPU cost.
 func BenchmarkMetrics(b *testing.B) {
 	dsn := testserver.NewPostgres(b, testserver.PostgresOptions{}).DSN()
-	measured := func(how string, provider func() metric.MeterProvider) []cycle.Subject {
-		measure := func(b *testing.B, p pool.Managed) {
+	through := func(provider func() metric.MeterProvider) func(*testing.B, pool.Managed) {
+		return func(b *testing.B, p pool.Managed) {
 			unregister := must(otelpool.Register(provider(), p))(b)
 			b.Cleanup(func() { check(b, unregister()) })
 		}
-		return []cycle.Subject{
-			{Name: "core+" + how, Run: func(b *testing.B, shape cycle.Shape) {
-				p := cycle.NewCore(b, pool.Config[*cycle.Conn]{Name: "db", MaxConns: shape.Conns})
-				measure(b, p)
-				cycle.Time(b, shape, p.Acquire, pool.Lease[*cycle.Conn].Release)
-			}},
-			{Name: "dropin+" + how, Run: func(b *testing.B, shape cycle.Shape) {
-				p := newDropIn(b, dsn, shape.Conns, nil)
-				measure(b, p)
-				cycle.Time(b, shape, p.Acquire, (*pgxpool.Conn).Release)
-			}},
-		}
 	}
 	cycle.RunAll(b, cycle.Shapes()[:3], slices.Concat(
-		measured("metrics", func() metric.MeterProvider { return newBackend() }),
-		measured("producer", func() metric.MeterProvider { _, provider := newProducing(); return provider }),
-		[]cycle.Subject{{Name: "pgxpool", Run: func(b *testing.B, shape cycle.Shape) {
-			cycle.Time(b, shape, newUpstream(b, dsn, shape.Conns, nil).Acquire, (*upstream.Conn).Release)
-		}}},
+		measured(dsn, "metrics", through(func() metric.MeterProvider { return newBackend() })),
+		measured(dsn, "producer", through(func() metric.MeterProvider { _, provider := newProducing(); return provider })),
+		[]cycle.Subject{bareUpstream(dsn)},
 	)...)
+}
+
+// BenchmarkPrompool times acquire plus release with prompool registered, beside pgx's pool with no metrics.
+func BenchmarkPrompool(b *testing.B) {
+	dsn := testserver.NewPostgres(b, testserver.PostgresOptions{}).DSN()
+	subjects := measured(dsn, "prompool", func(b *testing.B, p pool.Managed) {
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(prompool.NewCollector(p))
+		b.Cleanup(func() { // This also keeps the collector alive, and so observing.
+			counted := expose(b, registry).samples[`db_client_connection_use_time_seconds_count{db_client_connection_pool_name="db"}`]
+			if counted == "" {
+				b.Error("prompool counted nothing")
+			}
+		})
+	})
+	cycle.RunAll(b, cycle.Shapes()[:3], append(subjects, bareUpstream(dsn))...)
+}
+
+// measured returns the core and the drop-in, with the metrics that measure switches on.
+func measured(dsn, how string, measure func(*testing.B, pool.Managed)) []cycle.Subject {
+	return []cycle.Subject{
+		{Name: "core+" + how, Run: func(b *testing.B, shape cycle.Shape) {
+			p := cycle.NewCore(b, pool.Config[*cycle.Conn]{Name: "db", MaxConns: shape.Conns})
+			measure(b, p)
+			cycle.Time(b, shape, p.Acquire, pool.Lease[*cycle.Conn].Release)
+		}},
+		{Name: "dropin+" + how, Run: func(b *testing.B, shape cycle.Shape) {
+			p := newDropIn(b, dsn, shape.Conns, nil)
+			measure(b, p)
+			cycle.Time(b, shape, p.Acquire, (*pgxpool.Conn).Release)
+		}},
+	}
+}
+
+func bareUpstream(dsn string) cycle.Subject {
+	return cycle.Subject{Name: "pgxpool", Run: func(b *testing.B, shape cycle.Shape) {
+		cycle.Time(b, shape, newUpstream(b, dsn, shape.Conns, nil).Acquire, (*upstream.Conn).Release)
+	}}
 }
 
 // BenchmarkTracing times both pools under otelpgx, with every acquire in a

@@ -8,6 +8,8 @@ require (
 	github.com/prometheus/client_golang v1.24.1
 	github.com/prometheus/common v0.70.1
 	github.com/tidemark-pool/tidemark v0.0.0
+	github.com/tidemark-pool/tidemark/pool/otelpool/producer v0.0.0
+	github.com/tidemark-pool/tidemark/pool/prompool v0.0.0
 	go.opentelemetry.io/otel v1.46.0
 	go.opentelemetry.io/otel/exporters/prometheus v0.68.0
 	go.opentelemetry.io/otel/metric v1.46.0
@@ -31,7 +33,6 @@ require (
 	github.com/prometheus/otlptranslator v1.0.0 // indirect
 	github.com/prometheus/procfs v0.21.1 // indirect
 	github.com/puzpuzpuz/xsync/v3 v3.5.1 // indirect
-	github.com/tidemark-pool/tidemark/pool/otelpool/producer v0.0.0
 	go.opentelemetry.io/auto/sdk v1.2.1 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
 	golang.org/x/sync v0.22.0 // indirect
@@ -43,3 +44,5 @@ require (
 replace github.com/tidemark-pool/tidemark => ../../..
 
 replace github.com/tidemark-pool/tidemark/pool/otelpool/producer => ../producer
+
+replace github.com/tidemark-pool/tidemark/pool/prompool => ../../prompool
