@@ -55,7 +55,7 @@ func TestANameIsFreeOnceItsCollectorIsUnregistered(t *testing.T) {
 
 	registry.Unregister(first)
 	check(t, registry.Register(second))
-	gather(t, registry).expect(t, series{"db_client_connection_max|db": 10_000})
+	gather(t, registry).expect(t, series{"db_client_connection_max|db": 50})
 }
 
 func TestARegistererCanAddLabels(t *testing.T) {

@@ -37,13 +37,12 @@ func newPool(t *testing.T, name string) *pool.Pool[conn] {
 	return p
 }
 
-// newGroup returns a group with room for a connection on each of 10,000 routes.
 func newGroup(t *testing.T, name string) *group {
 	t.Helper()
 	g, err := pool.NewGroup(pool.GroupConfig[string, conn]{
 		Dial:     func(context.Context, string) (conn, error) { return conn{}, nil },
 		Route:    config(name),
-		MaxConns: 10_000,
+		MaxConns: 50,
 	})
 	check(t, err)
 	t.Cleanup(g.Close)

@@ -1,9 +1,15 @@
 package prompool_test
 
 import (
+	"context"
+	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/tidemark-pool/tidemark/pool"
+	"github.com/tidemark-pool/tidemark/wm"
 )
 
 func TestAnyNameIsSafeForAPoolOrARoute(t *testing.T) {
@@ -35,20 +41,40 @@ func TestRoutesWithOneLabelAreAddedUp(t *testing.T) {
 	})
 }
 
-func TestLabelsStayBoundedWithTenThousandRoutes(t *testing.T) {
-	g := newGroup(t, "rpc")
-	registry := register(g)
-	for i := range 200 {
-		useRoute(t, g, strconv.Itoa(i))
-	}
-	before := gather(t, registry)
-	for i := 200; i < 10_000; i++ {
-		useRoute(t, g, strconv.Itoa(i))
-	}
-	for range 5 {
-		useRoute(t, g, "9999") // The busiest route takes no label from another.
-	}
+// A wideGroup has routes that are only figures. So many real ones take the race detector half a minute.
+type wideGroup struct {
+	pool.ManagedGroup
+	routes []pool.Managed
+}
 
+func (g *wideGroup) Pools() iter.Seq[pool.Managed] { return slices.Values(g.routes) }
+
+// growTo adds routes that have one idle connection. Each is busier than those before it.
+func (g *wideGroup) growTo(n int) {
+	for i := len(g.routes); i < n; i++ {
+		route := &fakeRoute{stats: pool.Stats{Name: "rpc/" + strconv.Itoa(i)}}
+		route.stats.IdleConnections, route.stats.Acquires = 1, int64(i)
+		g.routes = append(g.routes, route)
+	}
+}
+
+type fakeRoute struct {
+	pool.Managed
+	stats pool.Stats
+}
+
+func (r *fakeRoute) Stats() pool.Stats { return r.stats }
+
+func (r *fakeRoute) CircuitBreakerState(context.Context) (wm.CircuitState, error) {
+	return r.stats.Circuit, nil
+}
+
+func TestLabelsStayBoundedWithTenThousandRoutes(t *testing.T) {
+	g := &wideGroup{ManagedGroup: newGroup(t, "rpc")}
+	registry := register(g)
+	g.growTo(200)
+	before := gather(t, registry)
+	g.growTo(10_000)
 	after := gather(t, registry)
 	after.expect(t, series{
 		"tidemark_route_count|rpc":                   10_000,
