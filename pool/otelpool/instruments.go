@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/metrics"
+	"github.com/tidemark-pool/tidemark/pool/otelpool/internal/histogram"
 )
 
 // instruments holds the gauges and counters, which are read from a pool's statistics at each collection.
@@ -16,7 +17,7 @@ type instruments map[*metrics.Metric]metric.Observable
 func newInstruments(meter metric.Meter) (instruments, error) {
 	in := instruments{}
 	for _, m := range metrics.Table {
-		unit, description := metric.WithUnit(m.Unit), metric.WithDescription(m.Description)
+		unit, description := metric.WithUnit(m.Unit), metric.WithDescription(histogram.Description(m))
 		var err error
 		switch m.Kind {
 		case metrics.Counter:

@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/tidemark-pool/tidemark/pool/internal/metrics"
+	"github.com/tidemark-pool/tidemark/pool/otelpool/internal/histogram"
 )
 
 // sdkHistograms is the [histogram.Keeper] for a provider that is not one. It has the SDK keep them.
@@ -19,7 +20,7 @@ type sdkHistograms struct {
 }
 
 func (s *sdkHistograms) Series(m *metrics.Metric, attrs attribute.Set) func(time.Duration) {
-	h, err := s.meter.Float64Histogram(m.Name, metric.WithUnit(m.Unit), metric.WithDescription(m.Description),
+	h, err := s.meter.Float64Histogram(m.Name, metric.WithUnit(m.Unit), metric.WithDescription(histogram.Description(m)),
 		metric.WithExplicitBucketBoundaries(metrics.BoundsInSeconds()...))
 	s.err = errors.Join(s.err, err)
 	options := []metric.RecordOption{metric.WithAttributeSet(attrs)} // made once, so that a measurement allocates nothing

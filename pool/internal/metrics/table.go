@@ -47,26 +47,26 @@ func define(kind Kind, name, unit, description string, keys ...Key) *Metric {
 	return m
 }
 
-// The names, units and descriptions of these are those of OpenTelemetry's semantic conventions, version 1.43.0.
+// The names and units of these are those of OpenTelemetry's semantic conventions, version 1.43.0.
 var (
 	connections = define(Level, "db.client.connection.count", "{connection}",
-		"The number of connections that are currently in state described by the `state` attribute.", connectionStateKey)
+		"Open connections, in use and idle.", connectionStateKey)
 	limit = define(Level, "db.client.connection.max", "{connection}",
-		"The maximum number of open connections allowed.")
+		"The present limit.")
 	idleMin = define(Level, "db.client.connection.idle.min", "{connection}",
-		"The minimum number of idle open connections allowed.")
+		"How many connections the pool keeps idle.")
 	idleMax = define(Level, "db.client.connection.idle.max", "{connection}",
-		"The maximum number of idle open connections allowed.")
+		"How many connections may be idle, which is the limit.")
 	pending = define(Level, "db.client.connection.pending_requests", "{request}",
-		"The number of current pending requests for an open connection.")
+		"Callers waiting for a connection.")
 	timeouts = define(Counter, "db.client.connection.timeouts", "{timeout}",
-		"The number of connection timeouts that have occurred trying to obtain a connection from the pool.")
+		"Callers whose time ran out while they waited.")
 	waitTime = define(Durations, "db.client.connection.wait_time", "s",
-		"The time it took to obtain an open connection from the pool.")
+		"How long each acquire took.")
 	useTime = define(Durations, "db.client.connection.use_time", "s",
-		"The time between borrowing a connection and returning it to the pool.")
+		"How long each loan lasted.")
 	createTime = define(Durations, "db.client.connection.create_time", "s",
-		"The time it took to create a new connection.")
+		"How long each dial that worked took.")
 )
 
 // Tidemark's own, for every pool.

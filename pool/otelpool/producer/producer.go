@@ -72,7 +72,7 @@ func (p *Producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 			}
 		}
 		if len(data.DataPoints) > 0 {
-			produced = append(produced, metricdata.Metrics{Name: h.Name, Description: h.Description, Unit: h.Unit, Data: data})
+			produced = append(produced, metricdata.Metrics{Name: h.Name, Description: histogram.Description(h.Metric), Unit: h.Unit, Data: data})
 		}
 	}
 	if len(produced) == 0 {

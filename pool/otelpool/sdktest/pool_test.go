@@ -49,7 +49,6 @@ func TestInstrumentsAreThoseOfTheSemanticConventions(t *testing.T) {
 	}
 }
 
-// The table cannot import the conventions, since prompool shares it.
 func TestDescriptionsAreThoseOfTheSemanticConventions(t *testing.T) {
 	b, p := newBackend(), newPool(t, healthy(t), config{Name: "db"})
 	must(otelpool.Register(b, p))(t)

@@ -70,14 +70,14 @@ func reportedBothWays(t *testing.T) (byExporter, byPrompool exposition) {
 
 // An exposition is what Prometheus would store of a registry.
 type exposition struct {
-	families map[string]string // the type and help of each metric
+	families map[string]string // the type of each metric
 	samples  map[string]string // by name and labels
 }
 
 func expose(tb testing.TB, registry *prometheus.Registry) exposition {
 	e := exposition{map[string]string{}, map[string]string{}}
 	for _, family := range must(registry.Gather())(tb) {
-		e.families[family.GetName()] = fmt.Sprint(family.GetType(), " ", family.GetHelp())
+		e.families[family.GetName()] = family.GetType().String()
 		for _, sample := range must(expfmt.ExtractSamples(&expfmt.DecodeOptions{}, family))(tb) {
 			for label, value := range sample.Metric {
 				if value == "" { // To Prometheus that is no label.
