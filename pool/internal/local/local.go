@@ -4,8 +4,8 @@ package local
 import (
 	"context"
 	"crypto/sha256"
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 )
@@ -20,11 +20,11 @@ type Settings struct {
 	check       [][]byte
 
 	// The rest is worked out at the first use, so that adding a setting takes constant time.
-	once   sync.Once
-	list   []Setting
-	values map[string]string // by the name in lower case
-	scope  string
-	size   int
+	once        sync.Once
+	list        []Setting
+	scope       string
+	size        int
+	setsTimeout bool
 }
 
 type key struct{}
@@ -82,6 +82,15 @@ func (s *Settings) Size() int {
 	return s.size
 }
 
+// SetsTimeout reports whether statement_timeout is among the settings.
+func (s *Settings) SetsTimeout() bool {
+	if s == nil {
+		return false
+	}
+	s.once.Do(s.resolve)
+	return s.setsTimeout
+}
+
 // CustomScope is the scope of settings none of which changes what a statement means.
 const CustomScope = "custom"
 
@@ -100,32 +109,39 @@ func (s *Settings) Lacks(other *Settings) (name string, found bool) {
 	if other == nil || other == s {
 		return "", false
 	}
-	if s == nil {
-		return other.name, true
+	values := map[string]string{}
+	for name, each := range s.latest {
+		values[name] = each.value
 	}
-	s.once.Do(s.resolve)
-	for _, setting := range other.List() {
-		name := string(setting[0])
-		if value, ok := s.values[lowerASCII(name)]; !ok || value != string(setting[1]) {
-			return name, true
+	for name, each := range other.latest {
+		if value, ok := values[name]; !ok || value != each.value {
+			return each.name, true
 		}
 	}
 	return "", false
 }
 
-func (s *Settings) resolve() {
-	s.values = map[string]string{}
-	var scope []byte
+// latest yields the last setting of each name, newest first, with that name in lower case.
+func (s *Settings) latest(yield func(string, *Settings) bool) {
+	seen := map[string]bool{}
 	for each := s; each != nil; each = each.earlier {
 		name := lowerASCII(each.name)
-		if _, replaced := s.values[name]; replaced {
-			continue
+		if !seen[name] && !yield(name, each) {
+			return
 		}
-		s.values[name] = each.value
-		s.list = append(s.list, Setting{[]byte(each.name), []byte(each.value)})
-		s.size += len(each.name) + len(each.value)
+		seen[name] = true
+	}
+}
+
+func (s *Settings) resolve() {
+	var scope []byte
+	for name, each := range s.latest {
+		both := []byte(each.name + each.value)
+		s.list = append(s.list, Setting{both[:len(each.name)], both[len(each.name):]})
+		s.size += len(both)
+		s.setsTimeout = s.setsTimeout || name == "statement_timeout"
 		if mayChangeMeaning(name) {
-			scope = fmt.Appendf(scope, "%q=%q", name, each.value)
+			scope = strconv.AppendQuote(strconv.AppendQuote(scope, name), each.value)
 		}
 	}
 	slices.Reverse(s.list)

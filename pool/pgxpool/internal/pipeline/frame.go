@@ -68,7 +68,10 @@ func (f frame) receiveStart(p *pgconn.Pipeline) error {
 	if f.settings == nil {
 		return nil
 	}
-	return receiveBegin(p, f.settings)
+	if err := receiveCheck(p, f.settings); err != nil {
+		return err
+	}
+	return skipReplies(p, 1+len(f.settings.List()))
 }
 
 // sendEnd leaves its reply, and any error of the commit, to drain.
@@ -113,14 +116,6 @@ func sendSettings(p *pgconn.Pipeline, settings *local.Settings, byName bool) {
 	for i := range list {
 		setLocal.send(p, byName, list[i][:]...)
 	}
-}
-
-// receiveBegin reads the replies to any check, a BEGIN, and the settings that follow it.
-func receiveBegin(p *pgconn.Pipeline, settings *local.Settings) error {
-	if err := receiveCheck(p, settings); err != nil {
-		return err
-	}
-	return skipReplies(p, 1+len(settings.List()))
 }
 
 // settingsSize returns about how many bytes the settings take in a write, in any query mode.

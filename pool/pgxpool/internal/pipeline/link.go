@@ -17,8 +17,8 @@ import (
 // Each call is one link of a chain, and the whole chain has one Sync:
 //
 //	BEGIN
-//	  the call's settings, if it has any. They come first, since one may be statement_timeout.
 //	  the opening          fails past the chain's bound, and sets a short statement_timeout
+//	  the call's settings, if it has any
 //	  the call's statement, or each of its batch with another opening between them
 //	  SET CONSTRAINTS      brings deferred checks, which can wait for a lock, under that timeout
 //	COMMIT
@@ -90,8 +90,10 @@ func (c *Conn) sendLink(p *pgconn.Pipeline, settings *local.Settings, statements
 	byName := c.mode == pgx.QueryExecModeCacheStatement
 	c.sendCheck(p, settings, byName)
 	c.sendOwn(p, begin)
-	sendSettings(p, settings, byName)
+	before, after := aroundOpening(settings)
+	sendSettings(p, before, byName)
 	c.sendOwn(p, c.common.opening, b.first...)
+	sendSettings(p, after, byName)
 	for i := range statements {
 		if i > 0 {
 			c.sendOwn(p, c.common.opening, b.later...)
@@ -102,6 +104,15 @@ func (c *Conn) sendLink(p *pgconn.Pipeline, settings *local.Settings, statements
 	c.sendOwn(p, commit)
 }
 
+// aroundOpening says where a link's settings go. They follow the opening, which the server would otherwise plan
+// anew for each search_path. But the opening must see a caller's own timeout, to keep the shorter of the two.
+func aroundOpening(settings *local.Settings) (before, after *local.Settings) {
+	if settings.SetsTimeout() {
+		return settings, nil
+	}
+	return nil, settings
+}
+
 // A reading is the reply to an opening, or to readClock.
 type reading struct {
 	at         serverTime
@@ -110,10 +121,18 @@ type reading struct {
 
 // receiveOpening reads the replies to a link up to its first statement.
 func receiveOpening(p *pgconn.Pipeline, settings *local.Settings) (reading, error) {
-	if err := receiveBegin(p, settings); err != nil {
+	before, after := aroundOpening(settings)
+	if err := receiveCheck(p, settings); err != nil {
 		return reading{}, err
 	}
-	return receiveReading(p)
+	if err := skipReplies(p, 1+len(before.List())); err != nil {
+		return reading{}, err
+	}
+	r, err := receiveReading(p)
+	if err == nil {
+		err = skipReplies(p, len(after.List()))
+	}
+	return r, err
 }
 
 func receiveReading(p *pgconn.Pipeline) (r reading, err error) {
