@@ -30,9 +30,11 @@ func (d DriverControls[T]) setLimit(ctx context.Context, newSize int, byOperator
 	if err := p.resize(newSize, false); err != nil {
 		return p.limit, err
 	}
-	p.controller.pinned.Store(true)
+	wasPinned := p.controller.pinned.Swap(true)
 	if newSize != from {
 		p.events.emit(wm.Event{Kind: wm.EventResize, Reason: fmt.Sprintf("ResizePool moved the limit from %d", from), Count: newSize, ByOperator: byOperator})
+	} else if byOperator && !wasPinned {
+		p.events.emit(wm.Event{Kind: wm.EventResize, Reason: "ResizePool pinned the limit where it was", Count: newSize, ByOperator: true})
 	}
 	return newSize, nil
 }
