@@ -57,6 +57,8 @@ type Inspection struct {
 
 	// Holders are the loans that are out, oldest first.
 	Holders []Holder
+	// LoanAges has the Age of every loan that is out, however few Holders were asked for, oldest first.
+	LoanAges []time.Duration
 	// StacksFor is what is left of the time given to RecordStacks.
 	StacksFor time.Duration
 }
@@ -83,9 +85,18 @@ func longestWait[L any](queue *waitq.Queue[L], now clock.Instant) (longest time.
 	return longest
 }
 
-// oldestHolders describes up to n of the loans. It runs the user's code, so no lock may be held.
-func oldestHolders[T any](loans []loanOut[T], n int, now clock.Instant, backendPID func(T) uint32) (holders []Holder) {
+// sortByAge puts the oldest loan first, and returns the ages.
+func sortByAge[T any](loans []loanOut[T], now clock.Instant) []time.Duration {
 	slices.SortStableFunc(loans, func(a, b loanOut[T]) int { return cmp.Compare(a.since, b.since) })
+	ages := make([]time.Duration, len(loans))
+	for i, l := range loans {
+		ages[i] = max(0, now-l.since)
+	}
+	return ages
+}
+
+// oldestHolders describes the first n of the sorted loans. It runs the user's code, so no lock may be held.
+func oldestHolders[T any](loans []loanOut[T], n int, now clock.Instant, backendPID func(T) uint32) (holders []Holder) {
 	for _, l := range loans[:min(len(loans), max(0, n))] {
 		h := Holder{Age: max(0, now-l.since)}
 		if l.trace != nil {

@@ -216,6 +216,7 @@ func (p *Pool[T]) Inspector() *Inspector {
 		p.dialLog.fill(&in, now)
 		loans := loansOut(&p.slots, now)
 		p.mu.Unlock()
+		in.LoanAges = sortByAge(loans, now)
 		in.Holders = oldestHolders(loans, maxHolders, now, p.cfg.BackendPID)
 		return in
 	}}
