@@ -25,6 +25,7 @@ const (
 type request struct {
 	Pool    string  `json:"pool"`
 	Route   *string `json:"route"`
+	ID      *int    `json:"id"` // of the route, if several have its name
 	Action  string  `json:"action"`
 	Size    *int    `json:"size"`
 	Keep    *int    `json:"keep"`
@@ -66,11 +67,11 @@ func actionsOf(p pool.Managed) (names []string) {
 func (d *Dashboard) serveAction(w http.ResponseWriter, r *http.Request) *refusal {
 	switch {
 	case d.origins.Check(r) != nil:
-		return refuse(http.StatusForbidden, "a page of another site cannot make changes")
+		return refuse(http.StatusForbidden, "a page of another site cannot make changes; if a proxy serves this one, add %q to the dashboard's TrustedOrigins", r.Header.Get("Origin"))
 	case d.authorize == nil:
 		return refuse(http.StatusForbidden, "the dashboard is read-only, since its Config has no Authorize")
 	case !d.authorize(r):
-		return refuse(http.StatusForbidden, "you are not authorized to make changes")
+		return unauthorized(r)
 	}
 	var req request
 	if refused := req.read(w, r); refused != nil {
@@ -84,6 +85,15 @@ func (d *Dashboard) serveAction(w http.ResponseWriter, r *http.Request) *refusal
 	if refused == nil {
 		writeJSON(w, http.StatusOK, map[string]string{"done": done})
 	}
+	return refused
+}
+
+func unauthorized(r *http.Request) *refusal {
+	refused := refuse(http.StatusForbidden, "you are not authorized to make changes")
+	if strings.HasPrefix(r.Header.Get("Authorization"), "Bearer ") {
+		refused.Text = "wrong token"
+	}
+	refused.Needs = "token"
 	return refused
 }
 
@@ -119,7 +129,7 @@ func (req *request) number(a action) (n int, refused *refusal) {
 }
 
 func (s *subject) act(ctx context.Context, req *request) (done string, refused *refusal) {
-	targets, allowed, refused := s.targets(req.Route)
+	targets, allowed, refused := s.targets(req.Route, req.ID)
 	if refused != nil {
 		return "", refused
 	}
@@ -135,6 +145,18 @@ func (s *subject) act(ctx context.Context, req *request) (done string, refused *
 	if refused != nil {
 		return "", refused
 	}
+	if s.group == nil || req.Route != nil || a.name != "reset" {
+		return a.runOnEach(ctx, targets, n)
+	}
+	s.journal.without(func() { done, refused = a.runOnEach(ctx, targets, n) })
+	if refused == nil {
+		reason := "Reset is replacing the connections of " + counted(len(targets), "route")
+		s.journal.add(wm.Event{Kind: wm.EventReset, Time: time.Now(), Reason: reason, ByOperator: true})
+	}
+	return done, refused
+}
+
+func (a action) runOnEach(ctx context.Context, targets []pool.Managed, n int) (done string, refused *refusal) {
 	for _, p := range targets {
 		if _, err := p.CircuitBreakerState(ctx); err != nil {
 			continue // Reset and the like would not say that the pool is closed
@@ -151,8 +173,10 @@ func (s *subject) act(ctx context.Context, req *request) (done string, refused *
 }
 
 // targets returns the pools that a request is for, and the actions that they can take. It makes no new route.
-func (s *subject) targets(route *string) (targets []pool.Managed, allowed []string, refused *refusal) {
+func (s *subject) targets(route *string, id *int) (targets []pool.Managed, allowed []string, refused *refusal) {
 	switch {
+	case id != nil && route == nil:
+		return nil, nil, refuse(http.StatusBadRequest, `"id" needs a "route"`)
 	case s.group == nil && route != nil:
 		return nil, nil, refuse(http.StatusBadRequest, `only a group has a "route"`)
 	case s.group == nil:
@@ -160,8 +184,10 @@ func (s *subject) targets(route *string) (targets []pool.Managed, allowed []stri
 	case route == nil:
 		return slices.Collect(s.group.Pools()), groupActions, nil
 	}
+	var c condition
 	for p := range s.group.Pools() {
-		if s.routeName(p.Stats().Name) == *route {
+		record := s.roster.read(p, &c, false)
+		if record.name == *route && (id == nil || record.id == *id) {
 			targets = append(targets, p)
 		}
 	}
@@ -171,7 +197,7 @@ func (s *subject) targets(route *string) (targets []pool.Managed, allowed []stri
 	case 1:
 		return targets, actionsOf(targets[0]), nil
 	}
-	return nil, nil, refuse(http.StatusConflict, "%d routes are shown under that name", len(targets))
+	return nil, nil, refuse(http.StatusConflict, `%d routes are shown under that name: add the "id" of one`, len(targets))
 }
 
 func resize(ctx context.Context, p pool.Managed, size int) (string, error) {

@@ -18,10 +18,14 @@ import (
 // Config says what a dashboard shows, and who may change it.
 type Config struct {
 	// Pools and Groups are shown in this order, under their names. One at least is required.
+	// A group that is a [pool.ManagedCluster] is shown with its hosts.
 	Pools  []pool.Managed
 	Groups []Group
 	// Authorize is asked before each change, and for nothing else. Without it the dashboard is read-only.
 	Authorize func(*http.Request) bool
+	// TrustedOrigins may send changes although the request's Host is another, as behind a plain HTTP
+	// proxy that rewrites it. Each is the start of the page's address, such as "http://ops.example:8080".
+	TrustedOrigins []string
 }
 
 // A Group is a [pool.Group] of any types, or a front end's.
@@ -51,6 +55,11 @@ func New(cfg Config) (*Dashboard, error) {
 		return nil, errors.New("dashboard: an entry of Pools or Groups is nil")
 	}
 	d := &Dashboard{authorize: cfg.Authorize, closed: make(chan struct{})}
+	for _, origin := range cfg.TrustedOrigins {
+		if err := d.origins.AddTrustedOrigin(origin); err != nil {
+			return nil, fmt.Errorf("dashboard: TrustedOrigins: %w", err)
+		}
+	}
 	for _, p := range cfg.Pools {
 		d.add("pool", watchPool(p))
 	}
@@ -108,7 +117,7 @@ func (d *Dashboard) Close() {
 		close(d.closed)
 		d.sampling.Wait()
 		for _, s := range d.subjects {
-			s.stopListening()
+			s.journal.close()
 		}
 	})
 }
@@ -120,7 +129,7 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Referrer-Policy", "same-origin")
 	w.Header().Set("Cache-Control", "no-store")
 	if err := d.serve(w, r); err != nil {
-		writeJSON(w, err.status, map[string]string{"error": err.text})
+		writeJSON(w, err.status, err)
 	}
 }
 
@@ -149,11 +158,13 @@ func (d *Dashboard) serve(w http.ResponseWriter, r *http.Request) *refusal {
 // A refusal is the answer to a request that changed nothing.
 type refusal struct {
 	status int
-	text   string
+	Text   string `json:"error"`
+	// Needs is "token" if one might change the answer.
+	Needs string `json:"needs,omitempty"`
 }
 
 func refuse(status int, format string, args ...any) *refusal {
-	return &refusal{status, shown(fmt.Sprintf(format, args...))}
+	return &refusal{status: status, Text: shown(fmt.Sprintf(format, args...))}
 }
 
 func writeJSON[T any](w http.ResponseWriter, status int, value T) {

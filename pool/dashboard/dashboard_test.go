@@ -39,19 +39,28 @@ type poolState struct {
 		Name            string
 		Waiting, Waited int
 	}
+	ID                                                 int
+	DialErrorRoute                                     string
+	Diagnosis                                          struct{ Level, Cause, Summary, Advice string }
+	Demand, UsualDemand, HoldSeconds, UsualHoldSeconds float64
+	Hosts                                              []struct {
+		Name, Role, Error string
+		LagSeconds, Share float64
+		InUse             bool
+	}
 	Sizing  struct{ Size int }
 	Holders []struct {
 		AgeSeconds    float64
 		Route, Caller string
 	}
 	Events []struct {
-		Kind, Route, Error string
-		ByOperator         bool
-		Times              int
+		Kind, Route, Reason, Error string
+		ByOperator                 bool
+		Times                      int
 	}
 	History []struct {
-		Seconds        float64
-		Active, Served int
+		Seconds, HoldSeconds float64
+		Active, Served       int
 	}
 	Routes struct {
 		Count, Matching int
@@ -190,9 +199,9 @@ func TestDiagnosis(t *testing.T) {
 		"full with no queue": {config{}, func(r *rig) { r.work(r.Context(), 4) }, "ok", "Nothing is wrong."},
 		"background work":    {config{}, func(r *rig) { r.work(pool.WithPriority(r.Context(), pool.Low), 50) }, "ok", "Nothing is wrong."},
 		"one listener":       {config{}, func(r *rig) { r.hold(1) }, "ok", "Nothing is wrong."},
-		"saturated":          {config{}, func(r *rig) { r.work(r.Context(), 12) }, "warning", "db: It is saturated: 4 of 4 connections are in use, with 8 callers waiting."},
+		"saturated":          {config{}, func(r *rig) { r.work(r.Context(), 12) }, "warning", "db: It is saturated at its limit of 4. 8 callers waiting."},
 		"overloaded":         {config{AcquireTimeout: time.Second}, func(r *rig) { r.work(r.Context(), 200) }, "trouble", "turned away in the last 5 s"},
-		"leaking":            {config{}, func(r *rig) { r.hold(3) }, "warning", "held for a long time"},
+		"leaking":            {config{}, func(r *rig) { r.hold(3) }, "warning", "3 of the 3 in use have been out for about 39 s"},
 		"leaked":             {config{}, func(r *rig) { r.hold(4); r.work(r.Context(), 1) }, "trouble", "not coming back"},
 		"outage":             {config{}, func(r *rig) { refuse(r); r.work(r.Context(), 2) }, "trouble", "It cannot connect"},
 		"stale password":     {config{MinIdle: 1}, func(r *rig) { r.must(r.pool.Ready(r.Context())); refuse(r); r.work(r.Context(), 1) }, "warning", "is left with 1"},
@@ -431,5 +440,17 @@ func TestAGroupOfTenThousandRoutesShowsItsWorstInASmallAnswer(t *testing.T) {
 		r.equal("no route", r.call(http.MethodPost, "", `{"pool":"rpc","action":"open-breaker"}`).Code, http.StatusBadRequest)
 		r.equal("a new route", r.call(http.MethodPost, "", `{"pool":"rpc","route":"new","action":"reset"}`).Code, http.StatusNotFound)
 		r.equal("routes", r.state("").Pools[0].Routes.Count, 10_000)
+	})
+}
+
+func TestAProxysOriginCanBeTrusted(t *testing.T) {
+	const origin, reset = "http://ops.example:8080", `{"pool":"db","action":"reset"}`
+	withPool(t, config{}, func(r *rig) {
+		r.contains(r.call(http.MethodPost, "", reset, "Origin", origin).Body.String(), origin+`\" to the dashboard's TrustedOrigins`)
+		r.watch(dashboard.Config{Pools: []pool.Managed{r.pool}, Authorize: anyone, TrustedOrigins: []string{origin}})
+		r.equal("from the proxy", r.call(http.MethodPost, "", reset, "Origin", origin).Code, http.StatusOK)
+		r.equal("from elsewhere", r.call(http.MethodPost, "", reset, "Origin", "http://ops.example").Code, http.StatusForbidden)
+		_, err := dashboard.New(dashboard.Config{Pools: []pool.Managed{r.pool}, TrustedOrigins: []string{origin + "/pools"}})
+		r.contains(fmt.Sprint(err), "TrustedOrigins")
 	})
 }

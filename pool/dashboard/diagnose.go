@@ -1,157 +1,210 @@
 package dashboard
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
+	"github.com/tidemark-pool/tidemark/pool"
 	"github.com/tidemark-pool/tidemark/wm"
 )
 
-// TestDiagnosis covers each of these.
-const (
-	// A wait is reported from slowWait on, and a caller who still waits after stuckWait counts as failing.
-	slowWait, stuckWait = 50 * time.Millisecond, 3 * time.Second
-	// A loan of this age is probably a leak or blocked, though a few may be meant, as for LISTEN.
-	longHold = 30 * time.Second
-	// A failed dial says something of the server for this long.
-	dialErrLasts = time.Minute
-)
+// A failed dial says something of the server for this long.
+const dialErrLasts = time.Minute
 
-const allWell = "Nothing is wrong."
-
-type level int
-
-const (
-	healthy level = iota
-	warning       // callers are served, but something needs a look
-	trouble       // callers fail
-)
-
-func (l level) MarshalText() ([]byte, error) {
-	return []byte([...]string{healthy: "ok", warning: "warning", trouble: "trouble"}[l]), nil
-}
-
-// A diagnosis says in plain words what is wrong, and what to do about it.
-type diagnosis struct {
-	Level   level  `json:"level"`
-	Summary string `json:"summary"`
-	Advice  string `json:"advice,omitempty"`
-}
-
-// diagnose returns the gravest finding. Causes come before their effects: failing dials
-// open the breaker, and stuck loans make a queue.
+// diagnose returns the first finding. Causes come before their effects: failing dials open the
+// breaker, and long holds make a queue. A pool fills up because more callers come or because
+// each stays longer, and only the first is cured by a higher limit.
 func diagnose(c *condition) diagnosis {
-	var worst diagnosis
-	for _, check := range []func(*condition) diagnosis{checkSwitchedOff, checkDials, checkBreaker, checkHolders, checkQueue} {
-		if found := check(c); found.Level > worst.Level {
-			worst = found
+	for _, check := range []func(*condition) diagnosis{
+		checkSwitchedOff, checkDials, checkBreaker, checkQueue, checkLeaks, checkAftermath, checkLastDial, remark,
+	} {
+		if found := check(c); found.Cause != "" {
+			return found
 		}
 	}
-	if worst.Level == healthy {
-		worst.Summary = allWell
-	}
-	return worst
+	return diagnosis{Summary: allWell}
 }
 
 func checkSwitchedOff(c *condition) diagnosis {
 	switch {
 	case c.closed:
-		return diagnosis{trouble, "The pool is closed.", "The program has closed it, so every acquire fails."}
+		return diagnosis{trouble, causeClosed, "The pool is closed.", "The program has closed it, so every acquire fails."}
 	case c.HeldOpen:
-		return diagnosis{trouble, "The breaker was opened by hand, and every caller is turned away.", "It stays open until someone closes it."}
+		return diagnosis{trouble, causeBreaker, "The breaker was opened by hand, and every caller is turned away.", "It stays open until someone closes it."}
 	}
 	return diagnosis{}
 }
 
+const dialAdvice = "The dial error says why. A higher limit will not help."
+
 func checkDials(c *condition) diagnosis {
-	const advice = "The dial error says why. A higher limit will not help."
-	failing := c.FailedDials > 0 && (c.DialErrAge < dialErrLasts || c.open() == 0)
+	failed := func() string { return counted(c.FailedDials, "dial") + " failed in " + spoken(c.FailingFor) }
+	// The pool pauses between dials that fail, so an older failure still counts while callers lack a connection that the limit allows.
+	isMissed := c.callersSuffer() && c.open() < c.MaxConnections
+	isFailing := c.FailedDials > 0 && (c.DialErrAge < recentPeriod || isMissed)
 	switch {
-	case failing && c.DialErrAge >= dialErrLasts:
-		return diagnosis{warning, fmt.Sprintf("The last dial failed, %s ago, and none has been tried since.", spoken(c.DialErrAge)), advice}
-	case failing && c.open() == 0:
-		return diagnosis{trouble, fmt.Sprintf("It cannot connect: %s failed in %s, and no connection is open.",
-			counted(c.FailedDials, "dial"), spoken(c.FailingFor)), advice}
-	case failing:
-		return diagnosis{c.callersFare(), fmt.Sprintf("It cannot open new connections, and is left with %d: %s failed in %s.",
-			c.open(), counted(c.FailedDials, "dial"), spoken(c.FailingFor)), "Do not reset or drain it: what is open cannot be replaced. " + advice}
+	case c.FailedDials > 0 && c.open() == 0 && c.DialErrAge < dialErrLasts:
+		return diagnosis{trouble, causeDials, "It cannot connect: " + failed() + ", and no connection is open.", dialAdvice}
+	case isFailing:
+		summary := fmt.Sprintf("It cannot open new connections, and is left with %d: %s.", c.open(), failed())
+		if c.callersSuffer() { // A lock can make the pools grow until the server is full.
+			summary = sentences(summary, explainHolds(c).Summary)
+		}
+		return diagnosis{c.callersFare(), causeDials, summary, "Do not reset or drain it: what is open cannot be replaced. " + dialAdvice}
 	case c.open() == 0 && c.Opening > 0 && c.LongestWait >= stuckWait:
-		return diagnosis{trouble, fmt.Sprintf("It cannot connect: dials get no answer, with %s waiting.", c.callersWaiting()),
-			"The server or the network is silent. A higher limit will not help."}
-	case c.DialErr == nil && c.lately.DialFailures > 0: // a pool without an Inspector
-		return diagnosis{c.callersFare(), counted(c.lately.DialFailures, "dial") + " failed just now.", "The program's log may say why."}
+		return diagnosis{trouble, causeDials, sentences("It cannot connect: dials get no answer.", c.harm()), "The server or the network is silent. A higher limit will not help."}
+	case c.DialErr == nil && c.lately.dialFailures > 0: // a pool without an Inspector
+		return diagnosis{c.callersFare(), causeDials, counted(c.lately.dialFailures, "dial") + " failed just now.", "The program's log may say why."}
 	}
 	return diagnosis{}
+}
+
+func checkLastDial(c *condition) diagnosis {
+	if c.FailedDials == 0 || c.DialErrAge >= dialErrLasts && c.open() > 0 {
+		return diagnosis{}
+	}
+	return diagnosis{warning, causeLastDial, fmt.Sprintf("The last dial failed, %s ago, and none has been tried since.", spoken(c.DialErrAge)),
+		"Do not reset or drain it until one has worked. " + dialAdvice}
 }
 
 func checkBreaker(c *condition) diagnosis {
+	var found diagnosis
 	switch c.Circuit {
 	case wm.CircuitOpen:
-		return diagnosis{trouble, "The breaker is open, and every caller is turned away.", "The events say what opened it. It tries again by itself."}
+		found = diagnosis{trouble, causeBreaker, "The breaker is open, and every caller is turned away.", "The events say what opened it. It tries again by itself."}
 	case wm.CircuitHalfOpen:
-		return diagnosis{c.callersFare(), "The breaker is half-open, and lets only a few callers through.", "It closes by itself once they succeed."}
+		found = diagnosis{c.callersFare(), causeBreaker, "The breaker is half-open, and lets only a few callers through.", "It closes by itself once they succeed."}
 	default:
 		return diagnosis{}
 	}
+	if holds := explainHolds(c); holds.Cause != "" {
+		return diagnosis{found.Level, causeHolds, sentences(holds.Summary, found.Summary), holds.Advice}
+	}
+	return found
 }
 
-func checkHolders(c *condition) diagnosis {
-	const advice = "That is a leak, or work that is blocked at the server. See who holds them: a higher limit only buys time."
-	if len(c.Holders) == 0 {
+// checkQueue says why callers wait or fail.
+func checkQueue(c *condition) diagnosis {
+	if !c.callersSuffer() {
 		return diagnosis{}
 	}
-	// Holders has only the oldest, so of a large pool it is these that are judged.
-	oldest, middle := c.Holders[0].Age, c.Holders[len(c.Holders)/2].Age
-	switch {
-	case middle >= stuckWait && c.ActiveConnections >= c.MaxConnections && c.queueIsSlow() && !c.moving:
-		return diagnosis{trouble, fmt.Sprintf("Connections are not coming back: all %d are in use, one for %s, with %s waiting.",
-			c.ActiveConnections, spoken(oldest), c.callersWaiting()), advice}
-	case middle >= longHold && 2*c.ActiveConnections >= c.MaxConnections, c.lately.leaks > 0:
-		level := warning
-		if c.queueIsSlow() {
-			level = c.callersFare()
+	found := cmp.Or(explainHolds(c), explainShortage(c))
+	if c.lately.afterFault && found.Cause != causeHolds && !c.surges() { // What is left of the fault's queue calls for no higher limit.
+		return recovering(c)
+	}
+	found.Level, found.Summary = c.callersFare(), sentences(found.Summary, c.harm())
+	return found
+}
+
+// explainHolds has no level, which depends on the harm. The pool cannot see what its holders wait for, so the advice names each possibility.
+func explainHolds(c *condition) diagnosis {
+	usual := c.UsualHold.Median
+	if n, age := c.stuckLoans(); age > c.PresentHold.Median {
+		summary := fmt.Sprintf("Connections are not coming back, as with a lock or a leak: %d of the %d in use have been out for about %s", n, max(n, c.ActiveConnections), spoken(age))
+		if usual > 0 {
+			summary += ", against the usual " + spoken(usual)
 		}
-		return diagnosis{level, fmt.Sprintf("Connections are held for a long time, one for %s, with %d of %d in use.",
-			spoken(oldest), c.ActiveConnections, c.MaxConnections), advice}
+		return diagnosis{Cause: causeHolds, Summary: summary + ".",
+			Advice: "See who holds them, and ask the server what those sessions wait for: if it is nothing, they have leaked. A higher limit only buys time."}
+	}
+	hold := c.longHold()
+	if hold == 0 {
+		return diagnosis{}
+	}
+	found := diagnosis{Cause: causeHolds,
+		Summary: fmt.Sprintf("Connections are held %s times as long as usual, as with a lock or a slow server or network: %s, against %s.",
+			rounded(float64(hold)/float64(usual)), spoken(hold), spoken(usual)),
+		Advice: "See who holds them, and ask the server what those sessions wait for. A higher limit does not cure this, and adds to the load of a server that is slow."}
+	if c.surges() {
+		found.Summary = sentences(found.Summary, c.surge())
+		found.Advice = "The callers may be more than the server can take, so reduce the load. " + found.Advice
+	}
+	return found
+}
+
+// explainShortage is for a queue behind connections that come back as usual.
+func explainShortage(c *condition) diagnosis {
+	hasRoom := c.ActiveConnections < c.MaxConnections
+	switch {
+	case c.inFullGroup && !c.lately.reachedLimit:
+		return diagnosis{Cause: causeGroup, Summary: "Its group is full.", Advice: groupAdvice}
+	case c.surges() && (c.lately.reachedLimit || c.Opening > 0):
+		return diagnosis{Cause: causeDemand, Summary: c.surge(), Advice: c.limitAdvice()}
+	case hasRoom && c.Opening > 0 && !c.lately.reachedLimit:
+		return diagnosis{Cause: causeOpening, Summary: "Callers wait for new connections, with " + grouped(c.Opening) + " being opened.",
+			Advice: "The limit has room. If this lasts, dials are slow. A minimum of idle connections spares callers that wait."}
+	case hasRoom && c.Peak.ActiveConnections < c.MaxConnections:
+		return diagnosis{Cause: causeDeadlines, Summary: "Callers get no connection in time, though the limit has never been reached.",
+			Advice: "Their deadlines may have passed already, or be shorter than a dial. A higher limit will not help."}
+	case c.surges():
+		return diagnosis{Cause: causeDemand, Summary: c.surge(), Advice: c.limitAdvice()}
+	}
+	return diagnosis{Cause: causeLimit, Summary: fmt.Sprintf("It is saturated at its limit of %s.", grouped(c.MaxConnections)), Advice: c.limitAdvice()}
+}
+
+func (c *condition) limitAdvice() string {
+	if c.MaxConnections >= c.MaxCapacity {
+		return "The limit is at MaxCapacity, which only a deploy can raise. Until then, reduce the load."
+	}
+	return "If the server has room, raise the limit in steps. If the hold time then rises and no more callers are served, the server is the bottleneck: go back."
+}
+
+// checkLeaks reports long holds that do no harm at this moment, but have just done some or have taken half of the pool.
+func checkLeaks(c *condition) diagnosis {
+	stuck, _ := c.stuckLoans()
+	hasHarmed := c.lately.afterFault && c.takeMuch(c.ActiveConnections)
+	if found := explainHolds(c); found.Cause != "" && (2*stuck >= c.MaxConnections || hasHarmed) {
+		found.Level = warning
+		return found
+	}
+	if c.lately.leaks > 0 && len(c.LoanAges) > 0 {
+		return diagnosis{warning, causeHolds, fmt.Sprintf("A connection has been out for %s, which is past LeakThreshold.", spoken(c.LoanAges[0])),
+			"The list of holders says where it was acquired."}
 	}
 	return diagnosis{}
 }
 
-func checkQueue(c *condition) diagnosis {
-	if !c.queueIsSlow() {
+func checkAftermath(c *condition) diagnosis {
+	if c.lately.afterFault || c.lately.turnedAway > 0 {
+		return recovering(c)
+	}
+	return diagnosis{}
+}
+
+func recovering(c *condition) diagnosis {
+	return diagnosis{warning, causeRecovering, sentences("It is recovering.", c.harm()), "Change nothing yet. The charts and the events show what happened."}
+}
+
+// remark names what is unusual while callers are served as ever.
+func remark(c *condition) diagnosis {
+	var found diagnosis
+	switch low := c.ByPriority[pool.Low].Waiting; {
+	case low > 0:
+		return diagnosis{Cause: causeBackground, Summary: fmt.Sprintf("%s Background work queues, as it is meant to: %s of low priority.", allWell, counted(low, "caller"))}
+	case !c.takeMuch(c.ActiveConnections):
 		return diagnosis{}
+	case c.surges():
+		found = diagnosis{Cause: causeDemand, Summary: c.surge()}
 	}
-	summary := fmt.Sprintf("Callers wait for connections: %d of %d are in use, with %s waiting",
-		c.ActiveConnections, c.MaxConnections, c.callersWaiting())
-	if c.ActiveConnections >= c.MaxConnections {
-		summary = fmt.Sprintf("It is saturated: %d of %d connections are in use, with %s waiting",
-			c.ActiveConnections, c.MaxConnections, c.callersWaiting())
+	if found = cmp.Or(explainHolds(c), found); found.Cause != "" {
+		found.Summary = "Callers are served in time. " + found.Summary
 	}
-	if n := c.lately.TurnedAway - c.lately.refused; n > 0 {
-		summary += fmt.Sprintf(" and %s turned away in the last %.0f s", grouped(n), c.lately.Seconds)
-	}
-	advice := "If the server has room, raise the limit, and see whether more callers are served. If they are not, the server is the bottleneck."
-	switch {
-	case c.ActiveConnections < c.MaxConnections && c.Opening > 0:
-		advice = "The limit has room, and connections are being opened."
-	case c.MaxConnections >= c.MaxCapacity:
-		advice = "The limit is at MaxCapacity, which only a deploy can raise. Look for callers that hold connections for long, or reduce the load."
-	}
-	return diagnosis{c.callersFare(), summary + ".", advice}
+	return found
 }
 
-func (c *condition) callersWaiting() string { return counted(urgentWaiters(&c.Stats), "caller") }
-
-// queueIsSlow does not count refusals by the breaker, which come from no queue.
-func (c *condition) queueIsSlow() bool {
-	meanWait := c.lately.WaitSeconds / float64(max(1, c.lately.Served))
-	return c.LongestWait >= slowWait || c.lately.TurnedAway > c.lately.refused || urgentWaiters(&c.Stats) > 0 && meanWait >= slowWait.Seconds()
+func (c *condition) surge() string {
+	return fmt.Sprintf("There are more callers than usual: %s a second, against %s.", rounded(c.lately.demand()), rounded(c.lately.usualDemand))
 }
 
-// callersFare grades a finding by whether callers fail.
-func (c *condition) callersFare() level {
-	if c.lately.TurnedAway > 0 || c.LongestWait >= stuckWait {
-		return trouble
+// harm says what callers suffer, if anything.
+func (c *condition) harm() string {
+	var waiting, turnedAway string
+	if n := urgentWaiters(&c.Stats); n > 0 {
+		waiting = counted(n, "caller") + " waiting."
 	}
-	return warning
+	if a := &c.lately; a.turnedAway > 0 {
+		turnedAway = fmt.Sprintf("%s turned away in the last %.0f s.", counted(a.turnedAway, "caller"), max(1, a.seconds))
+	}
+	return sentences(waiting, turnedAway)
 }

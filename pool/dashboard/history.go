@@ -34,8 +34,12 @@ type point struct {
 	TurnedAway   int64   `json:"turnedAway"` // by a timeout, a full queue or the breaker
 	DialFailures int64   `json:"dialFailures"`
 
-	leaks, refused int64
-	byPriority     [len(pool.Stats{}.ByPriority)]pool.PriorityStats // without Waiting
+	// HoldSeconds is the hold time, and UsualHoldSeconds the usual one then.
+	HoldSeconds      float64 `json:"holdSeconds"`
+	UsualHoldSeconds float64 `json:"usualHoldSeconds"`
+
+	inFault    bool                                             // so it says nothing of the right size
+	byPriority [len(pool.Stats{}.ByPriority)]pool.PriorityStats // without Waiting
 	// demand adds to Active those who waited because of the limit, and not for a dial or by their own priority.
 	demand int
 }
@@ -49,8 +53,7 @@ func (p *point) include(q point) {
 	p.WaitSeconds += q.WaitSeconds
 	p.TurnedAway += q.TurnedAway
 	p.DialFailures += q.DialFailures
-	p.leaks += q.leaks
-	p.refused += q.refused
+	p.HoldSeconds, p.UsualHoldSeconds = max(p.HoldSeconds, q.HoldSeconds), q.UsualHoldSeconds
 	for i, level := range q.byPriority {
 		p.byPriority[i].Waits += level.Waits
 		p.byPriority[i].WaitTime += level.WaitTime
@@ -62,15 +65,16 @@ func (p *point) include(q point) {
 type history struct {
 	followsPeaks bool // not for a group, whose peaks add up those of different times
 
-	mu     sync.Mutex
-	points []point // oldest first
-	last   pool.Stats
-	lastAt time.Time
+	mu      sync.Mutex
+	points  []point // oldest first
+	last    pool.Stats
+	lastAt  time.Time
+	faultAt time.Time
 }
 
 func (h *history) begin(s pool.Stats, now time.Time) { h.last, h.lastAt = s, now }
 
-func (h *history) add(s pool.Stats, now time.Time) {
+func (h *history) add(s pool.Stats, now time.Time, holds holdTimes) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	was := &h.last
@@ -80,8 +84,8 @@ func (h *history) add(s pool.Stats, now time.Time) {
 		Served: s.Acquires - was.Acquires, WaitingLow: s.ByPriority[pool.Low].Waiting,
 		TurnedAway:   s.Timeouts - was.Timeouts + s.Rejected - was.Rejected + s.Refused - was.Refused,
 		DialFailures: s.DialFailures - was.DialFailures,
-		leaks:        s.Leaks - was.Leaks, refused: s.Refused - was.Refused,
-		demand: demandOf(&s),
+		HoldSeconds:  holds.present.Seconds(), UsualHoldSeconds: holds.usual.Seconds(),
+		demand: demandOf(&s), inFault: now.Sub(h.faultAt) < recentPeriod,
 	}
 	for i, level := range s.ByPriority {
 		before := was.ByPriority[i]
@@ -98,6 +102,30 @@ func (h *history) add(s pool.Stats, now time.Time) {
 	}
 	h.points, h.last, h.lastAt = append(h.points, p), s, now
 	h.points = h.within(historyPeriod)
+}
+
+// noteFault marks the recentPeriod before and after the last point: a fault fills the pool before it
+// can be told from a surge, and its queue outlasts it.
+func (h *history) noteFault() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.faultAt = h.lastAt
+	points := h.within(recentPeriod)
+	for i := range points {
+		points[i].inFault = true
+	}
+}
+
+// withoutFaults returns one point for all that no fault has marked.
+func (h *history) withoutFaults() (sum point) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, p := range h.points {
+		if !p.inFault {
+			sum.include(p)
+		}
+	}
+	return sum
 }
 
 func demandOf(s *pool.Stats) int {

@@ -30,6 +30,34 @@ type event struct {
 type journal struct {
 	mu               sync.Mutex
 	notable, routine []entry // oldest first
+
+	listening sync.Mutex // guards these two, which are nil while the journal follows nothing
+	listen    func(listener func(wm.Event)) (stop func())
+	stop      func()
+}
+
+func (j *journal) follow(listen func(listener func(wm.Event)) (stop func())) {
+	j.listen, j.stop = listen, listen(j.add)
+}
+
+func (j *journal) close() {
+	j.listening.Lock()
+	defer j.listening.Unlock()
+	if j.stop != nil {
+		j.stop()
+	}
+	j.listen, j.stop = nil, nil
+}
+
+// without does not listen while act runs. An event from each of thousands of routes would overflow the listener's backlog.
+func (j *journal) without(act func()) {
+	j.listening.Lock()
+	defer j.listening.Unlock()
+	if j.stop != nil {
+		j.stop()
+		defer func() { j.stop = j.listen(j.add) }()
+	}
+	act()
 }
 
 type entry struct {
@@ -65,13 +93,20 @@ func record(entries []entry, e wm.Event, most int) []entry {
 
 // repeats is for the events that come by the hundred, from whichever route.
 func repeats(e, earlier wm.Event) bool {
-	if e.Kind != earlier.Kind || e.State != earlier.State || e.ByOperator || earlier.ByOperator {
+	if e.Kind != earlier.Kind || e.State != earlier.State || e.ByOperator != earlier.ByOperator {
+		return false
+	}
+	// A program that steers all its routes in a loop, or an outage of them all, is one event.
+	if e.Pool != earlier.Pool && e.Time.Sub(earlier.Time) < samplePeriod {
+		return true
+	}
+	if e.ByOperator {
 		return false
 	}
 	switch e.Kind {
 	case wm.EventHighMark, wm.EventLowMark, wm.EventWarm, wm.EventDropped:
 		return true
-	case wm.EventDialFailed, wm.EventBreaker, wm.EventLeak, wm.EventPanic:
+	case wm.EventDialFailed, wm.EventDialsFailing, wm.EventBreaker, wm.EventLeak, wm.EventPanic:
 		return e.Time.Sub(earlier.Time) < dialErrLasts // so that an earlier outage keeps its own entry
 	default:
 		return false

@@ -12,13 +12,13 @@ type sizing struct {
 	Summary string `json:"summary"`
 }
 
-// size takes the most connections ever in use, and the whole history as one point.
-func size(c *condition, peakActive int, whole point) sizing {
-	peakDemand := max(whole.demand, demandOf(&c.Stats))
+// size takes the history outside faults as one point. It suggests nothing that the diagnosis advises against.
+func size(c *condition, found diagnosis, whole point) sizing {
+	peakActive, peakDemand := max(whole.Active, c.ActiveConnections), max(whole.demand, demandOf(&c.Stats))
 	var s sizing
 	switch {
-	case checkHolders(c).Level > healthy:
-		return sizing{Summary: "No limit can be suggested while connections are held for so long."}
+	case !found.Cause.allowsSizing():
+		return sizing{Summary: "No limit is suggested until this is over."}
 	case peakDemand > peakActive:
 		// A queue also grows behind a slow server, so its length is only a bound.
 		s = sizing{peakDemand, fmt.Sprintf("Up to %s wanted a connection at once, so the peaks call for a limit of up to %s. "+
@@ -28,7 +28,7 @@ func size(c *condition, peakActive int, whole point) sizing {
 		s = sizing{n, fmt.Sprintf("The peak of %s in use calls for a limit of %s, which keeps it under the high mark of %v%%.",
 			grouped(peakActive), grouped(n), c.highMark())}
 	default:
-		return sizing{Summary: "No connection has been used yet."}
+		return sizing{Summary: "Too little use has been seen to suggest a limit."}
 	}
 	if whole.byPriority[pool.Low].Waits > 0 {
 		s.Summary += " That includes background work, which fills any limit to the high mark."

@@ -28,6 +28,7 @@ type state struct {
 // figures are what a pool, a group and a route all have.
 type figures struct {
 	Name      string    `json:"name"`
+	ID        int       `json:"id,omitempty"` // tells apart routes that are shown under one name
 	Diagnosis diagnosis `json:"diagnosis"`
 
 	Active             int     `json:"active"`
@@ -35,6 +36,12 @@ type figures struct {
 	Opening            int     `json:"opening"`
 	Waiting            int     `json:"waiting"`
 	LongestWaitSeconds float64 `json:"longestWaitSeconds"`
+
+	// Demand is in callers a second. A usual value is zero until it is known.
+	Demand           float64 `json:"demand"`
+	UsualDemand      float64 `json:"usualDemand"`
+	HoldSeconds      float64 `json:"holdSeconds"`
+	UsualHoldSeconds float64 `json:"usualHoldSeconds"`
 
 	Limit     int    `json:"limit"`
 	MinLimit  int    `json:"minLimit"`
@@ -45,6 +52,7 @@ type figures struct {
 	HeldOpen  bool   `json:"heldOpen"`
 
 	DialError           string  `json:"dialError,omitempty"`
+	DialErrorRoute      string  `json:"dialErrorRoute,omitempty"`
 	DialErrorAgeSeconds float64 `json:"dialErrorAgeSeconds,omitempty"`
 	FailedDials         int     `json:"failedDials"` // since one last worked
 
@@ -66,6 +74,7 @@ type poolState struct {
 	Holders       []holder `json:"holders"`
 	StacksSeconds float64  `json:"stacksSeconds"` // for which stacks are still recorded
 	Events        []event  `json:"events"`
+	Hosts         []host   `json:"hosts,omitempty"`
 	Routes        *routes  `json:"routes,omitempty"`
 	History       []point  `json:"history,omitempty"`
 }
@@ -108,9 +117,13 @@ func (d *Dashboard) serveState(w http.ResponseWriter, r *http.Request) *refusal 
 func headline(pools []poolState) (level, string) {
 	worst := slices.MaxFunc(pools, func(a, b poolState) int { return cmp.Compare(a.Diagnosis.Level, b.Diagnosis.Level) })
 	if worst.Diagnosis.Level == healthy {
-		return healthy, worst.Diagnosis.Summary
+		i := slices.IndexFunc(pools, func(p poolState) bool { return p.Diagnosis.Cause != "" })
+		if i < 0 {
+			return healthy, allWell
+		}
+		worst = pools[i]
 	}
-	summary := worst.Name + ": " + worst.Diagnosis.Summary
+	summary := inSentence(worst.Name) + ": " + worst.Diagnosis.Summary
 	others := slices.DeleteFunc(slices.Clone(pools), func(p poolState) bool { return p.Name == worst.Name || p.Diagnosis.Level == healthy })
 	if len(others) > 0 {
 		summary += fmt.Sprintf(" Look at %s too.", counted(len(others), "other pool"))
@@ -118,24 +131,36 @@ func headline(pools []poolState) (level, string) {
 	return worst.Diagnosis.Level, summary
 }
 
-func (s *subject) state(ctx context.Context, routeFilter string) (p poolState) {
-	var c condition
-	lately, whole := s.history.total(recentPeriod), s.history.total(historyPeriod)
+func (s *subject) state(ctx context.Context, routeSearch string) (p poolState) {
+	c := s.condition()
 	if s.group == nil {
-		c = conditionOf(ctx, s.pool)
-		c.lately, c.moving = lately, s.history.total(stuckWait).Served > 0
+		c.inspect(ctx, s.pool, maxHolders)
 		p.figures, p.Holders = figuresOf(&c, diagnose(&c), actionsOf(s.pool)), holdersOf(&c, "")
 		p.PeakActive, p.PeakWaiting = c.Peak.ActiveConnections, c.Peak.WaitingRequests
+		p.Sizing = size(&c, p.Diagnosis, s.history.withoutFaults())
 	} else {
-		found := s.survey(ctx, routeFilter)
-		c = condition{Stats: s.stats(), Inspection: found.overall, lately: lately}
-		p.figures, p.Holders, p.Routes = figuresOf(&c, found.diagnose(&c), groupActions), found.holders, &found.routes
+		p = s.groupState(ctx, &c, routeSearch)
 	}
-	p.Name, p.LowMark, p.HighMark, p.Lately = s.name, c.LowMark, c.HighMark, lately
+	whole := s.history.total(historyPeriod)
+	p.Name, p.LowMark, p.HighMark, p.Lately = s.name, c.LowMark, c.HighMark, s.history.total(recentPeriod)
 	p.PeakActive, p.PeakWaiting = max(p.PeakActive, whole.Active, c.ActiveConnections), max(p.PeakWaiting, whole.Waiting, c.WaitingRequests)
-	p.Sizing = size(&c, p.PeakActive, whole)
-	p.Priorities = prioritiesOf(&c)
+	p.Priorities = prioritiesOf(&c, &p.Lately)
 	p.StacksSeconds, p.Events = c.StacksFor.Seconds(), s.journal.events(s.routeName)
+	return p
+}
+
+// groupState sets c's Inspection to that of all routes. It suggests no size: a group's peak leaves out what idle routes keep open.
+func (s *subject) groupState(ctx context.Context, c *condition, routeSearch string) (p poolState) {
+	p.Hosts = hostsOf(s.group)
+	found := s.survey(ctx, c, p.Hosts, newSearch(routeSearch, s.ownName))
+	c.Inspection = found.overall
+	p.figures = figuresOf(c, withHosts(found.diagnose(c), p.Hosts), groupActions)
+	p.Holders, p.Routes = found.holders, &found.routes
+	holds := found.holds.mean()
+	p.HoldSeconds, p.UsualHoldSeconds = holds.present.Seconds(), holds.usual.Seconds()
+	if found.dialErrRoute != nil {
+		p.DialErrorRoute = found.dialErrRoute.record.name
+	}
 	return p
 }
 
@@ -143,19 +168,20 @@ func figuresOf(c *condition, found diagnosis, actions []string) figures {
 	return figures{
 		Diagnosis: found, Actions: actions,
 		Active: c.ActiveConnections, Idle: c.IdleConnections, Opening: c.Opening, Waiting: c.WaitingRequests, LongestWaitSeconds: c.LongestWait.Seconds(),
+		Demand: c.lately.demand(), UsualDemand: c.lately.usualDemand, HoldSeconds: c.hold().Seconds(), UsualHoldSeconds: c.UsualHold.Median.Seconds(),
 		Limit: c.MaxConnections, MinLimit: max(1, c.MinIdle), MaxLimit: c.MaxCapacity, Unlimited: c.MaxConnections == pool.MaxSize,
 		Pinned: c.Pinned, Breaker: c.Circuit.String(), HeldOpen: c.HeldOpen,
 		DialError: errorText(c.DialErr), DialErrorAgeSeconds: c.DialErrAge.Seconds(), FailedDials: c.FailedDials,
 	}
 }
 
-func prioritiesOf(c *condition) (priorities []priority) {
+func prioritiesOf(c *condition, recent *point) (priorities []priority) {
 	var unused pool.PriorityStats
 	if c.ByPriority[pool.High] == unused && c.ByPriority[pool.Low] == unused {
 		return nil
 	}
 	for _, p := range []pool.Priority{pool.High, pool.Normal, pool.Low} {
-		lately := c.lately.byPriority[p]
+		lately := recent.byPriority[p]
 		priorities = append(priorities, priority{p.String(), c.ByPriority[p].Waiting, lately.Waits, lately.WaitTime.Seconds(), lately.Shed})
 	}
 	return priorities

@@ -2,12 +2,11 @@ package dashboard
 
 import (
 	"context"
-	"errors"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tidemark-pool/tidemark/pool"
-	"github.com/tidemark-pool/tidemark/wm"
 )
 
 // A subject is a pool or a group, and what the dashboard has recorded of it.
@@ -18,16 +17,20 @@ type subject struct {
 	pool    pool.Managed // nil for a group
 	group   Group
 
-	nextSample    time.Time // belongs to the goroutine that samples
-	history       history
-	journal       journal
-	stopListening func()
+	nextSample time.Time // belongs to the goroutine that samples
+	history    history
+	journal    journal
+	roster     roster // of a group
+
+	mu    sync.Mutex // is held while Stats is read for the trend, so that readings are in order
+	trend trend
 }
 
 func newSubject(stats func() pool.Stats) *subject {
-	first := stats()
-	s := &subject{ownName: first.Name, stats: stats, stopListening: func() {}}
-	s.history.begin(first, time.Now())
+	first, now := stats(), time.Now()
+	s := &subject{ownName: first.Name, stats: stats}
+	s.history.begin(first, now)
+	s.trend.add(&first, now)
 	return s
 }
 
@@ -35,14 +38,16 @@ func watchPool(p pool.Managed) *subject {
 	s := newSubject(p.Stats)
 	s.pool, s.history.followsPeaks = p, true
 	if inspector := inspectorOf(p); inspector != nil {
-		s.stopListening = inspector.Listen(s.journal.add)
+		s.journal.follow(inspector.Listen)
 	}
 	return s
 }
 
 func watchGroup(g Group) *subject {
 	s := newSubject(g.Stats)
-	s.group, s.stopListening = g, g.Listen(s.journal.add)
+	s.group, s.roster.routeName = g, s.routeName
+	s.journal.follow(g.Listen)
+	s.roster.sample(g)
 	return s
 }
 
@@ -53,9 +58,36 @@ func (s *subject) sample() {
 	if began.Before(s.nextSample) {
 		return
 	}
-	stats := s.stats()
-	s.history.add(stats, began)
+	s.mu.Lock()
+	c := condition{Stats: s.stats()}
+	now := time.Now()
+	s.trend.add(&c.Stats, now)
+	c.lately = s.trend.upTo(&c.Stats, now)
+	s.mu.Unlock()
+
+	if s.group != nil {
+		s.history.add(c.Stats, now, s.roster.sample(s.group))
+	} else {
+		c.inspect(context.Background(), s.pool, 0)
+		found := diagnose(&c)
+		s.history.add(c.Stats, now, holdTimes{c.hold(), c.UsualHold.Median})
+		if found.Cause.isFault() {
+			s.history.noteFault()
+		}
+		s.mu.Lock()
+		s.trend.note(found, now)
+		s.mu.Unlock()
+	}
 	s.nextSample = began.Add(min(200*time.Since(began), recentPeriod-samplePeriod/2))
+}
+
+// condition returns the present figures, which have yet to be inspected.
+func (s *subject) condition() condition {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := condition{Stats: s.stats()}
+	c.lately = s.trend.upTo(&c.Stats, time.Now())
+	return c
 }
 
 // routeName returns what is shown for the pool of the given name: nothing, unless it is a route.
@@ -68,41 +100,3 @@ func (s *subject) routeName(poolName string) string {
 	}
 	return shown(strings.TrimPrefix(poolName, s.ownName+"/"))
 }
-
-// inspectorOf returns nil for a program's own implementation of Managed that has no Inspector.
-func inspectorOf(p pool.Managed) *pool.Inspector {
-	if inspectable, ok := p.(interface{ Inspector() *pool.Inspector }); ok {
-		return inspectable.Inspector()
-	}
-	return nil
-}
-
-// A condition is all that is known of a pool, a group or a route at one moment.
-type condition struct {
-	pool.Stats
-	pool.Inspection
-	closed bool
-
-	// These are not recorded for a route.
-	lately point // the last recentPeriod
-	moving bool  // a caller was served within stuckWait
-}
-
-func conditionOf(ctx context.Context, p pool.Managed) condition {
-	_, err := p.CircuitBreakerState(ctx)
-	c := condition{Stats: p.Stats(), closed: errors.Is(err, pool.ErrClosed)}
-	if inspector := inspectorOf(p); inspector != nil {
-		c.Inspection = inspector.Inspect(maxHolders)
-	}
-	return c
-}
-
-func (c *condition) open() int { return c.ActiveConnections + c.IdleConnections }
-
-// highMark returns the controller's mark in percent, or for a pool without one the default.
-func (c *condition) highMark() float64 {
-	_, high := c.controller().Marks()
-	return high
-}
-
-func (c *condition) controller() wm.Config { return wm.Config{HighMark: c.HighMark} }
