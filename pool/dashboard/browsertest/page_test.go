@@ -56,7 +56,28 @@ func newTab(t *testing.T) *rod.Page {
 	return tab
 }
 
-func TestAnOperatorSeesASaturatedPoolAndRelievesIt(t *testing.T) {
+func awaitText(t *testing.T, tab *rod.Page, selector, text string) {
+	t.Helper()
+	poll.Until(t, selector+" shows "+text, func() bool {
+		return strings.Contains(tab.MustEval(`s => document.querySelector(s)?.innerText ?? ''`, selector).Str(), text)
+	})
+}
+
+func wantNoWiderThanAPhone(t *testing.T, tab *rod.Page) {
+	t.Helper()
+	if width := tab.MustEval(`() => document.documentElement.scrollWidth`).Int(); width > 375 {
+		t.Errorf("on a phone of 375 pixels the page takes %d", width)
+	}
+}
+
+// The scenes share a browser, which is most of their cost.
+func TestInABrowser(t *testing.T) {
+	tab := newTab(t).MustSetViewport(375, 700, 1, true)
+	seeASaturatedPoolAndRelieveIt(t, tab)
+	findARouteOfAClusterAndSteerIt(t, tab)
+}
+
+func seeASaturatedPoolAndRelieveIt(t *testing.T, tab *rod.Page) {
 	const name = `<img src=x onerror=alert(1)>payments`
 	server := fakeconn.NewServer(t, fakeconn.Behaviour{})
 	p, err := pool.New(server.Wire(pool.Config[*fakeconn.Conn]{Name: name, MaxConns: 2, MaxCapacity: 20, DisableController: true}))
@@ -87,18 +108,12 @@ func TestAnOperatorSeesASaturatedPoolAndRelievesIt(t *testing.T) {
 		})
 	}
 
-	tab := newTab(t).MustSetViewport(375, 700, 1, true).MustNavigate(site.URL + "/debug/pools")
-	shows := func(selector, text string) {
-		t.Helper()
-		poll.Until(t, selector+" shows "+text, func() bool {
-			return strings.Contains(tab.MustEval(`s => document.querySelector(s)?.innerText ?? ''`, selector).Str(), text)
-		})
-	}
-	shows("h1", name+": It is saturated: 2 of 2 connections are in use")
+	tab.MustNavigate(site.URL + "/debug/pools")
+	shows := func(selector, text string) { t.Helper(); awaitText(t, tab, selector, text) }
+	shows("h1", name+": ")
+	shows(".advice", "raise the limit")
 	tab.MustElement("svg path.ink-active")
-	if width := tab.MustEval(`() => document.documentElement.scrollWidth`).Int(); width > 375 {
-		t.Errorf("on a phone of 375 pixels the page takes %d", width)
-	}
+	wantNoWiderThanAPhone(t, tab)
 
 	tab.MustElement("[data-action=resize]").MustClick()
 	tab.MustElement("#number").MustInput("16")
@@ -107,12 +122,24 @@ func TestAnOperatorSeesASaturatedPoolAndRelievesIt(t *testing.T) {
 	if limit := p.Stats().MaxConnections; limit != 2 {
 		t.Fatalf("without the token the limit went to %d", limit)
 	}
-	tab.MustElement("#token").MustInput("sesame")
+	for _, wrong := range []string{"sesam", "’sesame’"} {
+		tab.MustEval(`() => document.querySelector('#confirm-error').textContent = ''`)
+		tab.MustElement("#token").MustSelectAllText().MustInput(wrong)
+		tab.MustElement("#go").MustClick()
+		shows("#confirm-error", "Nothing was changed: wrong token.")
+	}
+	tab.MustElement("#token").MustSelectAllText().MustInput(" sesame ")
 	tab.MustElement("#go").MustClick()
-	shows("h1", "Nothing is wrong.")
+	shows("#banner.ok", "✓")
 	shows(".tiles", "10 of 16")
 	shows(".events", "Limit set to 16 by an operator")
 	shows(".actions", "Resume control")
+
+	tab.MustEval(`() => getSelection().selectAllChildren(document.querySelector('.tiles > :nth-child(2) b'))`)
+	_, err = p.ResizePool(ctx, 17)
+	check(t, err)
+	shows(".tiles", "of 17")
+	shows(".tiles > .paused", "Idle")
 
 	site.Close()
 	shows("h1", "The program does not answer. These figures are from")

@@ -15,10 +15,19 @@ function shape(tag, attributes, text = '') {
   return e;
 }
 
+// named shows a name of the program's: clipped in its middle, and isolated in case it runs from right to left.
+function named(name) {
+  const letters = [...name.replace(/\p{Bidi_Control}/gu, '')];
+  const e = element('bdi', '', letters.length > 60 ? letters.slice(0, 30).join('') + '…' + letters.slice(-29).join('') : letters.join(''));
+  e.title = name;
+  return e;
+}
+
 const number = n => n.toLocaleString('en', n >= 1e4 ? {notation: 'compact'} : {maximumFractionDigits: n < 10 ? 1 : 0});
 const clock = time => new Date(time).toLocaleTimeString('en-GB');
 
 function duration(seconds) {
+  if (seconds > 0 && seconds < 0.001) return number(seconds * 1e6) + ' µs';
   if (seconds < 1) return number(seconds * 1000) + ' ms';
   if (seconds < 120) return number(seconds) + ' s';
   return seconds < 7200 ? Math.round(seconds / 60) + ' min' : Math.round(seconds / 3600) + ' h';
@@ -32,7 +41,8 @@ function roundUp(value) {
 }
 
 // A Chart draws series over time. Each has a label, an ink, a style (area, line or dashed) and
-// a value for a point, and may have a height to be drawn at. Pointing at the chart shows the values.
+// a value for a point, and may have a height to be drawn at. One that is offScale does not stretch
+// the axis, and runs along the top where it is above it. Pointing at the chart shows the values.
 class Chart {
   constructor(title, format, leastTop) {
     Object.assign(this, {title, format, leastTop, pointer: null, points: [], series: []});
@@ -52,14 +62,14 @@ class Chart {
 
   draw() {
     const {points, series, svg} = this;
-    const left = 46, right = svg.clientWidth - 1, top = 10, bottom = svg.clientHeight - 18;
+    const left = 50, right = svg.clientWidth - 1, top = 10, bottom = svg.clientHeight - 18;
     const ends = p => Date.parse(p.time), begins = p => ends(p) - p.seconds * 1000;
     const last = points.length ? ends(points.at(-1)) : Date.now();
     const first = Math.min(last - 60e3, ...points.slice(0, 1).map(begins));
     const height = (s, p) => (s.height ?? s.value)(p);
-    const most = roundUp(Math.max(this.leastTop, ...series.flatMap(s => points.map(p => height(s, p)))));
+    const most = roundUp(Math.max(this.leastTop, ...series.filter(s => !s.offScale).flatMap(s => points.map(p => height(s, p)))));
     const x = time => Math.round(left + (right - left) * (time - first) / (last - first));
-    const y = value => (bottom - (bottom - top) * value / most).toFixed(1);
+    const y = value => (bottom - (bottom - top) * Math.min(1, value / most)).toFixed(1);
 
     const shapes = [0, most / 2, most].flatMap(value => [
       shape('line', {class: 'rule', x1: left, x2: right, y1: y(value), y2: y(value)}),

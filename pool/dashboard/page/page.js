@@ -15,11 +15,11 @@ function address(parameters) {
   return url;
 }
 
-// fill replaces what a container shows, unless the reader is pressing a button or selecting text
-// in it. It keeps the children that have not changed, and with them the focus.
+// fill replaces what a container shows, unless the reader is pressing a button, or has selected text
+// in it: then it says that it is paused. It keeps the children that have not changed, and with them the focus.
 function fill(container, ...children) {
-  const selection = getSelection();
-  if (pressing || !selection.isCollapsed && container.contains(selection.anchorNode)) return;
+  const selection = getSelection(), selected = !selection.isCollapsed && container.contains(selection.anchorNode);
+  if (pressing || container.classList.toggle('paused', selected)) return;
   children = children.filter(Boolean);
   children.forEach((child, i) => {
     const old = container.children[i];
@@ -56,6 +56,7 @@ const actions = {
 };
 
 // A button outlives the figures that it was made with, so it looks them up when it is pressed.
+// route has the name and the id of a route, or is undefined for the whole pool.
 function actionButton(card, route, name) {
   const button = element('button', actions[name].dangerous && 'dangerous', actions[name].label);
   button.dataset.action = name;
@@ -69,10 +70,11 @@ function actionButtons(card, figures, route) {
 
 // ask has the operator confirm an action, and sends it.
 function ask(pool, route, name) {
-  const figures = route === undefined ? pool : pool.routes.shown.find(r => r.name === route);
+  const figures = route === undefined ? pool : pool.routes.shown.find(r => r.id === route.id);
   if (!figures) return;
   const action = actions[name], number = action.number?.(figures), input = byId('number');
-  byId('confirm-title').textContent = `${action.label}: ${pool.name}` + (route !== undefined ? `, route ${route}` : pool.routes ? ', all routes' : '');
+  const target = route ? [', route ', ...routeLabel(pool.routes, route)] : pool.routes ? [', all routes'] : [];
+  byId('confirm-title').replaceChildren(`${action.label}: `, named(pool.name), ...target);
   byId('confirm-text').textContent = action.text(figures);
   byId('confirm-error').textContent = '';
   Object.assign(byId('go'), {textContent: action.label, className: action.dangerous ? 'dangerous' : ''});
@@ -83,14 +85,15 @@ function ask(pool, route, name) {
   }
   byId('confirm-form').onsubmit = event => {
     event.preventDefault();
-    send({pool: pool.name, route, action: name, ...number && {[number.field]: input.valueAsNumber}});
+    send({pool: pool.name, route: route?.name, id: route?.id, action: name, ...number && {[number.field]: input.valueAsNumber}});
   };
   byId('confirm').showModal();
   if (number) input.select(); else byId('cancel').focus();
 }
 
 async function send(request) {
-  const token = byId('token').value, toast = byId('toast');
+  // A header takes only bytes, so a character such as a curly quote goes as UTF-8, as it would from curl.
+  const token = String.fromCharCode(...new TextEncoder().encode(byId('token').value.trim())), toast = byId('toast');
   byId('go').disabled = true;
   try {
     const response = await fetch(address({}), {
@@ -105,7 +108,7 @@ async function send(request) {
       toast.timer = setTimeout(() => toast.hidden = true, 6000);
     } else {
       byId('confirm-error').textContent = `Nothing was changed: ${answer.error}.`;
-      if (response.status === 403) {
+      if (answer.needs === 'token') {
         byId('token-row').hidden = false;
         byId('token').focus();
       }
@@ -122,9 +125,10 @@ function newCard() {
   const card = {
     part: name => root.querySelector('.' + name),
     connections: new Chart('Connections', number, 2), queue: new Chart('Queue', number, 2),
+    holds: new Chart('Hold time', duration, 0.001), tiles: new Map(),
     waits: new Chart('Wait', duration, 0.01), rates: new Chart('Per second', number, 2),
   };
-  card.part('charts').append(card.connections.figure, card.queue.figure, card.waits.figure, card.rates.figure);
+  card.part('charts').append(card.connections.figure, card.holds.figure, card.queue.figure, card.waits.figure, card.rates.figure);
   card.part('filter').oninput = event => {
     routeFilter = event.target.value;
     for (const other of cards.values()) other.part('filter').value = routeFilter;
@@ -138,32 +142,42 @@ const meanWait = p => p.waited ? p.waitSeconds / p.waited : 0;
 const perSecond = field => p => p.seconds ? p[field] / p.seconds : 0;
 
 function showFinding(card, p, alone) {
-  const {level, summary, advice} = p.diagnosis, chip = (text, level) => element('span', 'chip ' + level, text);
+  const {level, cause, summary, advice} = p.diagnosis, chip = (text, level) => element('span', 'chip ' + level, text);
   fill(card.part('chips'),
     p.pinned && chip('Limit pinned', ''),
     p.routes ? p.routes.breakersOpen > 0 && chip(`Breakers open: ${number(p.routes.breakersOpen)}`, 'trouble')
       : chip('Breaker ' + p.breaker, p.breaker === 'closed' ? '' : 'trouble'),
     chip(levelNames[level], level));
   fill(card.part('finding'),
-    level !== 'ok' && element('p', 'advice ' + level, !alone && element('b', '', summary + ' '), advice),
+    (advice || cause && !alone) && element('p', 'advice ' + level, !alone && element('b', '', summary + ' '), advice),
     p.dialError && element('p', p.failedDials ? '' : 'quiet',
-      element('small', '', `Last dial error, ${duration(Math.max(1, Math.round(p.dialErrorAgeSeconds)))} ago` + (p.failedDials ? '' : '. Dials have worked since')),
+      element('small', '', 'Last dial error', ...p.dialErrorRoute ? [' on ', named(p.dialErrorRoute)] : [],
+        `, ${duration(Math.max(1, Math.round(p.dialErrorAgeSeconds)))} ago` + (p.failedDials ? '' : '. Dials have worked since')),
       element('code', '', p.dialError)));
 }
 
 function showTiles(card, p) {
-  const tile = (label, value, note, level) => element('div', level, element('dt', '', label), element('dd', '', element('b', '', value), element('small', '', note)));
+  // Each tile is filled by itself, so that selecting one figure pauses no other.
+  const tile = (label, value, note, level) => {
+    if (!card.tiles.has(label)) card.tiles.set(label, card.part('tiles').appendChild(element('div')));
+    fill(card.tiles.get(label), element('dt', '', label), element('dd', level, element('b', '', value), element('small', '', note)));
+  };
   const {lately} = p, ill = p.diagnosis.level !== 'ok', low = p.priorities?.at(-1).waiting ?? 0;
   const share = number(Math.min(100, 100 * lately.waited / Math.max(1, lately.served)));
   // When few are served, those who still wait say more than the mean.
   const [wait, waitNote] = p.longestWaitSeconds > 2 * meanWait(lately) ? [p.longestWaitSeconds, 'the longest, so far'] : [meanWait(lately), lately.waited ? `for ${share}% of callers` : ''];
-  fill(card.part('tiles'),
-    tile('In use', number(p.active) + (p.unlimited ? '' : ' of ' + number(p.limit)), `peak ${number(p.peakActive)}`, ill && p.active >= p.limit && 'warning'),
-    tile('Idle', number(p.idle), p.opening ? `${number(p.opening)} opening` : ''),
-    tile('Waiting', number(p.waiting - low), low ? `and ${number(low)} of low priority` : `peak ${number(p.peakWaiting)}`, ill && p.waiting > low && 'warning'),
-    tile('Wait', duration(wait), waitNote),
-    tile('Served', number(perSecond('served')(lately)), 'per second'),
-    tile('Turned away', number(perSecond('turnedAway')(lately)), 'per second', lately.turnedAway > 0 && 'trouble'));
+  const {cause} = p.diagnosis, usually = (value, format) => value ? `usually ${format(value)}` : '';
+  // Loans outlast a limit that has just been lowered.
+  const over = p.active > p.limit;
+  tile('In use', number(p.active) + (p.unlimited || over ? '' : ' of ' + number(p.limit)),
+    over ? `limit lowered to ${number(p.limit)}` : `peak ${number(p.peakActive)}`, ill && p.active >= p.limit && 'warning');
+  tile('Idle', number(p.idle), p.opening ? `${number(p.opening)} opening` : '');
+  tile('Callers a second', number(p.demand), usually(p.usualDemand, number), cause === 'demand' && 'warning');
+  tile('Hold time', p.holdSeconds ? duration(p.holdSeconds) : '–', usually(p.usualHoldSeconds, duration), cause === 'holds' && 'warning');
+  tile('Waiting', number(p.waiting - low), low ? `and ${number(low)} of low priority` : `peak ${number(p.peakWaiting)}`, ill && p.waiting > low && 'warning');
+  tile('Wait', duration(wait), waitNote);
+  tile('Served', number(perSecond('served')(lately)), 'per second');
+  tile('Turned away', number(perSecond('turnedAway')(lately)), 'per second', lately.turnedAway > 0 && 'trouble');
 }
 
 function showPriorities(card, {priorities, lately}) {
@@ -176,14 +190,19 @@ function showPriorities(card, {priorities, lately}) {
 
 function showCharts(card, p) {
   const points = p.history ?? [], series = (label, ink, style, value, height) => ({label, ink, style, value, height});
-  // A limit far above anything in use would flatten the rest of the chart.
-  const withLimit = Math.max(...points.map(q => q.limit)) <= 20 * Math.max(1, ...points.map(q => q.open));
+  // A limit far above anything in use would flatten the rest of the chart, so it runs along the top.
+  const offScale = Math.max(...points.map(q => q.limit)) > 20 * Math.max(1, ...points.map(q => q.open));
+  const limit = {...series(offScale ? `limit (${number(p.limit)}, off the scale)` : 'limit', 'text', 'line', q => q.limit), offScale};
   const mark = (label, percent) => series(label, 'text', 'dashed', q => q.limit * percent / 100);
   card.connections.show(points, [
     series('idle', 'idle', 'area', q => q.open - q.active, q => q.open),
     series('in use', 'active', 'area', q => q.active),
-    ...withLimit ? [series('limit', 'text', 'line', q => q.limit)] : [],
-    ...withLimit && p.highMark ? [mark(`high mark (${p.highMark}%)`, p.highMark), mark(`low mark (${p.lowMark}%)`, p.lowMark)] : [],
+    ...p.unlimited ? [] : [limit],
+    ...!offScale && p.highMark ? [mark(`high mark (${p.highMark}%)`, p.highMark), mark(`low mark (${p.lowMark}%)`, p.lowMark)] : [],
+  ]);
+  card.holds.show(points, [
+    series(p.routes ? 'mean of the routes' : 'present', 'active', 'area', q => q.holdSeconds),
+    series('usual', 'text', 'dashed', q => q.usualHoldSeconds),
   ]);
   card.queue.show(points, [
     ...p.priorities ? [series('low priority', 'idle', 'area', q => q.waitingLow, q => q.waiting)] : [],
@@ -197,15 +216,30 @@ function showCharts(card, p) {
   ]);
 }
 
+function showHosts(card, {hosts}) {
+  const row = h => element('div', 'host' + (h.inUse ? '' : ' warning'),
+    element('b', '', named(h.name)), element('span', '', h.role),
+    element('span', '', h.role === 'replica' && `lag ${duration(h.lagSeconds)}`), element('span', '', `${number(100 * h.share)}% of reads`),
+    !h.inUse && element('p', '', 'Not in use: ', element('code', '', h.error)));
+  fill(card.part('hosts'), ...hosts ? [element('h3', '', 'Hosts'), ...hosts.map(row)] : []);
+}
+
+// routeLabel adds the id where masking or clipping has made two names alike.
+function routeLabel(routes, route) {
+  const label = named(route.name), alike = routes.shown.filter(r => named(r.name).textContent === label.textContent);
+  return alike.length > 1 ? [label, ` #${route.id}`] : [label];
+}
+
 function showRoutes(card, {name, routes}) {
   card.part('routes').hidden = !routes;
   if (!routes) return;
   card.part('route-count').textContent = `${routes.shown.length} of ${routes.matching.toLocaleString('en')}, the worst and busiest first`;
-  fill(card.part('route-list'), ...routes.shown.map(r => foldable(`${name}\n${r.name}`, 'route ' + r.diagnosis.level, [
-    element('b', '', r.name),
-    element('span', 'quiet', ` ${r.active} of ${r.limit} in use, ${r.idle} idle, ${r.waiting} waiting` + (r.pinned ? ', pinned' : '')),
-    r.diagnosis.level !== 'ok' && element('p', '', r.diagnosis.summary),
-  ], r.dialError && element('code', '', r.dialError), element('div', 'buttons', ...actionButtons(card, r, r.name)))));
+  fill(card.part('route-list'), ...routes.shown.map(r => foldable(`${name}\n${r.id}`, 'route ' + r.diagnosis.level, [
+    element('b', '', ...routeLabel(routes, r)),
+    element('span', 'quiet', ` ${r.active} in use, ${r.idle} idle, ${r.waiting} waiting, limit ${r.limit}` + (r.pinned ? ' (pinned)' : '') +
+      (r.holdSeconds ? `, held ${duration(r.holdSeconds)}` : '')),
+    r.diagnosis.cause && element('p', '', r.diagnosis.summary),
+  ], r.diagnosis.advice && element('p', '', r.diagnosis.advice), r.dialError && element('code', '', r.dialError), element('div', 'buttons', ...actionButtons(card, r, {name: r.name, id: r.id})))));
 }
 
 function showHolders(card, p) {
@@ -214,13 +248,14 @@ function showHolders(card, p) {
     p.stacksSeconds > 0 && element('span', 'chip warning', `${duration(Math.ceil(p.stacksSeconds))} left`),
     !readOnly && p.actions.includes('stacks') && actionButton(card, undefined, 'stacks'));
   const row = (h, i) => {
-    const who = [h.route, h.backendPID && `pid ${h.backendPID}`].filter(Boolean).join(', ');
+    const who = [h.route && named(h.route), h.backendPID && `pid ${h.backendPID}`].filter(Boolean);
+    const listed = (...parts) => parts.flatMap(part => [', ', part]).slice(1);
     const age = h.ageSeconds >= 1 ? duration(Math.floor(h.ageSeconds)) : h.stack ? duration(h.ageSeconds) : '< 1 s';
     // The caller's folders are left to the whole stack.
     const caller = (h.caller ?? h.stack?.[0])?.replace(/^\S*\/(\S+ \()/, '$1').replace(/ \(.*\/(.*\))$/, ' ($1');
     return element('div', h.ageSeconds >= 30 ? 'row warning' : 'row', element('span', '', age), h.stack
-      ? foldable(`${p.name}\n${who || i}\n${h.stack}`, '', [who && who + ', ', caller], element('pre', '', h.stack.join('\n')))
-      : element('span', who ? '' : 'quiet', who || 'no stack was recorded'));
+      ? foldable(`${p.name}\n${h.route}\n${h.backendPID ?? i}\n${h.stack}`, '', listed(...who, caller), element('pre', '', h.stack.join('\n')))
+      : who.length ? element('span', '', ...listed(...who)) : element('span', 'quiet', 'no stack was recorded'));
   };
   fill(card.part('holders'), ...p.holders.map(row), !p.holders.length && element('p', 'quiet', p.active ? 'This pool does not report who holds its connections.' : 'No connection is in use.'));
 }
@@ -235,7 +270,7 @@ function showEvents(card, p) {
   const level = e => e.error || e.kind === 'leak' ? 'trouble' : e.kind === 'dials_recovered' ? 'ok' : '';
   fill(card.part('events'), ...p.events.map(e => element('div', 'row', element('span', '', clock(e.time)), element('div', e.routine ? 'quiet' : level(e),
     element('b', '', (eventTitles[e.kind]?.(e) ?? e.kind) + (e.byOperator ? ' by an operator' : '') + (e.times > 1 ? ` (${number(e.times)} times)` : '')),
-    e.route && `${e.times > 1 ? ', last' : ''} on ${e.route}`, e.kind !== 'dial_failed' && `: ${e.reason}`, e.error && element('code', '', e.error)))),
+    ...e.route ? [e.times > 1 ? ', last on ' : ' on ', named(e.route)] : [], e.kind !== 'dial_failed' && `: ${e.reason}`, e.error && element('code', '', e.error)))),
   !p.events.length && element('p', 'quiet', 'None since the dashboard started.'));
 }
 
@@ -259,11 +294,11 @@ function show(state) {
   for (const p of worstFirst) {
     if (!cards.has(p.name)) cards.set(p.name, newCard());
     const card = Object.assign(cards.get(p.name), {state: p});
-    card.part('name').textContent = p.name;
-    card.part('sizing').textContent = p.sizing.summary;
+    fill(card.part('name'), named(p.name));
+    fill(card.part('sizing'), p.sizing.summary && element('span', '', p.sizing.summary));
     showFinding(card, p, state.pools.length === 1);
     fill(card.part('actions'), ...actionButtons(card, p));
-    for (const showPart of [showTiles, showCharts, showPriorities, showRoutes, showHolders, showEvents]) showPart(card, p);
+    for (const showPart of [showTiles, showHosts, showCharts, showPriorities, showRoutes, showHolders, showEvents]) showPart(card, p);
   }
 }
 
