@@ -72,3 +72,18 @@ func TestALoanThatOutlastsItsSampleIsStillTimed(t *testing.T) {
 		r.equal("the median", r.Stats().PresentHold.Median, time.Minute)
 	})
 }
+
+func TestHoldsAreNotUsualWhileCallersAreTurnedAway(t *testing.T) {
+	bubble(t, config{MaxConns: 1, AcquireTimeout: ms}, behaviour{}, func(r *rig) {
+		r.holdFor(1, 3*ms, 10*time.Second)
+		for range 600 {
+			l := r.take()
+			if _, err := r.Acquire(r.Context()); err == nil {
+				r.Fatal("the second caller was served")
+			}
+			time.Sleep(300 * ms)
+			l.Release()
+		}
+		r.equal("the usual median", r.Stats().UsualHold.Median, 3*ms)
+	})
+}

@@ -57,7 +57,8 @@ func (p *Pool[T]) tick() {
 	p.returning.dismiss()
 	p.circuit.Sync()
 	p.queue.ForgetOldRequests(now)
-	p.holds.LearnUsual(p.queue.Waiting() == p.queue.LowWaiting(), now)
+	turnedAway := p.counters.turnedAwaySinceLastCall()
+	p.holds.LearnUsual(!turnedAway && p.queue.Waiting() == p.queue.LowWaiting(), now)
 	p.startSampling()
 }
 

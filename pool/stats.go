@@ -29,7 +29,7 @@ type Stats struct {
 	LowMark, HighMark    float64
 
 	// PresentHold is for how long the latest loans were held, and UsualHold the same over the last
-	// minutes in which nobody waited. Both come from a sample of the loans that have ended.
+	// minutes in which nobody waited or was turned away. Both come from a sample of the loans that have ended.
 	PresentHold, UsualHold HoldTimes
 
 	Totals
@@ -81,6 +81,7 @@ type counters struct {
 	// Pool.mu guards these.
 	rejected, leaks                           int64
 	closedExpired, closedUnused, closedBroken int64
+	turnedAwaySeen                            int64
 }
 
 func (c *counters) countCanceled() {
@@ -88,6 +89,13 @@ func (c *counters) countCanceled() {
 		c.canceled.CompareAndSwap(nil, xsync.NewCounter())
 	}
 	c.canceled.Load().Inc()
+}
+
+// turnedAwaySinceLastCall shows an overload that a short timeout or queue hides from a look at the waiters. It needs Pool.mu.
+func (c *counters) turnedAwaySinceLastCall() bool {
+	before := c.turnedAwaySeen
+	c.turnedAwaySeen = c.timeouts.Load() + c.rejected + c.refused.Load()
+	return c.turnedAwaySeen > before
 }
 
 func (c *counters) countClose(reason closeReason) {
