@@ -52,6 +52,7 @@ type poolState struct {
 	Holders []struct {
 		AgeSeconds    float64
 		Route, Caller string
+		BackendPID    int
 	}
 	Events []struct {
 		Kind, Route, Reason, Error string
