@@ -86,8 +86,20 @@ func (c *condition) callersFare() level {
 
 // surges says whether more callers come than usual.
 func (c *condition) surges() bool {
-	calls, expected := float64(c.lately.calls), c.lately.usualDemand*c.lately.seconds
-	return c.lately.knowsUsual && calls > surgeFactor*expected && calls > expected+deviations*math.Sqrt(expected)
+	a := &c.lately
+	return a.knowsUsual && isSurge(a.calls, a.usualDemand*a.seconds)
+}
+
+func isSurge(calls int64, usual float64) bool {
+	return float64(calls) > max(surgeFactor*usual, usual+deviations*math.Sqrt(usual))
+}
+
+// surgeHasEnded says whether the callers of the last moment are far fewer than those before, and no more than usual.
+func (c *condition) surgeHasEnded() bool {
+	a := &c.lately
+	before := a.demand() * a.latestSeconds
+	hasFallen := float64(a.latestCalls) < before-deviations*math.Sqrt(before)
+	return c.surges() && hasFallen && !isSurge(a.latestCalls, a.usualDemand*a.latestSeconds)
 }
 
 // stuckLoans counts the loans that have been out for far longer than usual, and gives their median age.
@@ -119,10 +131,14 @@ func (c *condition) longHold() time.Duration {
 		return 0
 	}
 	// By Little's law this is the mean. It shows a slow minority, and does not lag in a small pool as the sample does.
-	mean := time.Duration(c.lately.heldSeconds / float64(max(1, c.lately.served)) * float64(time.Second))
+	a := &c.lately
+	mean, usualMean := a.heldSeconds/float64(max(1, a.served)), 0.0
+	if a.usualDemand > 0 {
+		usualMean = a.usualInUse / a.usualDemand
+	}
 	switch {
-	case mean >= holdFactor*usual.P90:
-		return mean
+	case mean >= holdFactor*max(usualMean, usual.P90.Seconds()):
+		return time.Duration(mean * float64(time.Second))
 	case isLonger:
 		return present
 	}

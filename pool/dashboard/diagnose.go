@@ -36,7 +36,10 @@ func checkSwitchedOff(c *condition) diagnosis {
 	return diagnosis{}
 }
 
-const dialAdvice = "The dial error says why. A higher limit will not help."
+const (
+	dialAdvice     = "The dial error says why. A higher limit will not help."
+	keepOpenAdvice = "Do not reset or drain it: what is open cannot be replaced. " + dialAdvice
+)
 
 func checkDials(c *condition) diagnosis {
 	failed := func() string { return counted(c.FailedDials, "dial") + " failed in " + spoken(c.FailingFor) }
@@ -51,8 +54,10 @@ func checkDials(c *condition) diagnosis {
 		if c.callersSuffer() { // A lock can make the pools grow until the server is full.
 			summary = sentences(summary, explainHolds(c).Summary)
 		}
-		return diagnosis{c.callersFare(), causeDials, summary, "Do not reset or drain it: what is open cannot be replaced. " + dialAdvice}
-	case c.open() == 0 && c.Opening > 0 && c.LongestWait >= stuckWait:
+		return diagnosis{c.callersFare(), causeDials, summary, keepOpenAdvice}
+	case isMissed && c.DialErr != nil && c.DialErrAge < samplePeriod: // A full server lets one in whenever another leaves.
+		return diagnosis{c.callersFare(), causeDials, sentences(fmt.Sprintf("It cannot open new connections reliably, and is left with %d.", c.open()), c.harm()), keepOpenAdvice}
+	case c.open() == 0 && c.Opening > 0 && c.LongestWait >= stuckWait && c.lately.served == 0:
 		return diagnosis{trouble, causeDials, sentences("It cannot connect: dials get no answer.", c.harm()), "The server or the network is silent. A higher limit will not help."}
 	case c.DialErr == nil && c.lately.dialFailures > 0: // a pool without an Inspector
 		return diagnosis{c.callersFare(), causeDials, counted(c.lately.dialFailures, "dial") + " failed just now.", "The program's log may say why."}
@@ -90,7 +95,9 @@ func checkQueue(c *condition) diagnosis {
 		return diagnosis{}
 	}
 	found := cmp.Or(explainHolds(c), explainShortage(c))
-	if c.lately.afterFault && found.Cause != causeHolds && !c.surges() { // What is left of the fault's queue calls for no higher limit.
+	// What is left of a fault's queue, or a surge's, calls for no higher limit.
+	isOver := c.lately.afterFault && !c.surges() || c.surgeHasEnded()
+	if isOver && found.Cause != causeHolds {
 		return recovering(c)
 	}
 	found.Level, found.Summary = c.callersFare(), sentences(found.Summary, c.harm())
@@ -129,8 +136,6 @@ func explainShortage(c *condition) diagnosis {
 	switch {
 	case c.inFullGroup && !c.lately.reachedLimit:
 		return diagnosis{Cause: causeGroup, Summary: "Its group is full.", Advice: groupAdvice}
-	case c.surges() && (c.lately.reachedLimit || c.Opening > 0):
-		return diagnosis{Cause: causeDemand, Summary: c.surge(), Advice: c.limitAdvice()}
 	case hasRoom && c.Opening > 0 && !c.lately.reachedLimit:
 		return diagnosis{Cause: causeOpening, Summary: "Callers wait for new connections, with " + grouped(c.Opening) + " being opened.",
 			Advice: "The limit has room. If this lasts, dials are slow. A minimum of idle connections spares callers that wait."}

@@ -105,7 +105,7 @@ func (s *service) follow(f fault, seconds, calmSeconds int) {
 		switch {
 		case second >= greenFrom && now.Level != "ok", second >= amberFrom && now.Level == "trouble":
 			wrong("the alarm lasts")
-		case (f.advice != raise || second >= amberFrom) && strings.Contains(now.Pools[0].Diagnosis.Advice, raise):
+		case (f.advice != raise || second > 1) && strings.Contains(now.Pools[0].Diagnosis.Advice, raise):
 			wrong("the advice is wrong")
 		}
 	})
@@ -141,6 +141,18 @@ func TestThePageNamesFaultsThatTheDrillLacks(t *testing.T) {
 			withService(t, cfg, 20, 2, func(s *service) { s.follow(f, 15, greenFrom) })
 		})
 	}
+}
+
+func TestAServerThatLetsAFewInIsStillNamedAsFull(t *testing.T) {
+	withService(t, config{MaxConns: 10, AcquireTimeout: time.Second}, 40, 7, func(s *service) {
+		s.callers.Go(func() {
+			for s.running.Err() == nil {
+				time.Sleep(1700 * time.Millisecond)
+				s.pool.Reset()
+			}
+		})
+		s.follow(fullServer(2), 15, 0)
+	})
 }
 
 func TestASlowLeakIsNamedBeforeAnyCallerWaits(t *testing.T) {

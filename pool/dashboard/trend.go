@@ -37,6 +37,7 @@ func (r *reading) calls() int64 { return r.served + r.turnedAway + r.canceled + 
 type trend struct {
 	readings    []reading // oldest first, and just enough to cover recentPeriod
 	usualDemand float64   // callers a second, while nobody waited
+	usualInUse  float64   // connections, likewise
 	calmFor     time.Duration
 	failedShare float64   // of the recent callers, at the last sample in which one was turned away
 	faultAt     time.Time // of the last sample that found a fault
@@ -55,7 +56,9 @@ func (t *trend) add(s *pool.Stats, now time.Time) {
 		if took := now.Sub(last.at); isCalm && last.served > 0 && took > 0 {
 			t.calmFor = min(t.calmFor+took, max(usualPeriod, took))
 			demand := float64(r.calls()-last.calls()) / took.Seconds()
-			t.usualDemand += (demand - t.usualDemand) * took.Seconds() / t.calmFor.Seconds()
+			weight := took.Seconds() / t.calmFor.Seconds()
+			t.usualDemand += weight * (demand - t.usualDemand)
+			t.usualInUse += weight * (float64(r.active) - t.usualInUse)
 		}
 	}
 	for len(t.readings) > 1 && now.Sub(t.readings[1].at) > recentPeriod-samplePeriod/2 {
@@ -76,9 +79,13 @@ type activity struct {
 	// spared is how many more callers would have been turned away since the last one was, had that gone on at its rate.
 	spared float64
 
-	usualDemand float64
-	knowsUsual  bool
-	afterFault  bool
+	// These cover about the last samplePeriod.
+	latestCalls   int64
+	latestSeconds float64
+
+	usualDemand, usualInUse float64
+	knowsUsual              bool
+	afterFault              bool
 }
 
 // upTo returns the activity from the oldest reading to s, which is newer than any.
@@ -93,14 +100,19 @@ func (t *trend) upTo(s *pool.Stats, now time.Time) activity {
 		calls:   max(0, last.calls()-first.calls()), served: last.served - first.served, turnedAway: last.turnedAway - first.turnedAway,
 		dialFailures: last.dialFailures - first.dialFailures, leaks: last.leaks - first.leaks,
 		urgentWaitTime: last.urgentWaitTime - first.urgentWaitTime, reachedLimit: last.atLimit,
-		usualDemand: t.usualDemand, knowsUsual: t.calmFor > 0, afterFault: now.Sub(t.faultAt) < recentPeriod,
+		usualDemand: t.usualDemand, usualInUse: t.usualInUse, knowsUsual: t.calmFor > 0, afterFault: now.Sub(t.faultAt) < recentPeriod,
 	}
 	next := last
 	for _, r := range slices.Backward(t.readings) {
 		a.heldSeconds += float64(min(r.active, next.active)) * next.at.Sub(r.at).Seconds()
 		a.reachedLimit = a.reachedLimit || r.atLimit
-		if r.turnedAway == last.turnedAway && now.Sub(r.at) >= samplePeriod/2 {
-			a.spared = t.failedShare * float64(last.served-r.served)
+		if age := now.Sub(r.at); age >= samplePeriod/2 {
+			if a.latestSeconds == 0 {
+				a.latestCalls, a.latestSeconds = last.calls()-r.calls(), age.Seconds()
+			}
+			if r.turnedAway == last.turnedAway {
+				a.spared = t.failedShare * float64(last.served-r.served)
+			}
 		}
 		next = r
 	}
