@@ -440,7 +440,9 @@ func TestAGroupOfTenThousandRoutesShowsItsWorstInASmallAnswer(t *testing.T) {
 		r.equal("a route's limit", r.do(`{"pool":"rpc","route":"bank-42","action":"resize","size":2}`).Routes.Shown[1].Limit, 2)
 		r.equal("no route", r.call(http.MethodPost, "", `{"pool":"rpc","action":"open-breaker"}`).Code, http.StatusBadRequest)
 		r.equal("a new route", r.call(http.MethodPost, "", `{"pool":"rpc","route":"new","action":"reset"}`).Code, http.StatusNotFound)
-		r.equal("routes", r.state("").Pools[0].Routes.Count, 10_000)
+		p = r.do(`{"pool":"rpc","action":"reset"}`)
+		r.equal("routes", p.Routes.Count, 10_000)
+		r.equal("the events after a reset of all", fmt.Sprint(len(p.Events), p.Events[0].Kind), "3reset")
 	})
 }
 

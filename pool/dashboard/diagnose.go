@@ -108,11 +108,11 @@ func checkQueue(c *condition) diagnosis {
 func explainHolds(c *condition) diagnosis {
 	usual := c.UsualHold.Median
 	if n, age := c.stuckLoans(); age > c.PresentHold.Median {
-		summary := fmt.Sprintf("Connections are not coming back, as with a lock or a leak: %d of the %d in use have been out for about %s", n, max(n, c.ActiveConnections), spoken(age))
+		summary := fmt.Sprintf("Connections are not coming back: %d of the %d in use have been out for about %s", n, max(n, c.ActiveConnections), spoken(age))
 		if usual > 0 {
 			summary += ", against the usual " + spoken(usual)
 		}
-		return diagnosis{Cause: causeHolds, Summary: summary + ".",
+		return diagnosis{Cause: causeHolds, Summary: summary + ". Look for a lock or a leak.",
 			Advice: "See who holds them, and ask the server what those sessions wait for: if it is nothing, they have leaked. A higher limit only buys time."}
 	}
 	hold := c.longHold()
@@ -120,9 +120,9 @@ func explainHolds(c *condition) diagnosis {
 		return diagnosis{}
 	}
 	found := diagnosis{Cause: causeHolds,
-		Summary: fmt.Sprintf("Connections are held %s times as long as usual, as with a lock or a slow server or network: %s, against %s.",
+		Summary: fmt.Sprintf("Connections are held %s times as long as usual: %s, against %s. Look for a lock, or a slow server or network.",
 			rounded(float64(hold)/float64(usual)), spoken(hold), spoken(usual)),
-		Advice: "See who holds them, and ask the server what those sessions wait for. A higher limit does not cure this, and adds to the load of a server that is slow."}
+		Advice: "See who holds them, and ask the server what those sessions wait for. A higher limit is no cure, and adds to a slow server's load."}
 	if c.surges() {
 		found.Summary = sentences(found.Summary, c.surge())
 		found.Advice = "The callers may be more than the server can take, so reduce the load. " + found.Advice

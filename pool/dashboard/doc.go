@@ -10,6 +10,9 @@
 // Whoever can reach the handler can read it, so serve it as you would pprof. It changes
 // nothing unless [Config.Authorize] accepts the request.
 //
+// The diagnosis compares each pool's demand and hold time with their usual values, since more
+// callers and longer holds call for opposite advice. A route is judged as a pool is.
+//
 // The dashboard reads each pool's Stats once a second. It adds nothing to Acquire or
 // Release, except while stacks are being recorded.
 package dashboard

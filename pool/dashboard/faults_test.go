@@ -43,7 +43,7 @@ func slowNetwork(latency time.Duration) fault {
 		`held [\d.]+ times as long as usual|not coming back`, "See who holds them", redOrAmber}
 }
 
-var lockedTable = fault{"a locked table", (*service).lockTable, `as with a lock`, "ask the server", redOrAmber}
+var lockedTable = fault{"a locked table", (*service).lockTable, `Look for a lock`, "ask the server", redOrAmber}
 
 func leak(every int64) fault {
 	return fault{fmt.Sprint("a leak of one in ", every), func(s *service) func() { return s.leak(every) }, `not coming back.* leak`, "leaked", anyLevel}
@@ -192,6 +192,14 @@ func TestAFaultsQueueDoesNotRaiseTheSuggestedSize(t *testing.T) {
 		if size := s.state("").Pools[0].Sizing.Size; size < 3 || size > 15 {
 			s.Errorf("for 2 connections in use on average, the size is %d", size)
 		}
+	})
+}
+
+func TestTheSizeRemembersABurstThatTheChartsHaveLost(t *testing.T) {
+	withPool(t, config{MaxConns: 20, DisableController: true}, func(r *rig) {
+		r.hold(8)()
+		time.Sleep(16 * time.Minute)
+		r.equal("the size", r.state("").Pools[0].Sizing.Size, 11)
 	})
 }
 

@@ -55,13 +55,14 @@ func TestASearchListsTheExactMatchFirst(t *testing.T) {
 			lease.Release()
 		}
 		for text, want := range map[string]string{
-			"shard-1": "shard-1", "SHARD-1": "shard-1", " shard-1 ": "shard-1", "rpc/shard-1": "shard-1", "RPC/Shard-1": "shard-1",
+			"shard-1": "shard-1", "SHARD-1": "shard-1", "rpc/shard-1": "shard-1", "RPC/Shard-1": "shard-1",
 			"visa": "Visa-EU", "visa-eu": "visa-eu", "Visa-EU": "Visa-EU", "https://bank/pay?key=1": "https://bank/pay?xxxxx",
 		} {
 			if shown := r.state("&route=" + url.QueryEscape(text)).Pools[0].Routes.Shown; len(shown) == 0 || shown[0].Name != want {
 				r.Errorf("%q should find %s first, and finds %+v", text, want, shown)
 			}
 		}
+		r.equal("with spaces around it", r.state("&route=+shard-1+").Pools[0].Routes.Shown[0].Name, "shard-1")
 		r.equal("matches of another group", r.state("&route=other/shard-1").Pools[0].Routes.Matching, 0)
 	})
 }

@@ -70,9 +70,13 @@ type history struct {
 	last    pool.Stats
 	lastAt  time.Time
 	faultAt time.Time
+	// earlierPeak is the most in use outside faults, before the first of the points.
+	earlierPeak int
 }
 
-func (h *history) begin(s pool.Stats, now time.Time) { h.last, h.lastAt = s, now }
+func (h *history) begin(s pool.Stats, now time.Time) {
+	h.last, h.lastAt, h.earlierPeak = s, now, s.Peak.ActiveConnections
+}
 
 func (h *history) add(s pool.Stats, now time.Time, holds holdTimes) {
 	h.mu.Lock()
@@ -101,7 +105,13 @@ func (h *history) add(s pool.Stats, now time.Time, holds holdTimes) {
 		p.Waiting = s.Peak.WaitingRequests
 	}
 	h.points, h.last, h.lastAt = append(h.points, p), s, now
-	h.points = h.within(historyPeriod)
+	kept := h.within(historyPeriod)
+	for _, old := range h.points[:len(h.points)-len(kept)] {
+		if !old.inFault {
+			h.earlierPeak = max(h.earlierPeak, old.Active)
+		}
+	}
+	h.points = kept
 }
 
 // noteFault marks the recentPeriod before and after the last point: a fault fills the pool before it
@@ -120,6 +130,7 @@ func (h *history) noteFault() {
 func (h *history) withoutFaults() (sum point) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	sum.Active = h.earlierPeak
 	for _, p := range h.points {
 		if !p.inFault {
 			sum.include(p)

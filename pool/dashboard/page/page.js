@@ -165,14 +165,14 @@ function showTiles(card, p) {
   const {lately} = p, ill = p.diagnosis.level !== 'ok', low = p.priorities?.at(-1).waiting ?? 0;
   const share = number(Math.min(100, 100 * lately.waited / Math.max(1, lately.served)));
   // When few are served, those who still wait say more than the mean.
-  const [wait, waitNote] = p.longestWaitSeconds > 2 * meanWait(lately) ? [p.longestWaitSeconds, 'the longest, so far'] : [meanWait(lately), lately.waited ? `for ${share}% of callers` : ''];
+  const [wait, waitNote] = p.longestWaitSeconds > 2 * meanWait(lately) ? [p.longestWaitSeconds, 'the longest, so far'] : [meanWait(lately), lately.waited ? `${share}% waited` : ''];
   const {cause} = p.diagnosis, usually = (value, format) => value ? `usually ${format(value)}` : '';
   // Loans outlast a limit that has just been lowered.
   const over = p.active > p.limit;
   tile('In use', number(p.active) + (p.unlimited || over ? '' : ' of ' + number(p.limit)),
     over ? `limit lowered to ${number(p.limit)}` : `peak ${number(p.peakActive)}`, ill && p.active >= p.limit && 'warning');
   tile('Idle', number(p.idle), p.opening ? `${number(p.opening)} opening` : '');
-  tile('Callers a second', number(p.demand), usually(p.usualDemand, number), cause === 'demand' && 'warning');
+  tile('Callers/s', number(p.demand), usually(p.usualDemand, number), cause === 'demand' && 'warning');
   tile('Hold time', p.holdSeconds ? duration(p.holdSeconds) : '–', usually(p.usualHoldSeconds, duration), cause === 'holds' && 'warning');
   tile('Waiting', number(p.waiting - low), low ? `and ${number(low)} of low priority` : `peak ${number(p.peakWaiting)}`, ill && p.waiting > low && 'warning');
   tile('Wait', duration(wait), waitNote);
