@@ -128,7 +128,10 @@ func TestAFullGroupNamesTheRouteThatFillsIt(t *testing.T) {
 			r.must(err)
 			defer lease.Release()
 		}
-		go func() { _, _ = g.Acquire(r.Context(), "shard-2") }()
+		go func() {
+			lease, _ := g.Acquire(r.Context(), "shard-2")
+			lease.Release()
+		}()
 		time.Sleep(5 * time.Second)
 		s := r.state("")
 		r.equal("the level", s.Level, "trouble")
