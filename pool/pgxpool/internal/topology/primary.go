@@ -116,16 +116,16 @@ func (t *Topology) beginTermLocked(h *host) {
 	t.term = &term{Server: h.report.Server, host: h}
 	t.term.ctx, t.term.end = context.WithCancel(t.running)
 	t.history = nil
-	t.history.add(h.report.Position, h.sent)
+	hasMoved := last != nil && (last.host != h || last.Timeline != t.term.Timeline)
 	for _, other := range t.hosts {
-		other.diverged, other.lacks = false, 0
+		other.diverged, other.lacks = other.diverged && !hasMoved, 0
 		other.wantLocked(h.ended)
 	}
 	if last != nil {
 		last.end()
-		if last.host != h || last.Timeline != t.term.Timeline {
-			t.onMove()
-		}
+	}
+	if hasMoved {
+		t.onMove()
 	}
 }
 

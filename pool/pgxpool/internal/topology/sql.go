@@ -111,6 +111,7 @@ func encode(n int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n
 
 // IsUnfit reports whether err is that of a check. The read has then not run.
 func IsUnfit(err error) bool {
+	const invalidValue = "22023"
 	var pgErr *pgconn.PgError
-	return errors.As(err, &pgErr) && strings.Contains(pgErr.Message, unfit)
+	return errors.As(err, &pgErr) && pgErr.Code == invalidValue && strings.Contains(pgErr.Message, unfit)
 }

@@ -122,7 +122,7 @@ func (t *Topology) poll(h *host, anew bool) pool.Host {
 		h.Reset()
 	}
 	h.err = err
-	t.reviewLocked(h)
+	t.reviewLocked()
 	return t.describeLocked(h)
 }
 
@@ -131,7 +131,7 @@ func (t *Topology) noteOverdue(h *host, sent time.Time) {
 	defer t.mu.Unlock()
 	if h.sent.Before(sent) { // The poll has not ended.
 		h.overdue = true
-		t.reviewLocked(nil)
+		t.reviewLocked()
 	}
 }
 
@@ -159,12 +159,12 @@ func (t *Topology) noteReportLocked(h *host, report Report) {
 	}
 }
 
-// reviewLocked acts on a change. polled is the host whose poll has just ended, if any.
-func (t *Topology) reviewLocked(polled *host) {
+// reviewLocked acts on a poll that has ended, or become overdue.
+func (t *Topology) reviewLocked() {
 	now := time.Now()
 	t.followLocked(now)
-	if polled != nil && t.trouble == nil && t.term.host == polled {
-		t.notePositionLocked(polled)
+	if t.trouble == nil {
+		t.notePositionLocked(t.term.host)
 	}
 	for _, h := range t.hosts {
 		unfit := t.whyUnfitLocked(h)
@@ -181,7 +181,7 @@ func (t *Topology) reviewLocked(polled *host) {
 	t.changed = make(chan struct{})
 }
 
-// notePositionLocked takes the primary's latest report.
+// notePositionLocked takes the primary's latest report, which it may have taken before.
 //
 // Two promotions can give two histories the same timeline, and so can a copy of a primary.
 // A replica of the other one is known by having replayed what this primary has yet to write.
