@@ -3,7 +3,6 @@ package testserver
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"testing"
 )
 
@@ -25,10 +24,7 @@ func (pg *Postgres) NewStandby(tb testing.TB, replication Replication) *Postgres
 
 // StartStandby copies the server, and returns the copy once it streams.
 func (pg *Postgres) StartStandby(replication Replication) (*Postgres, error) {
-	standby, err := startCluster(pg.bin, func(standby *Postgres) error {
-		return standby.run(filepath.Join(pg.bin, "pg_basebackup"), "--pgdata=data", "--write-recovery-conf",
-			"--checkpoint=fast", "--no-sync", "--no-manifest", "--dbname="+pg.DSN("application_name="+standby.standbyName()))
-	})
+	standby, err := startCluster(pg.bin, func(standby *Postgres) error { return standby.copyFrom(pg) })
 	if err != nil {
 		return nil, err
 	}
