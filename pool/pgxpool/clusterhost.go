@@ -87,7 +87,19 @@ func (h *clusterHost) Poll(ctx context.Context, anew bool) (topology.Report, err
 }
 
 func (h *clusterHost) ask(ctx context.Context) (topology.Report, error) {
-	rows, _ := h.polls.Query(ctx, topology.PollSQL) // The rows repeat the error.
+	conn, err := h.polls.Acquire(ctx)
+	if err != nil {
+		return topology.Report{}, err
+	}
+	defer func() {
+		// pgx ends a broken connection by itself. The pool would wait for its cancel request, which a
+		// poll does not need, and which a silent host would let hold up later polls and Close.
+		if conn.Conn().IsClosed() {
+			conn.Hijack()
+		}
+		conn.Release()
+	}()
+	rows, _ := conn.Query(ctx, topology.PollSQL) // The rows repeat the error.
 	return pgx.CollectOneRow(rows, func(row pgx.CollectableRow) (topology.Report, error) {
 		return topology.ParseReport(row.RawValues())
 	})

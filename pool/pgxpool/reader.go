@@ -44,10 +44,7 @@ func (r *Reader) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, 
 	var rows begunRows
 	err := r.do(ctx, false, func(ctx context.Context, p *Pool) error {
 		rows.Rows, _ = r.runnerOf(p).Query(ctx, sql, args...) // The rows repeat the error.
-		if rows.atFirst = rows.Rows.Next(); rows.atFirst {
-			return nil
-		}
-		return rows.Err()
+		return rows.begin()
 	})
 	if err != nil {
 		return failedRows{err: err}, err

@@ -1,6 +1,11 @@
 package pgxpool
 
-import "github.com/jackc/pgx/v5"
+import (
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
 
 // A reader must see whether a host has failed a read before its caller sees anything.
 
@@ -8,7 +13,19 @@ import "github.com/jackc/pgx/v5"
 type begunRows struct {
 	pgx.Rows
 	atFirst bool // the caller has yet to move to that row
+	// fields are a copy: rows that are empty have given up their connection, where pgx keeps them.
+	fields []pgconn.FieldDescription
 }
+
+func (r *begunRows) begin() error {
+	r.fields = slices.Clone(r.Rows.FieldDescriptions())
+	if r.atFirst = r.Rows.Next(); r.atFirst {
+		return nil
+	}
+	return r.Err()
+}
+
+func (r *begunRows) FieldDescriptions() []pgconn.FieldDescription { return r.fields }
 
 func (r *begunRows) Next() bool {
 	if r.atFirst {
