@@ -57,7 +57,6 @@ func TestHostsOfAnotherSystem(t *testing.T) {
 	must(t, err)
 	defer standby.Close()
 	other.skipAhead(t)
-	other.skipAhead(t)
 	standby.catchUp(t, other)
 
 	c := newCluster(t, s.dsn(addrsOf(other, s.primary)))

@@ -183,7 +183,7 @@ func (s *server) catchUp(t *testing.T, primary *server) {
 // skipAhead moves a primary's log far on, so that a history which has parted from it will not pass it soon.
 func (s *server) skipAhead(t *testing.T) {
 	t.Helper()
-	for range 2 {
+	for range 6 { // Each copy of a server moves its log on by two segments.
 		s.exec(t, "select pg_switch_wal()")
 		s.exec(t, "insert into contested values (0)")
 	}

@@ -1,6 +1,6 @@
-// Command mutants plants one fault at a time in the concurrent code, through an
-// overlay, and fails unless the schedule explorer catches each. A fault whose
-// place in the code has changed fails the run too.
+// Command mutants plants one fault at a time, through an overlay, and fails unless each is caught: one in the
+// concurrent code by the schedule explorer, and one in a cluster's freshness check by the tests of package
+// freshness. A fault whose place in the code has changed fails the run too.
 package main
 
 import (
@@ -18,13 +18,15 @@ import (
 	"github.com/tidemark-pool/tidemark/fuzz/explore/overlay"
 )
 
-// A mutant is a fault, and the scenario that must catch it.
+// A mutant is a fault, and the scenario that must catch it. One whose name starts with Test is of package freshness.
 type mutant struct {
 	name, scenario string
 	edits          []overlay.Edit
 }
 
-func allMutants() []mutant { return slices.Concat(ringMutants, batchMutants, mutants) }
+func allMutants() []mutant {
+	return slices.Concat(ringMutants, batchMutants, mutants, freshnessMutants)
+}
 
 func main() {
 	only := flag.String("run", "", "plant only the faults whose names match this regular expression")
@@ -50,7 +52,7 @@ func run(ctx context.Context, only string) error {
 
 	fmt.Println("Checking that the scenarios pass without a fault.")
 	var output strings.Builder
-	if err := explore(ctx, &output, nil, chosen...); err != nil {
+	if err := runScenarios(ctx, &output, nil, chosen...); err != nil {
 		return fmt.Errorf("%w\n%s", err, &output)
 	}
 	missed := 0
@@ -76,7 +78,7 @@ var failLine = regexp.MustCompile(`(?m)^FAIL ([^:]+: [^:\n]+)`)
 // try counts only a violation as a catch: not a build that fails, nor a crash.
 func (m mutant) try(ctx context.Context) (verdict string, caught bool) {
 	var output strings.Builder
-	switch err := explore(ctx, &output, m.edits, m); {
+	switch err := runScenarios(ctx, &output, m.edits, m); {
 	case errors.Is(err, overlay.ErrViolation):
 		return "caught by " + failLine.FindStringSubmatch(output.String())[1], true
 	case err == nil:
@@ -86,10 +88,22 @@ func (m mutant) try(ctx context.Context) (verdict string, caught bool) {
 	}
 }
 
-func explore(ctx context.Context, output io.Writer, edits []overlay.Edit, scenariosOf ...mutant) error {
-	var names []string
+func runScenarios(ctx context.Context, output io.Writer, edits []overlay.Edit, scenariosOf ...mutant) (err error) {
+	var explored, tests []string
 	for _, m := range scenariosOf {
-		names = append(names, m.scenario)
+		if strings.HasPrefix(m.scenario, "Test") {
+			tests = append(tests, m.scenario)
+		} else {
+			explored = append(explored, m.scenario)
+		}
 	}
-	return overlay.Run(ctx, output, edits, "-quick", "-run", "^("+strings.Join(names, "|")+")$")
+	if explored != nil {
+		err = overlay.Run(ctx, output, edits, "-quick", "-run", anyOf(explored))
+	}
+	if tests != nil && err == nil {
+		err = runOnServers(ctx, output, edits, anyOf(tests))
+	}
+	return err
 }
+
+func anyOf(names []string) string { return "^(" + strings.Join(names, "|") + ")$" }

@@ -18,12 +18,14 @@ func TestEachMutantHasItsPlaceAndItsScenario(t *testing.T) {
 		return string(text)
 	}
 	files, _ := filepath.Glob("../explore/scenarios/*.go") // It fails only on a bad pattern.
+	tests, _ := filepath.Glob("../freshness/*_test.go")
 	var scenarios strings.Builder
-	for _, name := range files {
+	for _, name := range append(files, tests...) {
 		scenarios.WriteString(read(name))
 	}
 	for _, m := range allMutants() {
-		if !strings.Contains(scenarios.String(), strconv.Quote(m.scenario)) {
+		isTest := strings.Contains(scenarios.String(), "func "+m.scenario+"(")
+		if !isTest && !strings.Contains(scenarios.String(), strconv.Quote(m.scenario)) {
 			t.Errorf("%s: there is no scenario %s", m.name, m.scenario)
 		}
 		for _, e := range m.edits {

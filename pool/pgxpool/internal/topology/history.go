@@ -32,7 +32,8 @@ func (h *history) add(position int64, sent time.Time) {
 	if len(all) == maxSamples {
 		all = thin(all)
 	}
-	*h = append(all, sample{position, sent, sent})
+	all = append(all, sample{position, sent, sent})
+	*h = all
 }
 
 // thin drops the samples that are far closer to the one before than to the present.
