@@ -17,7 +17,7 @@ GO_TEST := go test -vet=off -count=1
 LINT_VERSION := 2.15.0
 LINT := $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)/golangci-lint
 
-.PHONY: help test test-386 test-go servers lint compat compare demo drill picture scenarios pipelining bench explore mutants fuzz soak out/demo
+.PHONY: help test test-386 test-go servers lint compat compare demo drill picture scenarios pipelining replicas bench explore mutants fuzz soak out/demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -82,6 +82,9 @@ scenarios: ## Run the fault and overload scenarios on both pools
 pipelining: ## Compare Pipelined with pgxpool on real queries (ARGS='-run reads', ARGS=-h)
 	@go run ./bench/pipelining/cmd/pipelining $(ARGS)
 
+replicas: ## Measure a cluster's readers and its failover on real servers (ARGS='-run reads', ARGS=-h)
+	@go run ./bench/replicas $(ARGS)
+
 compare: ## Judge the pools against those they replace, in virtual time (ARGS='-seeds 5000', ARGS=-h)
 	@go run ./bench/compare/cmd/compare $(ARGS)
 
@@ -103,8 +106,9 @@ fuzz: ## Run each fuzz target in turn (FUZZTIME=1m)
 		test -z "$$failed" || { echo "FAILED:$$failed"; exit 1; }; }
 
 SOAKTIME ?= 20m
-soak: ## Keep a ledger on PostgreSQL under random faults (SOAKTIME=20m)
+soak: ## Keep a ledger on PostgreSQL under random faults, then check a cluster's reads (SOAKTIME=20m for each)
 	@go -C fuzz test ./soak -count 1 -v -timeout 0 -soak $(SOAKTIME) $(ARGS)
+	@go -C fuzz test ./freshness -count 1 -v -timeout 0 -run '^TestHistory$$' -soak $(SOAKTIME) $(ARGS)
 
 BENCH ?= .
 COUNT ?= 6
