@@ -82,17 +82,38 @@ func TestANameThatLeadsToSeveralServers(t *testing.T) {
 	s.awaitReadOn(t, c, ways[0], s.b)
 }
 
-// A failureTracer counts the calls that have failed their check.
+// A failureTracer counts the calls that have failed their check. If it is the key of a cancel function in the context of one, it calls that.
 type failureTracer struct{ checks atomic.Int64 }
 
 func (*failureTracer) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
 	return ctx
 }
 
-func (f *failureTracer) TraceQueryEnd(_ context.Context, _ *pgx.Conn, data pgx.TraceQueryEndData) {
-	if sqlState(data.Err) == "22023" {
-		f.checks.Add(1)
+func (f *failureTracer) TraceQueryEnd(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryEndData) {
+	if sqlState(data.Err) != "22023" {
+		return
 	}
+	f.checks.Add(1)
+	if cancel, ok := ctx.Value(f).(context.CancelFunc); ok {
+		cancel()
+	}
+}
+
+func TestACallerWhoLeavesAsACheckFailsGetsItsContextsError(t *testing.T) {
+	s := sharedTrio(t)
+	tracer := new(failureTracer)
+	c := newCluster(t, s.dsn(addrsOf(s.primary, s.a)), func(config *pgxpool.Config) { config.ConnConfig.Tracer = tracer })
+	var err error
+	poll.Until(t, "a check has failed", func() bool {
+		s.awaitReadOn(t, c, ways[0], s.a)
+		defer s.a.pauseReplay(t)()
+		s.primary.write(t)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		_, err = c.Reader(0).Exec(context.WithValue(ctx, tracer, cancel), "select 1")
+		return ctx.Err() != nil
+	})
+	wantError(t, err, context.Canceled, "")
 }
 
 // checkMisdirected has a name lead the polls to the replica a, and the reads to a server that must fail their checks.
@@ -123,6 +144,7 @@ func TestAPromotionAndItsAftermath(t *testing.T) {
 	must(t, s.a.Detach())
 	s.primary.skipAhead(t)
 	s.b.catchUp(t, s.primary)
+	must(t, s.b.Detach()) // It would otherwise hear of the new timeline, and not take that number itself.
 
 	old := s.primary
 	must(t, old.Stop(testserver.Fast))

@@ -119,7 +119,7 @@ func (r *Reader) do(ctx context.Context, primaryOnly bool, try func(context.Cont
 				route.Ran()
 			}
 			return err
-		case ctx.Err() != nil, mayHaveRun && repeated:
+		case ctx.Err() != nil && !unfit, mayHaveRun && repeated: // A check's error is never the caller's to see.
 			return err
 		case p != c.primary:
 			repeated = repeated || mayHaveRun
