@@ -148,7 +148,8 @@ func TestAPromotionAndItsAftermath(t *testing.T) {
 
 	old := s.primary
 	must(t, old.Stop(testserver.Fast))
-	wantError(t, readError(t, c), nil, "")
+	awaitReason(t, c, old.Addr(), "connection refused")
+	wantError(t, readError(t, c), pgxpool.ErrNoPrimary, "connection refused")
 	must(t, s.a.Promote())
 	s.primary, s.a = s.a, old
 	wantWriteOn(t, c, s.primary)

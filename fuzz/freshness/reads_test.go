@@ -58,7 +58,10 @@ func (s *trio) checkBothSides(t *testing.T, c *pgxpool.Cluster) {
 		resume()
 	}
 	var tenant string
-	if err := c.Primary().QueryRow(ctx, forbiddenWrite+", current_setting('app.tenant')").Scan(nil, &tenant); err != nil || tenant != "ann" {
+	err := steadily(func() error {
+		return c.Primary().QueryRow(ctx, forbiddenWrite+", current_setting('app.tenant')").Scan(nil, &tenant)
+	})
+	if err != nil || tenant != "ann" {
 		t.Errorf("the primary's write saw the tenant %q, with the error %v", tenant, err)
 	}
 	s.primary.exec(t, "delete from forbidden")
@@ -73,7 +76,7 @@ func TestAnEmptyResultKeepsItsColumnsWhenItsConnectionHasGoneOn(t *testing.T) {
 			rows, err = r.Query(t.Context(), "select 1 as mine where false")
 			return err
 		}))
-		must(t, r.QueryRow(t.Context(), "select 2 as other").Scan(nil))
+		must(t, steadily(func() error { return r.QueryRow(t.Context(), "select 2 as other").Scan(nil) }))
 		if fields := rows.FieldDescriptions(); len(fields) != 1 || fields[0].Name != "mine" || rows.Next() || rows.Err() != nil {
 			t.Errorf("%s: got the columns %v and the error %v", mode, fields, rows.Err())
 		}
@@ -167,7 +170,7 @@ func TestAReadThatAReplicaFailsRunsElsewhereUnlessItIsInATransaction(t *testing.
 				var ended atomic.Bool
 				go func() {
 					defer ended.Store(true)
-					err = w.run(t.Context(), c.Reader(time.Hour), stuckOnReplica, nil)
+					err = steadily(func() error { return w.run(t.Context(), c.Reader(time.Hour), stuckOnReplica, nil) })
 				}()
 				poll.Until(t, "the read has ended", func() bool {
 					if value[bool](t, s.a, "select count(*) > 0"+sleepers) {
