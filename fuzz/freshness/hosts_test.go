@@ -51,6 +51,7 @@ func TestHostsOfAnotherSystem(t *testing.T) {
 	var err error
 	other.app, err = other.CreateRole("app", -1)
 	must(t, err)
+	must(t, other.CheapenLogins())
 	must(t, other.app.Exec(schema))
 	must(t, other.Shrink())
 	standby, err := other.startStandby()

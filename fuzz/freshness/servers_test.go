@@ -49,7 +49,7 @@ func startTrio() (*trio, error) {
 	app, err := pg.CreateRole("app", -1)
 	servers := &trio{primary: &server{Postgres: pg, app: app}}
 	if err == nil {
-		err = errors.Join(app.Exec(schema), pg.Shrink())
+		err = errors.Join(pg.CheapenLogins(), app.Exec(schema), pg.Shrink())
 	}
 	if err == nil {
 		servers.a, err = servers.primary.startStandby()
