@@ -44,10 +44,7 @@ func (r *Reader) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, 
 	var rows begunRows
 	err := r.do(ctx, false, func(ctx context.Context, p *Pool) error {
 		rows.Rows, _ = r.runnerOf(p).Query(ctx, sql, args...) // The rows repeat the error.
-		if rows.atFirst = rows.Rows.Next(); rows.atFirst {
-			return nil
-		}
-		return rows.Err()
+		return rows.begin()
 	})
 	if err != nil {
 		return failedRows{err: err}, err
@@ -122,7 +119,7 @@ func (r *Reader) do(ctx context.Context, primaryOnly bool, try func(context.Cont
 				route.Ran()
 			}
 			return err
-		case ctx.Err() != nil, mayHaveRun && repeated:
+		case ctx.Err() != nil && !unfit, mayHaveRun && repeated: // A check's error is never the caller's to see.
 			return err
 		case p != c.primary:
 			repeated = repeated || mayHaveRun
