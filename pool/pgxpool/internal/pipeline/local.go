@@ -20,7 +20,7 @@ const (
 )
 
 var (
-	errBatchBegins = errors.New("pgxpool: a batch cannot begin a transaction under WithLocal: send it inside one from BeginTx")
+	errBatchBegins = errors.New("pgxpool: a batch cannot begin a transaction under WithLocal or on a reader: send it inside one from BeginTx")
 	errEnded       = errors.New("pgxpool: the transaction has been ended on the bare connection, and WithLocal's settings with it")
 	errTooManyArgs = errors.New("pgxpool: a statement can have 65535 arguments at most")
 	errNotBegun    = errors.New("pgxpool: BeginQuery has begun no transaction, so WithLocal's settings cannot hold")
@@ -161,7 +161,7 @@ func (l *Local) resolve(ctx context.Context, kind Kind, sql string, args []any) 
 		text = named
 	}
 	if err := sqltext.CheckConfined(text); err != nil {
-		return "", nil, fmt.Errorf("pgxpool: the statement cannot run under WithLocal: %w", err)
+		return "", nil, fmt.Errorf("pgxpool: the statement cannot run under WithLocal or on a reader: %w", err)
 	}
 	return text, vals, nil
 }

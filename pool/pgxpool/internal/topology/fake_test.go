@@ -37,6 +37,7 @@ type state struct {
 	lag          time.Duration // how far its log trails the clock
 	frozenAt     time.Time
 	suspended    error
+	suspensions  int
 	redials      int
 }
 
@@ -60,10 +61,17 @@ func (s state) position() int64 {
 	return positionAt(time.Now().Add(-s.lag))
 }
 
-func (f *fake) Name() string        { return f.name }
-func (f *fake) Load() int           { return int(f.load.Load()) }
-func (f *fake) Reset()              { f.resets.Add(1) }
-func (f *fake) Suspend(cause error) { f.set(func(s *state) { s.suspended = cause }) }
+func (f *fake) Name() string { return f.name }
+func (f *fake) Load() int    { return int(f.load.Load()) }
+func (f *fake) Reset()       { f.resets.Add(1) }
+
+func (f *fake) Suspend(cause error) {
+	f.set(func(s *state) {
+		if s.suspended = cause; cause != nil {
+			s.suspensions++
+		}
+	})
+}
 
 func (f *fake) Poll(ctx context.Context, anew bool) (report Report, err error) {
 	f.polls.Add(1)

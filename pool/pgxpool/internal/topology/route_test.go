@@ -141,6 +141,19 @@ func TestASilentReplicaIsSuspendedAndThenLosesItsConnections(t *testing.T) {
 	})
 }
 
+func TestAReplicaThatStopsReplayingGivesUpItsQueueOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stopped := replica("b")
+		c := start(t, primary("a"), stopped, replica("c"))
+		c.offer(0, 10*ms, time.Second)()
+		stopped.set(freeze)
+		c.offer(0, 10*ms, 3*time.Second)()
+		if s := stopped.get(); s.suspensions != 1 || s.suspended != nil {
+			t.Errorf("it was suspended %d times, and is now for %v", s.suspensions, s.suspended)
+		}
+	})
+}
+
 func TestAReplicaThatLagsServesOnlyTheBoundsThatAllowIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, a := primary("p"), replica("a").with(func(s *state) { s.lag = 400 * ms })

@@ -31,6 +31,7 @@ var (
 	ErrNotPolled = errors.New("it has yet to answer")
 
 	errOverdue   = errors.New("it has stopped answering")
+	errStalled   = errors.New("it has stopped replaying")
 	errIsPrimary = errors.New("it is a primary")
 	errDiverged  = errors.New("its log is ahead of the primary's, so it follows another")
 )
@@ -147,6 +148,7 @@ func (t *Topology) noteReportLocked(h *host, report Report) {
 	if h.err != nil || !before.IsPrimary || !isSame {
 		h.primarySince = h.ended
 	}
+	wasStalled := h.stalled
 	h.lag, h.lacks, h.stalled = 0, 0, false
 	if report.IsPrimary {
 		return
@@ -156,6 +158,11 @@ func (t *Topology) noteReportLocked(h *host, report Report) {
 		if h.lag >= h.patience() {
 			h.lacks, h.stalled = s.position, report.Position == before.Position && h.lag >= overdueAfter
 		}
+	}
+	if h.stalled && !wasStalled && h.unfit == nil {
+		// This sends its queue elsewhere. Each read there would wait out its check, one after another.
+		h.Suspend(errStalled)
+		h.Suspend(nil)
 	}
 }
 
