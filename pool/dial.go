@@ -248,6 +248,7 @@ func (p *Pool[T]) dialFailed(d *dialplan.Dial, err error, failure DialFailure) {
 		if w == nil || !verdict.Covers(&w.Caller) {
 			return
 		}
+		p.counters.unconnected++
 		p.queue.Fail(w, refusal)
 	}
 }

@@ -39,6 +39,7 @@ func (s *Stats) add(u Stats) {
 	s.Shed += u.Shed
 	s.Rejected += u.Rejected
 	s.Refused += u.Refused
+	s.Unconnected += u.Unconnected
 	for p := range s.ByPriority {
 		s.ByPriority[p].add(u.ByPriority[p])
 	}

@@ -168,7 +168,7 @@ func (p *Pool[T]) balance(now clock.Instant) {
 	for p.serveNext(now) {
 	}
 	if p.suspendedFor != nil && p.queue.Len() > 0 {
-		p.queue.FailAll(p.gauges.newError(errDialFailed, p.suspendedFor))
+		p.counters.unconnected += int64(p.queue.FailAll(p.gauges.newError(errDialFailed, p.suspendedFor)))
 	}
 	if !p.gate.has(closed) {
 		p.dialForQueue(now)

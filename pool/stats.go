@@ -53,6 +53,8 @@ type Totals struct {
 	Shed     int64 // calls that gave up waiting after one that came later was served
 	Rejected int64 // calls that got ErrQueueFull
 	Refused  int64 // calls that got ErrCircuitOpen
+	// Unconnected counts the calls that got a dial's error, or that of a cluster with no primary.
+	Unconnected int64
 
 	Dials         int64 // begun
 	DialFailures  int64
@@ -79,7 +81,7 @@ type counters struct {
 	promptTime promptTime
 
 	// Pool.mu guards these.
-	rejected, leaks                           int64
+	rejected, unconnected, leaks              int64
 	closedExpired, closedUnused, closedBroken int64
 	turnedAwaySeen                            int64
 }
@@ -94,7 +96,7 @@ func (c *counters) countCanceled() {
 // turnedAwaySinceLastCall shows an overload that a short timeout or queue hides from a look at the waiters. It needs Pool.mu.
 func (c *counters) turnedAwaySinceLastCall() bool {
 	before := c.turnedAwaySeen
-	c.turnedAwaySeen = c.timeouts.Load() + c.rejected + c.refused.Load()
+	c.turnedAwaySeen = c.timeouts.Load() + c.rejected + c.unconnected + c.refused.Load()
 	return c.turnedAwaySeen > before
 }
 
@@ -118,7 +120,7 @@ func (c *counters) fill(t *Totals, loans int64) {
 	if canceled := c.canceled.Load(); canceled != nil {
 		t.Canceled = canceled.Value()
 	}
-	t.Timeouts, t.Rejected, t.Refused = c.timeouts.Load(), c.rejected, c.refused.Load()
+	t.Timeouts, t.Rejected, t.Refused, t.Unconnected = c.timeouts.Load(), c.rejected, c.refused.Load(), c.unconnected
 	t.ClosedExpired, t.ClosedUnused, t.ClosedBroken, t.Leaks = c.closedExpired, c.closedUnused, c.closedBroken, c.leaks
 }
 

@@ -33,7 +33,7 @@ func TestTotalsCountEachOutcomeOnce(t *testing.T) {
 		r.Close()
 		r.equal("totals", r.Stats().Totals, pool.Totals{
 			Acquires: 102, AcquireTime: 42 * ms, Waits: 2, WaitTime: 42 * ms,
-			Canceled: 1, Timeouts: 1, Rejected: 1, Refused: 1,
+			Canceled: 1, Timeouts: 1, Rejected: 1, Refused: 1, Unconnected: 1,
 			Dials: 2, DialFailures: 1, ClosedBroken: 1,
 		})
 	})
