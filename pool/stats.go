@@ -30,6 +30,7 @@ type Stats struct {
 
 	// PresentHold is for how long the latest loans were held, and UsualHold the same over the last
 	// minutes in which nobody waited or was turned away. Both come from a sample of the loans that have ended.
+	// UsualHold is zero until it has 16 of them.
 	PresentHold, UsualHold HoldTimes
 
 	Totals

@@ -21,6 +21,8 @@ const (
 	// The usual hold time is that of this many. Once they are known, one is replaced each usualGap.
 	usualLoans = 128
 	usualGap   = time.Second
+	// Fewer than this say nothing of what is usual: they may be only the pings of a program's start.
+	fewestUsualLoans = 16
 )
 
 // Times describes some holds. It is zero if none is known.
@@ -85,7 +87,9 @@ func (s *Sampler) LearnUsual(calm bool, now clock.Instant) {
 	}
 	s.usualHolds = append(s.usualHolds, holds...)
 	s.usualHolds = slices.Delete(s.usualHolds, 0, max(0, len(s.usualHolds)-usualLoans))
-	s.usual, s.usualAt = timesOf(slices.Clone(s.usualHolds)), now
+	if len(s.usualHolds) >= fewestUsualLoans {
+		s.usual, s.usualAt = timesOf(slices.Clone(s.usualHolds)), now
+	}
 }
 
 // timesOf sorts holds, which must not be empty.
