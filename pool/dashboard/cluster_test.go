@@ -47,6 +47,14 @@ func TestTheTopLineNamesWhatIsWrongWithAClustersHosts(t *testing.T) {
 	}
 }
 
+func TestAClosedClusterIsNamed(t *testing.T) {
+	withGroup(t, 1, nil, func(r *rig, g group) {
+		r.watch(dashboard.Config{Groups: []dashboard.Group{fakeCluster{g, []pool.Host{{Name: "a", Role: pool.RolePrimary}}}}})
+		g.Close()
+		r.equal("the cause", r.cause(), "closed")
+	})
+}
+
 func TestEachHostIsShownWithoutItsSecrets(t *testing.T) {
 	withPool(t, config{}, func(r *rig) {
 		g := r.newGroup(config{}, 10, 0)

@@ -65,9 +65,9 @@ func (c *condition) highMark() float64 {
 
 func (c *condition) controller() wm.Config { return wm.Config{HighMark: c.HighMark} }
 
-// turnsAway says whether callers are still turned away.
+// turnsAway says whether callers are still turned away. It leaves out those who got a dial's error, or the limit would be blamed for them.
 func (c *condition) turnsAway() bool {
-	return c.lately.turnedAway > 0 && c.lately.spared < enoughSpared
+	return c.lately.turnedAway > c.lately.unconnected && c.lately.spared < enoughSpared
 }
 
 // callersSuffer says whether callers wait for long, or fail, now.
@@ -109,7 +109,9 @@ func (c *condition) stuckLoans() (n int, age time.Duration) {
 	for n < len(c.LoanAges) && c.LoanAges[n] >= tooOld {
 		n++
 	}
-	matters := c.takeMuch(n) || c.callersSuffer() && n*tellingPart >= c.ActiveConnections
+	// One loan may be meant to last, as for LISTEN, so it explains a queue only if it leaves no room.
+	explainsQueue := n >= min(2, c.MaxConnections) && n*tellingPart >= c.ActiveConnections
+	matters := c.takeMuch(n) || c.callersSuffer() && explainsQueue
 	if n == 0 || !matters {
 		return 0, 0
 	}

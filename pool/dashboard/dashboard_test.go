@@ -48,6 +48,7 @@ type poolState struct {
 		LagSeconds, Share float64
 		InUse             bool
 	}
+	Lately  struct{ TurnedAway int }
 	Sizing  struct{ Size int }
 	Holders []struct {
 		AgeSeconds    float64

@@ -133,15 +133,18 @@ func explainHolds(c *condition) diagnosis {
 // explainShortage is for a queue behind connections that come back as usual.
 func explainShortage(c *condition) diagnosis {
 	hasRoom := c.ActiveConnections < c.MaxConnections
+	eachHasDial := c.Opening >= max(1, c.WaitingRequests)
+	// A pool can fill between two readings, but then some who waited are nearly always served.
+	mayHaveFilled := c.Peak.ActiveConnections >= c.MaxConnections && (c.lately.reachedLimit || c.lately.urgentWaitTime > 0)
 	switch {
-	case c.inFullGroup && !c.lately.reachedLimit:
+	case c.inFullGroup && !c.lately.reachedLimit && !eachHasDial:
 		return diagnosis{Cause: causeGroup, Summary: "Its group is full.", Advice: groupAdvice}
 	case hasRoom && c.Opening > 0 && !c.lately.reachedLimit:
 		return diagnosis{Cause: causeOpening, Summary: "Callers wait for new connections, with " + grouped(c.Opening) + " being opened.",
 			Advice: "The limit has room. If this lasts, dials are slow. A minimum of idle connections spares callers that wait."}
-	case hasRoom && c.Peak.ActiveConnections < c.MaxConnections:
-		return diagnosis{Cause: causeDeadlines, Summary: "Callers get no connection in time, though the limit has never been reached.",
-			Advice: "Their deadlines may have passed already, or be shorter than a dial. A higher limit will not help."}
+	case hasRoom && !mayHaveFilled:
+		return diagnosis{Cause: causeDeadlines, Summary: "Callers get no connection in time, though the limit has room.",
+			Advice: "Their deadlines may have passed already, or be shorter than a dial. A higher limit helps only if they come in bursts, or have low priority."}
 	case c.surges():
 		return diagnosis{Cause: causeDemand, Summary: c.surge(), Advice: c.limitAdvice()}
 	}
@@ -192,7 +195,11 @@ func remark(c *condition) diagnosis {
 	case c.surges():
 		found = diagnosis{Cause: causeDemand, Summary: c.surge()}
 	}
-	if found = cmp.Or(explainHolds(c), found); found.Cause != "" {
+	// Pipelined holds a connection for a batch, which grows with the load.
+	if stuck, _ := c.stuckLoans(); stuck > 0 || c.SharedStatements == 0 {
+		found = cmp.Or(explainHolds(c), found)
+	}
+	if found.Cause != "" {
 		found.Summary = "Callers are served in time. " + found.Summary
 	}
 	return found

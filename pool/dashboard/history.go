@@ -31,7 +31,7 @@ type point struct {
 	Served       int64   `json:"served"`
 	Waited       int64   `json:"waited"` // those of Served who queued, for WaitSeconds in all, without Low priority
 	WaitSeconds  float64 `json:"waitSeconds"`
-	TurnedAway   int64   `json:"turnedAway"` // by a timeout, a full queue or the breaker
+	TurnedAway   int64   `json:"turnedAway"` // by a timeout, a full queue, the breaker or a dial error
 	DialFailures int64   `json:"dialFailures"`
 
 	// HoldSeconds is the hold time, and UsualHoldSeconds the usual one then.
@@ -86,7 +86,7 @@ func (h *history) add(s pool.Stats, now time.Time, holds holdTimes) {
 		Time: now, Seconds: now.Sub(h.lastAt).Seconds(),
 		Active: s.ActiveConnections, Open: s.ActiveConnections + s.IdleConnections, Waiting: s.WaitingRequests, Limit: s.MaxConnections,
 		Served: s.Acquires - was.Acquires, WaitingLow: s.ByPriority[pool.Low].Waiting,
-		TurnedAway:   s.Timeouts - was.Timeouts + s.Rejected - was.Rejected + s.Refused - was.Refused,
+		TurnedAway:   turnedAway(&s) - turnedAway(was),
 		DialFailures: s.DialFailures - was.DialFailures,
 		HoldSeconds:  holds.present.Seconds(), UsualHoldSeconds: holds.usual.Seconds(),
 		demand: demandOf(&s), inFault: now.Sub(h.faultAt) < recentPeriod,
@@ -145,6 +145,8 @@ func demandOf(s *pool.Stats) int {
 	}
 	return s.ActiveConnections
 }
+
+func turnedAway(s *pool.Stats) int64 { return s.Timeouts + s.Rejected + s.Refused + s.Unconnected }
 
 // urgentWaiters leaves out background work, which is meant to queue.
 func urgentWaiters(s *pool.Stats) int { return s.WaitingRequests - s.ByPriority[pool.Low].Waiting }

@@ -30,6 +30,7 @@ type survey struct {
 	dialErrRoute *candidate
 	holds        meanHolds
 	holders      []holder
+	sawClosed    bool // a route that is not counted
 	// These are of all routes, whatever the search. The largest has the most connections in use.
 	worst, largest *candidate
 }
@@ -71,6 +72,7 @@ func (s *subject) survey(ctx context.Context, group *condition, hosts []host, wa
 		c := &candidate{pool: p}
 		c.record = s.roster.read(p, &c.condition, false)
 		if c.inspect(ctx, p, maxHolders); c.closed { // it is being dropped
+			found.sawClosed = true
 			continue
 		}
 		c.inFullGroup = isFull

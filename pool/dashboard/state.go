@@ -154,7 +154,9 @@ func (s *subject) groupState(ctx context.Context, c *condition, routeSearch stri
 	p.Hosts = hostsOf(s.group)
 	found := s.survey(ctx, c, p.Hosts, newSearch(routeSearch, s.ownName))
 	c.Inspection = found.overall
-	p.figures = figuresOf(c, withHosts(found.diagnose(c), p.Hosts), groupActions)
+	// A cluster drops no route, so its routes are closed only when it is.
+	c.closed = p.Hosts != nil && found.sawClosed && found.routes.Count == 0
+	p.figures = figuresOf(c, cmp.Or(checkSwitchedOff(c), withHosts(found.diagnose(c), p.Hosts)), groupActions)
 	p.Holders, p.Routes = found.holders, &found.routes
 	holds := found.holds.mean()
 	p.HoldSeconds, p.UsualHoldSeconds = holds.present.Seconds(), holds.usual.Seconds()

@@ -18,6 +18,7 @@ type reading struct {
 
 	// These count from the pool's start.
 	served, turnedAway, canceled int64
+	unconnected                  int64 // those of turnedAway who got a dial's error
 	dialFailures, leaks          int64
 	urgentWaitTime               time.Duration
 }
@@ -25,7 +26,7 @@ type reading struct {
 func readingOf(s *pool.Stats, now time.Time) reading {
 	return reading{
 		at: now, active: int32(s.ActiveConnections), waiting: int32(s.WaitingRequests), atLimit: s.ActiveConnections >= s.MaxConnections,
-		served: s.Acquires, turnedAway: s.Timeouts + s.Rejected + s.Refused, canceled: s.Canceled,
+		served: s.Acquires, turnedAway: turnedAway(s), canceled: s.Canceled, unconnected: s.Unconnected,
 		dialFailures: s.DialFailures, leaks: s.Leaks, urgentWaitTime: s.WaitTime - s.ByPriority[pool.Low].WaitTime,
 	}
 }
@@ -71,6 +72,7 @@ func (t *trend) add(s *pool.Stats, now time.Time) {
 type activity struct {
 	seconds                   float64
 	calls, served, turnedAway int64
+	unconnected               int64
 	dialFailures, leaks       int64
 	urgentWaitTime            time.Duration
 	// heldSeconds adds up the time for which connections were in use, by the lower of each two readings.
@@ -98,7 +100,7 @@ func (t *trend) upTo(s *pool.Stats, now time.Time) activity {
 	a := activity{
 		seconds: now.Sub(first.at).Seconds(),
 		calls:   max(0, last.calls()-first.calls()), served: last.served - first.served, turnedAway: last.turnedAway - first.turnedAway,
-		dialFailures: last.dialFailures - first.dialFailures, leaks: last.leaks - first.leaks,
+		dialFailures: last.dialFailures - first.dialFailures, leaks: last.leaks - first.leaks, unconnected: last.unconnected - first.unconnected,
 		urgentWaitTime: last.urgentWaitTime - first.urgentWaitTime, reachedLimit: last.atLimit,
 		usualDemand: t.usualDemand, usualInUse: t.usualInUse, knowsUsual: t.calmFor > 0, afterFault: now.Sub(t.faultAt) < recentPeriod,
 	}
