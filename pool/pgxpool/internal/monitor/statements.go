@@ -25,6 +25,10 @@ type statements struct {
 }
 
 func (s *statements) noteWrite(b []byte) {
+	// pgconn writes CopyData on a goroutine of its own, while the holder may be in noteError.
+	if len(b) > 0 && b[0] == 'd' {
+		return
+	}
 	s.unconfirmed = ""
 	if len(b) <= headerSize {
 		return
