@@ -18,6 +18,10 @@ import (
 // between its statements cost more than sharing would save on a fast network.
 const maxStatements = 8
 
+// A free call keeps room for so many statements at most. Under settings a batch may have any
+// length, and the small calls that reuse its room would keep that alive for good.
+const maxKeptStatements = 1024
+
 // A Kind is the method that a caller used.
 type Kind uint8
 
@@ -251,6 +255,9 @@ func (c *Call) free() {
 	}
 	if c.scanner != nil && !c.exposesTypes && cap(c.scanner.copied) <= 2*largeResult {
 		c.common.scanners.Put(c.scanner)
+	}
+	if cap(c.statements) > maxKeptStatements {
+		c.statements = nil
 	}
 	c.Member.Reset(context.Background())
 	*c = Call{Member: c.Member, common: c.common, statements: c.statements[:0]}
