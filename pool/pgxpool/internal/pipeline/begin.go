@@ -126,7 +126,7 @@ func (c *Conn) beginUnder(ctx context.Context, sql string, settings *local.Setti
 		if first != nil {
 			first.stream = stream{} // pgconn reuses the pipeline.
 		}
-		c.abortFrame(err)
+		c.abortFrame(ctx, err)
 	}
 	return tag, err
 }

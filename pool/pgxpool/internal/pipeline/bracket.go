@@ -65,7 +65,7 @@ func (l *Local) closeBracket(ctx context.Context) (err error) {
 		err = cmp.Or(c.pg.Exec(ctx, commit.SQL).Close(), c.checkCommit(cutCommits))
 	}
 	if c.pg.TxStatus() != noTransaction {
-		c.cleanUp((*pgconn.Pipeline).Sync)
+		c.cleanUp(ctx, (*pgconn.Pipeline).Sync)
 	}
 	l.inBracket = c.pg.TxStatus() != noTransaction && !c.pg.IsClosed()
 	return err

@@ -16,8 +16,9 @@ type bracket struct {
 
 func (b *bracket) close() {
 	if l := b.local; l != nil {
-		b.local = nil
-		b.err = l.closeBracket(b.ctx)
+		ctx := b.ctx
+		b.local, b.ctx = nil, nil // The pool's slab keeps closed rows alive.
+		b.err = l.closeBracket(ctx)
 	}
 }
 

@@ -1,6 +1,8 @@
 package pipeline
 
 import (
+	"context"
+
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -82,11 +84,11 @@ func (f frame) sendEnd(p *pgconn.Pipeline) {
 }
 
 // abortFrame follows an error in a transaction that the caller knows nothing of, once the pipeline is closed.
-func (c *Conn) abortFrame(err error) {
+func (c *Conn) abortFrame(ctx context.Context, err error) {
 	if sqlState(err) == unknownStatement { // as after DISCARD ALL
 		c.forgetStatements()
 	}
-	c.rollBack()
+	c.rollBack(ctx)
 }
 
 func (c *Conn) sendCheck(p *pgconn.Pipeline, settings *local.Settings, byName bool) {

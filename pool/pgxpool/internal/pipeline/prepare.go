@@ -112,7 +112,7 @@ func (c *Conn) describe(ctx context.Context, call *Call, descriptions []*pgconn.
 	}
 	err = cmp.Or(err, drain(p))
 	if err != nil && call.isFramed() {
-		c.abortFrame(err)
+		c.abortFrame(ctx, err)
 	}
 	return done, err
 }

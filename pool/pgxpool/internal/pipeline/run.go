@@ -53,7 +53,7 @@ func (c *Conn) RunBatch(b *batch.Batch) {
 func (r *run) all(ctx context.Context) {
 	if r.getReady(ctx) != nil {
 		r.calls[0].alone = true // so that the queue moves even if no chain ever works
-		r.rollBack()
+		r.rollBack(context.Background())
 		return
 	}
 	began := time.Now()

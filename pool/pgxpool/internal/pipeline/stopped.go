@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"time"
@@ -44,7 +45,7 @@ func (c *chain) notStarted(call *Call, err error, end serverTime) {
 	// setting may have been refused does too, and gets its error there.
 	call.alone = c.current == c.links[0] || call.settings != nil && !isLate(err)
 	c.sendBack(0)
-	c.rollBack()
+	c.rollBack(context.Background())
 }
 
 // isLate reports whether err is that of an opening past its bound.
@@ -78,7 +79,7 @@ func (c *chain) failed(call *Call, f failure) {
 
 	if !runsAgain {
 		c.finish(c.current, Sent)
-		c.rollBack()
+		c.rollBack(context.Background())
 		return
 	}
 	call.alone, call.undone = true, true

@@ -87,7 +87,7 @@ func (c *Call) endStream() {
 	}
 	conn.forgetIfStale(c, c.hasFailed())
 	if c.isFramed() && c.hasFailed() {
-		conn.abortFrame(cmp.Or(st.startErr, c.err))
+		conn.abortFrame(c.ctx, cmp.Or(st.startErr, c.err))
 	}
 }
 
