@@ -3,6 +3,7 @@ package monitor
 import (
 	"bytes"
 	"slices"
+	"strings"
 )
 
 // pgx does not say which statements a program has prepared, or when it drops them.
@@ -43,8 +44,29 @@ func (s *statements) noteWrite(b []byte) {
 	case 'Q': // Query
 		if string(body) == deallocateAll {
 			s.deallocations++
-			clear(s.texts)
 		}
+		s.noteQuery(body)
+	}
+}
+
+// longestDeallocate leaves room for the longest name.
+const longestDeallocate = 100
+
+// noteQuery forgets the statements that a plain DEALLOCATE or DISCARD ALL drops, or their texts would pile up.
+func (s *statements) noteQuery(body []byte) {
+	if len(s.texts) == 0 || len(body) > longestDeallocate || body[0] != 'd' && body[0] != 'D' {
+		return
+	}
+	words := strings.Fields(strings.TrimRight(string(body), "; \n\x00"))
+	isDeallocate, name := strings.EqualFold(words[0], "deallocate"), words[len(words)-1]
+	switch {
+	case !isDeallocate && !strings.EqualFold(words[0], "discard"):
+	case strings.EqualFold(name, "all"):
+		clear(s.texts)
+	case isDeallocate && name[0] == '"':
+		delete(s.texts, strings.Trim(name, `"`))
+	case isDeallocate:
+		delete(s.texts, strings.ToLower(name))
 	}
 }
 
