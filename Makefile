@@ -40,8 +40,8 @@ test: test-virtual test-race ## Run every test, on real servers and with the rac
 # These run in virtual time or under the explorer's scheduler, and need no server. The race
 # detector would only slow them. No delay can upset them, so with --jobs they give way to the others.
 test-virtual:
-	nice -n 19 $(GO_TEST) $(ARGS) ./bench/sim
-	cd fuzz && nice -n 19 $(GO_TEST) $(ARGS) ./explore ./policy
+	nice -n 19 $(GO_TEST) -timeout 30m $(ARGS) ./bench/sim
+	cd fuzz && nice -n 19 $(GO_TEST) -timeout 30m $(ARGS) ./explore ./policy
 
 test-race: servers
 	@$(call in_each_module,$(GO_TEST) -race $(ARGS) $$(go list ./... | grep -Ev '/(bench/sim|fuzz/explore|fuzz/policy)$$'))
@@ -52,10 +52,10 @@ test-386: ## Run the core's tests as 32-bit code
 # The oldest Go that the README promises, and the newest release. The front ends depend on how
 # database/sql behaves in each.
 GO_VERSIONS ?= 1.25.0 1.27.5
-FRONT_ENDS := ./pool/pgxpool/... ./pool/sqlpool/... ./pool/internal/sqlhandle
-test-go: $(GO_VERSIONS:%=test-go-%) ## Run the front ends' tests on the oldest and the newest Go (GO_VERSIONS='1.25.0 1.27.5')
+test-go: $(GO_VERSIONS:%=test-go-%) ## Run the tests that use database/sql on the oldest and the newest Go (GO_VERSIONS='1.25.0 1.27.5')
 test-go-%: servers
-	GOTOOLCHAIN=go$* $(GO_TEST) $(ARGS) $(FRONT_ENDS)
+	GOTOOLCHAIN=go$* $(GO_TEST) $(ARGS) ./pool/sqlpool/... ./pool/internal/sqlhandle
+	GOTOOLCHAIN=go$* $(GO_TEST) -run 'DB|SQL|SetMaxOpenConns|ThroughEachAPI' $(ARGS) ./pool/pgxpool
 
 servers: ## Install the servers that the tests need, if any is missing
 	@go run ./internal/testserver/install

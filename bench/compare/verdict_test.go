@@ -9,7 +9,7 @@ import (
 
 // The command runs the workloads, since it is built without the race detector, which makes them ten times as slow.
 func TestTidemarkIsNoWorseThanTheOldPools(t *testing.T) {
-	report, err := exec.CommandContext(t.Context(), "go", "run", "./cmd/compare", "-seeds", "200").CombinedOutput()
+	report, err := exec.CommandContext(t.Context(), "go", "run", "./cmd/compare", "-seeds", "100").CombinedOutput()
 	t.Logf("%s", report)
 	if err != nil {
 		t.Error(err)

@@ -103,6 +103,7 @@ func describeColumn(ctx context.Context, t *testing.T, db *sql.DB, column string
 		}
 		lines = append(lines, fmt.Sprintf("into %T: %s, failed: %v", dest, show(reflect.ValueOf(result)), err != nil))
 	}
+	ok(t, rows.Err())
 	return lines
 }
 
