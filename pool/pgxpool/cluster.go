@@ -76,25 +76,26 @@ func NewCluster(ctx context.Context, config *Config) (_ *Cluster, err error) {
 }
 
 func (p *Pool) asPartOfCluster(suspended error) pool.Front[*session] {
-	p.isPart = true
 	p.pipelines().HasReaders = true
-	return pool.Front[*session]{Managed: p, Dial: p.dialer.open, Suspended: suspended, Closing: p.recovery.Stop}
+	front := p.asRoute()
+	front.Suspended = suspended
+	return front
 }
 
 func (c *Cluster) start(ctx context.Context) error {
-	_, err := c.routes.Route(primaryRoute)
+	if _, err := c.routes.Route(primaryRoute); err != nil {
+		return err
+	}
 	for _, h := range c.hosts {
-		if err == nil {
-			_, err = c.routes.Route(h.name)
+		if _, err := c.routes.Route(h.name); err != nil {
+			return err
 		}
-		if err == nil {
-			err = h.openPolls(ctx)
+		if err := h.openPolls(ctx); err != nil {
+			return err
 		}
 	}
-	if err == nil {
-		c.topology.Start()
-	}
-	return err
+	c.topology.Start()
+	return nil
 }
 
 // Primary returns the pool for writes. Its connections go to whichever host is the primary.

@@ -62,8 +62,7 @@ func NewGroup(ctx context.Context, config *Config, groupConfig GroupConfig) (*Gr
 	g.closed = sync.OnceValue(g.newClosed)
 	core := pool.GroupConfig[string, *session]{Route: route, MaxConns: groupConfig.MaxConns, DropAfter: groupConfig.DropAfter}
 	g.core, err = pool.NewFrontGroup(core, func(key string, core *pool.Pool[*session]) pool.Front[*session] {
-		p := g.newRoute(ctx, key, core)
-		return pool.Front[*session]{Managed: p, Dial: p.dialer.open, Closing: p.recovery.Stop}
+		return g.newRoute(ctx, key, core).asRoute()
 	})
 	if err != nil {
 		return nil, err
@@ -122,9 +121,15 @@ func (g *Group) ready(ctx context.Context, key string) error {
 func (g *Group) newRoute(ctx context.Context, key string, core *pool.Pool[*session]) *Pool {
 	config := g.configOf(key)
 	p := newPool(ctx, config, g.settled, connectByConfig(config), 0)
-	p.public, p.isPart = g.newStandIn(key, config), true
+	p.public = g.newStandIn(key, config)
 	p.attach(core)
 	return p
+}
+
+// asRoute makes the pool a part of a group or a cluster, and returns what the core's group needs of it.
+func (p *Pool) asRoute() pool.Front[*session] {
+	p.isPart = true
+	return pool.Front[*session]{Managed: p, Dial: p.dialer.open, Closing: p.recovery.Stop}
 }
 
 // newStandIn returns the pool that the program gets. It keeps nothing of a route alive.

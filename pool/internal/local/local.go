@@ -65,44 +65,20 @@ func From(ctx context.Context) *Settings {
 }
 
 // List returns the last value of each name, in the order in which those were given.
-func (s *Settings) List() []Setting {
-	if s == nil {
-		return nil
-	}
-	s.once.Do(s.resolve)
-	return s.list
-}
+func (s *Settings) List() []Setting { return s.resolved().list }
 
 // Size returns how many bytes the names and values take.
-func (s *Settings) Size() int {
-	if s == nil {
-		return 0
-	}
-	s.once.Do(s.resolve)
-	return s.size
-}
+func (s *Settings) Size() int { return s.resolved().size }
 
 // SetsTimeout reports whether statement_timeout is among the settings.
-func (s *Settings) SetsTimeout() bool {
-	if s == nil {
-		return false
-	}
-	s.once.Do(s.resolve)
-	return s.setsTimeout
-}
+func (s *Settings) SetsTimeout() bool { return s.resolved().setsTimeout }
 
 // CustomScope is the scope of settings none of which changes what a statement means.
 const CustomScope = "custom"
 
 // Scope is the same for two sets of settings only if a statement that was prepared under
 // one means the same under the other. It is empty only for nil.
-func (s *Settings) Scope() string {
-	if s == nil {
-		return ""
-	}
-	s.once.Do(s.resolve)
-	return s.scope
-}
+func (s *Settings) Scope() string { return s.resolved().scope }
 
 // Lacks returns the name of a setting of other that s does not have with the same value, if there is one.
 func (s *Settings) Lacks(other *Settings) (name string, found bool) {
@@ -131,6 +107,18 @@ func (s *Settings) latest(yield func(string, *Settings) bool) {
 		}
 		seen[name] = true
 	}
+}
+
+// none stands for a nil *Settings. Nothing writes to it.
+var none Settings
+
+// resolved returns s once its lazy fields are set.
+func (s *Settings) resolved() *Settings {
+	if s == nil {
+		return &none
+	}
+	s.once.Do(s.resolve)
+	return s
 }
 
 func (s *Settings) resolve() {

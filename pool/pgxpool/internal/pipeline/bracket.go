@@ -20,7 +20,7 @@ var errBracketOpen = errors.New("conn busy: the results of a statement under Wit
 // does not: pgx would use that copy, with the types that it had under other settings.
 func (l *Local) isForPgx(kind Kind, sql string, args []any) bool {
 	o, _ := takeOptions(kind, args)
-	return cmp.Or(o.mode, l.conn.defaultMode) == pgx.QueryExecModeSimpleProtocol && !l.isPrepared(sql)
+	return cmp.Or(o.mode, l.conn.mode) == pgx.QueryExecModeSimpleProtocol && !l.isPrepared(sql)
 }
 
 // checkForPgx checks a statement, and returns the arguments with which pgx will run exactly what was checked.

@@ -149,7 +149,7 @@ func (c *Common) emptyCall(ctx context.Context, kind Kind, statements int) *Call
 // pgx's other options, and a program's own rewriter, which is given the connection and may do anything with it.
 func rewrite(ctx context.Context, sql string, args []any) (text string, vals []any, ok bool) {
 	text, vals = sql, args
-	if len(args) > 0 && isOption(args[0]) {
+	if len(args) > 0 && new(options).take(Query, args[0]) {
 		if len(args) > 1 || !isNamedArgs(args[0]) {
 			return "", nil, false
 		}
@@ -161,14 +161,6 @@ func rewrite(ctx context.Context, sql string, args []any) (text string, vals []a
 	}
 	// So many arguments that the protocol cannot count them would fail a whole write.
 	return text, vals, len(vals) <= math.MaxUint16 && sqltext.Shareable(text)
-}
-
-func isOption(arg any) bool {
-	switch arg.(type) {
-	case pgx.QueryExecMode, pgx.QueryResultFormats, pgx.QueryResultFormatsByOID, pgx.QueryRewriter:
-		return true
-	}
-	return false
 }
 
 func isNamedArgs(arg any) bool {

@@ -28,13 +28,12 @@ type Conn struct {
 	conn    *pgx.Conn
 	pg      *pgconn.PgConn
 	tracer  pgx.QueryTracer
-	mode    pgx.QueryExecMode // zero if statements cannot be pipelined in the default one
+	mode    pgx.QueryExecMode // the default one
 	timeout error
 	monitor *monitor.Monitor
 	release func(sound bool)
 
-	defaultMode pgx.QueryExecMode
-	cannotShare error // says why mode is zero
+	cannotShare error // says why statements cannot be pipelined in that mode, if so
 
 	// users counts the runner, and the calls whose rows need the connection. Those take
 	// turns with its type map under scanning.
@@ -61,12 +60,9 @@ func (c *Common) NewConn(conn *pgx.Conn, m *monitor.Monitor, release func(sound 
 		common: c, conn: conn, pg: conn.PgConn(), monitor: m, release: release,
 		tracer: config.Tracer, mode: config.DefaultQueryExecMode, timeout: timeoutError(conn.PgConn()),
 	}
-	own.Fits, own.defaultMode = own.fits, config.DefaultQueryExecMode
+	own.Fits, own.cannotShare = own.fits, CheckConfig(config)
 	own.clock.roundTrip = time.Duration(c.roundTrip.Load())
 	own.cache.capacity = cacheCapacity(config)
-	if own.cannotShare = CheckConfig(config); own.cannotShare != nil {
-		own.mode = 0
-	}
 	return own
 }
 

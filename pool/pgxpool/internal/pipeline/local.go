@@ -104,7 +104,7 @@ func (l *Local) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 		return c.conn.SendBatch(ctx, b)
 	case pgx.FailedBatchResults(b, nil).Tx() != nil:
 		return pgx.FailedBatchResults(b, errBatchBegins)
-	case c.defaultMode == pgx.QueryExecModeSimpleProtocol:
+	case c.mode == pgx.QueryExecModeSimpleProtocol:
 		return l.sendBatchInBracket(ctx, b)
 	}
 	call := l.newCall(ctx, sendBatch, b.Len(), options{})
@@ -140,8 +140,8 @@ func (l *Local) newCall(ctx context.Context, kind Kind, statements int, o option
 	c := l.conn
 	// The connection has one cache at most. Any other mode that needs a description gets a new one each time.
 	// So does a failed transaction, where caching would also try to prepare the frame's statements, and fail.
-	o.mode = cmp.Or(o.mode, c.defaultMode)
-	usesCache := o.mode == c.mode && c.pg.TxStatus() != failedTransaction
+	o.mode = cmp.Or(o.mode, c.mode)
+	usesCache := o.mode == c.mode && c.cannotShare == nil && c.pg.TxStatus() != failedTransaction
 	if !usesCache && o.mode != pgx.QueryExecModeExec {
 		o.mode = pgx.QueryExecModeDescribeExec
 	}
